@@ -1,0 +1,1 @@
+"""The server's actors. Internal: programs use the wire or `stagedoor.ui.client`."""

@@ -1,0 +1,1 @@
+"""Agents: the built-in loop, the scripted demo and ACP processes."""

@@ -1,0 +1,68 @@
+"""What a chat and its agent ask of each other."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal, Protocol
+
+import trio
+from msgspec import Struct
+
+from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, ResultEntry, SummaryEntry, UserEntry
+from stagedoor.protocol.events import Notice, PlanChanged, Usage
+from stagedoor.protocol.shapes import Attachment
+
+
+class TurnFailed(Exception):
+    """Ends the turn as `failed`. The text is shown to people and journalled, so it holds no key."""
+
+    def __init__(self, code: str, text: str) -> None:
+        super().__init__(text)
+        self.code = code
+        self.text = text
+
+
+class Turn(Protocol):
+    """One turn, as its agent sees it. Each method is a message to the chat."""
+
+    @property
+    def op(self) -> str: ...
+
+    def new_op(self) -> str:
+        """An unused id for a tool call."""
+
+    async def history(self) -> list[Entry]:
+        """The stored entries from the last summary on, each call followed by its result."""
+
+    async def take_input(self) -> list[UserEntry]:
+        """Move what waits for this turn into the history, and return it. Call it before each step."""
+
+    async def input_waits(self) -> None:
+        """Return once `take_input` has a person's message to give."""
+
+    def record(self, entry: AssistantEntry | SummaryEntry) -> None:
+        """Add to the history. Works after a cancellation too."""
+
+    async def call(self, calls: Sequence[Call]) -> list[ResultEntry]:
+        """Run the calls of a recorded entry. Writes that follow each other are staged together."""
+
+    def stream(self, stream: Literal["text", "reasoning"], text: str) -> None: ...
+
+    def report(self, event: Usage | Notice | PlanChanged) -> None: ...
+
+
+class Agent(Protocol):
+    async def run(self, turn: Turn) -> str:
+        """Work until done, and return the last answer. A cancel of the turn cancels this call.
+
+        Input that arrives after the last `take_input` starts the next turn.
+        """
+
+
+class Surroundings(Struct, frozen=True, kw_only=True):
+    """What an agent is given when its chat first needs it."""
+
+    chat: str
+    root: str
+    may_delegate: bool
+    nursery: trio.Nursery  # ends when the chat leaves memory
+    instructions: Callable[[], Awaitable[str | None]]  # the project's AGENTS.md
+    attachment_data: Callable[[Attachment], Awaitable[bytes | None]]  # None if it is gone

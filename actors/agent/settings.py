@@ -1,0 +1,47 @@
+"""The `[agents.NAME]` tables of the config."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class BaseSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
+    pass
+
+
+class ModelSettings(BaseSettings, frozen=True, kw_only=True):
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    context_tokens: Positive = 128_000
+    max_output_tokens: Positive | None = None
+    extra_body: dict[str, Any] = {}  # merged into each request: reasoning effort, temperature
+    # Where the provider takes less than `[limits]` allows. 0 turns the kind off.
+    image_base64_bytes: Annotated[int, Meta(ge=0)] | None = None
+    pdf_base64_bytes: Annotated[int, Meta(ge=0)] | None = None
+    request_base64_bytes: Positive | None = None
+    attachments_per_message: Positive | None = None
+    image_edge_pixels: Positive | None = None
+
+
+class OpenAISettings(ModelSettings, frozen=True, kw_only=True, tag="openai"):
+    pass
+
+
+class AnthropicSettings(ModelSettings, frozen=True, kw_only=True, tag="anthropic"):
+    pass
+
+
+class AcpSettings(BaseSettings, frozen=True, kw_only=True, tag="acp"):
+    command: Annotated[list[str], Meta(min_length=1)]
+    env: dict[str, str] = {}
+    writable: list[str] = []  # paths outside the workspace that it may write, such as its home folder
+
+
+class ScriptedSettings(BaseSettings, frozen=True, kw_only=True, tag="scripted"):
+    """The demo's agent."""
+
+
+AgentSettings = OpenAISettings | AnthropicSettings | AcpSettings | ScriptedSettings

@@ -1,0 +1,1 @@
+"""A chat: its rules as plain synchronous code, and the thin actor around them."""

@@ -1,0 +1,1 @@
+"""The front door: authenticates connections, routes commands and delivers events."""

@@ -1,0 +1,1 @@
+"""The journal: the one writer of the SQLite state."""

@@ -1,0 +1,1 @@
+"""The shell runner, and the rules that let a command run unasked."""

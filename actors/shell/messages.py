@@ -1,0 +1,71 @@
+"""What a chat says to the shell runner."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from stagedoor.actors.shell.processes import Launch
+from stagedoor.runtime.reply import Reply
+
+
+class Captured(Struct, frozen=True):
+    """Output, head and tail. A gap is marked in the text."""
+
+    stdout: str = ""
+    stderr: str = ""
+    truncated: bool = False
+
+
+class Finished(Struct, frozen=True, kw_only=True):
+    """Sent once every process is gone. `ending` says what the runner did, never what a signal suggests."""
+
+    ending: Literal["exited", "stopped", "timed_out", "never_started"]
+    output: Captured = Captured()
+    exit_code: int | None = None
+    signal: int | None = None
+    leftovers: int = 0
+    error: str | None = None  # why it could not start
+
+
+class Reserve(Struct, frozen=True, kw_only=True):
+    """Wait for a slot. Slots go round the chats in turn. A `Stop` frees the slot, or the place in line.
+
+    A background job waits for nothing: the answer is False at once where all job slots are taken.
+    """
+
+    key: str  # unique on the server
+    chat: str
+    background: bool
+    reply: Reply[bool]
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """Run in the slot reserved for `key`, and free it. After a `Stop` of that key it never starts."""
+
+    key: str
+    launch: Launch
+    timeout_seconds: float
+    on_output: Callable[[str, str], None]  # stream and text: batched, and within `output_event_bytes`
+    reply: Reply[Finished]
+
+
+class Peek(Struct, frozen=True):
+    """The output so far; None if `key` does not run."""
+
+    key: str
+    reply: Reply[Captured | None]
+
+
+class Stop(Struct, frozen=True):
+    key: str
+
+
+class StopChat(Struct, frozen=True):
+    """Stop all of a chat's commands, free its slots, and answer once the processes are gone."""
+
+    chat: str
+    reply: Reply[None]
+
+
+ShellMessage = Reserve | Run | Peek | Stop | StopChat

@@ -1,0 +1,1 @@
+"""Copy-on-write views of a workspace, in which agents' commands run."""

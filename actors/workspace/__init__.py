@@ -1,0 +1,1 @@
+"""A workspace: the only code that writes a project folder."""

@@ -1,0 +1,124 @@
+"""What the workspace and the chats say to each other about files."""
+
+import threading
+from typing import Literal
+
+from msgspec import Struct
+
+from stagedoor.protocol.shapes import Hunk
+
+ChangeKind = Literal["create", "edit", "delete"]
+
+
+class Content(Struct, frozen=True, omit_defaults=True):
+    """A file's bytes, or a symlink's target. With no `mode`, the file's stays, or the umask decides."""
+
+    data: bytes
+    mode: int | None = None
+    link: bool = False
+
+
+class Change(Struct, frozen=True, omit_defaults=True):
+    """One path going from `before` to `after`, where None is no file. The journal stores these."""
+
+    path: str  # real, and relative to the root unless it lies outside
+    before: Content | None
+    after: Content | None
+    folders: tuple[str, ...] = ()  # exist only for this file: made with it, and removed with it if empty
+    contested: bool = False  # the file changed while a command wrote it, so the true base is unknown
+
+    @property
+    def kind(self) -> ChangeKind:
+        return "create" if self.before is None else "delete" if self.after is None else "edit"
+
+    @property
+    def size(self) -> int:
+        return sum(len(side.data) for side in (self.before, self.after) if side)
+
+    def reversed(self) -> "Change":
+        return Change(self.path, self.after, self.before, self.folders)
+
+
+class Refusal(Exception):
+    """A job that did nothing, and why. `text` is for a model to read, and says what to do.
+
+    `code` is `conflict` where the file changed in a way that cannot be merged. A refusal of a write to a
+    file that exists has its real `path` and `digest`, so that the chat can say `not_read` first.
+    """
+
+    def __init__(self, code: str, text: str, *, path: str | None = None, digest: str | None = None) -> None:
+        super().__init__(text)
+        self.code = code
+        self.text = text
+        self.path = path
+        self.digest = digest
+
+
+class Reading(Struct, frozen=True):
+    """The result of a tool that only reads. A `digest` says that the file at `path` now counts as read."""
+
+    text: str
+    path: str | None = None
+    digest: str | None = None
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    """A change, described for review."""
+
+    change: Change
+    before_digest: str | None
+    after_digest: str | None
+    hunks: list[Hunk]  # as many whole hunks from the first as `event_hunk_bytes` holds
+    hunk_count: int
+    truncated: bool
+    added: int
+    removed: int
+    diff: str  # unified, within `result_diff_bytes`
+    encoding: str | None  # the codec that a replacement text must fit; None for binary files and links
+    remarks: list[str] = []
+    protected: bool = False  # under .git, or a secret: held in every mode
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    """What to write, given the file as it is now: `change.before` is what was just found there."""
+
+    change: Change
+    after_digest: str | None
+    diff: str  # from what was found to what lands
+    difference: str = ""  # how what lands differs from the proposal, with a diff; empty where it does not
+    rebased: bool = False  # it holds edits that were made on disk since the proposal
+
+
+class Detail(Struct, frozen=True, kw_only=True):
+    """A change whole, and how it stands to the file now. Binary sides have empty texts."""
+
+    hunks: list[Hunk]
+    old_text: str
+    new_text: str
+    binary: bool
+    disk: Literal["unchanged", "mergeable", "conflict"]
+    conflict: str | None = None
+
+
+class Gate:
+    """Settles the race between a write and its timeout: either the write passes, or it never will."""
+
+    __slots__ = ("_lock", "_state")
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._state: Literal["open", "passed", "shut"] = "open"
+
+    def enter(self) -> bool:
+        """Called by the writer just before its first step that cannot be taken back."""
+        return self._settle("passed")
+
+    def shut(self) -> bool:
+        """True if the write can no longer land."""
+        return self._settle("shut")
+
+    def _settle(self, state: Literal["passed", "shut"]) -> bool:
+        with self._lock:
+            if self._state == "open":
+                self._state = state
+            return self._state == state

@@ -1,0 +1,58 @@
+"""The interface of a project folder, as the workspace actor uses it.
+
+Every method blocks and runs in a worker thread, several at once, but never two writes to one path. A
+failure that a user or a model can meet is a `Refusal`.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from stagedoor.actors.workspace.changes import Change, Detail, Gate, Plan, Proposal, Reading, Refusal
+from stagedoor.protocol.tools import (
+    DeleteFile,
+    EditFile,
+    ListDirectory,
+    OutlineFile,
+    ReadFile,
+    Search,
+    WriteFile,
+)
+
+ReadingTool = ReadFile | ListDirectory | OutlineFile | Search
+WritingTool = WriteFile | EditFile | DeleteFile
+
+
+class Write(Struct, frozen=True):
+    change: Change
+    ticket: str  # unique, safe in a file name, and journalled: names the temp file, for recovery to find
+    gate: Gate
+
+
+class Files(Protocol):
+    def read(self, tool: ReadingTool) -> Reading: ...
+
+    def propose(self, tool: WritingTool) -> Proposal:
+        """Work out a tool's change, touching nothing. `before` equals `after` where it changes nothing."""
+
+    def describe(self, change: Change) -> Proposal:
+        """Describe a change that a command made in its view."""
+
+    def detail(self, change: Change) -> Detail: ...
+
+    def plan(self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None) -> Plan:
+        """Keep `hunks` of the change or put `text` in its place, and merge that with the file as it is now.
+
+        Touches nothing. An undo is the plan of a reversed change.
+        """
+
+    def write(self, writes: Sequence[Write]) -> list[bool | Refusal]:
+        """Apply changes to distinct paths, each atomically, and sync them.
+
+        True: it landed. False: the file is no longer `before`, and nothing was written. A write whose gate
+        is shut leaves nothing behind, and is refused with `timed_out`.
+        """
+
+    def recover(self, change: Change, ticket: str) -> bool:
+        """After a crash: remove what an unfinished write left behind, and say whether it landed."""

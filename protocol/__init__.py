@@ -1,0 +1,1 @@
+"""The wire: commands, events, outcomes, errors, limits and the codec. No I/O."""

@@ -1,0 +1,89 @@
+"""Commands that talk to a chat's agent."""
+
+from msgspec import Struct
+
+from stagedoor.protocol.commands.base import ChatCommand, Done
+from stagedoor.protocol.shapes import Attachment, Message, Route, Shape
+
+
+class Attach(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A `path` on the server, or uploaded `data` (base64 in JSON) with a `name`."""
+
+    path: str | None = None
+    allow_outside: bool = False
+    data: bytes | None = None
+    name: str | None = None
+
+
+class Parsed(Shape, kw_only=True):
+    route: Route
+    reason: str
+    text: str
+    attachments: list[Attachment]
+    attachment_only: bool
+
+
+class InputParse(ChatCommand[Parsed], kw_only=True):
+    """How a text would be routed, and what it would attach. Changes nothing."""
+
+    method = "input.parse"
+    repeatable = True
+    text: str
+    route: Route | None = None
+    attachments: list[Attach] = []
+
+
+class Sent(Parsed, kw_only=True):
+    id: str
+    op: str | None  # the turn or command that it went to; null for a bare "stop" in an idle chat
+
+
+class InputSend(ChatCommand[Sent], kw_only=True):
+    """Send a message. With an `id`, a resend gives the same result and is not delivered twice."""
+
+    method = "input.send"
+    urgent = True
+    text: str
+    route: Route | None = None
+    attachments: list[Attach] = []
+    id: str | None = None
+
+
+class Queue(Shape, kw_only=True):
+    queue: list[Message]
+    paused: bool
+
+
+class QueueList(ChatCommand[Queue], kw_only=True):
+    """The messages that wait, whole."""
+
+    method = "queue.list"
+    repeatable = True
+
+
+class QueueEdit(ChatCommand[Done], kw_only=True):
+    """Replace the text of a message that waits."""
+
+    method = "queue.edit"
+    id: str
+    text: str
+
+
+class QueueRemove(ChatCommand[Done], kw_only=True):
+    """Take a message out of the queue."""
+
+    method = "queue.remove"
+    id: str
+
+
+class QueuePromote(ChatCommand[Done], kw_only=True):
+    """Deliver a queued message now: it steers the turn, or starts one."""
+
+    method = "queue.promote"
+    id: str
+
+
+class QueueResume(ChatCommand[Done], kw_only=True):
+    """Go on with a queue that a cancel, a failure or a restart paused."""
+
+    method = "queue.resume"

@@ -1,0 +1,175 @@
+"""The values that results and events share."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stagedoor.protocol.lifecycle import OpenState, Status
+
+Mode = Literal["supervised", "sandboxed", "auto"]
+Action = Literal["accept", "reject"]
+Resolution = Literal["accepted", "merged", "rejected", "withdrawn", "expired"]
+Result = Literal["applied", "started", "rejected", "conflict", "failed"]
+PendingKind = Literal["create", "edit", "delete", "command"]
+ChatStatus = Literal["idle", "working", "waiting", "failed"]
+Route = Literal["steer", "queue", "interrupt", "coalesce", "shell"]
+AttachmentKind = Literal["image", "pdf", "text", "binary", "directory", "secret"]
+
+
+class Shape(Struct, kw_only=True, omit_defaults=True):
+    """Sent by the server. A field at its default is left out; unknown fields are ignored."""
+
+
+class Outcome(Shape, kw_only=True):
+    """How an operation ended. `text` is written for a model to read."""
+
+    op: str
+    status: Status
+    text: str
+    code: str | None = None
+    path: str | None = None
+    diff: str | None = None  # of what landed
+    merged: bool = False  # what landed differs from the proposal; `text` says how
+    note: str | None = None
+    changes: list[str] = []  # ids of the changes that landed, for `change.undo`
+    exit_code: int | None = None
+    signal: int | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    truncated: bool | None = None
+    job: str | None = None  # the operation that a background command goes on as
+
+
+class Hunk(Shape, kw_only=True):
+    """A maximal run of changed lines.
+
+    It replaces `old_count` lines from line `old_start` (from 1) with `new_count` lines. With a count of 0
+    the start is the line before which the gap lies. Texts keep their line endings. `before` and `after`
+    are up to three unchanged lines around it, which stop at a neighbouring hunk.
+    """
+
+    index: int
+    old_start: int
+    old_count: int
+    new_start: int
+    new_count: int
+    old_text: str
+    new_text: str
+    before: str = ""
+    after: str = ""
+
+
+class Pending(Shape, kw_only=True):
+    """An approval that waits. Answer it in its own `chat`, also where a parent chat shows it."""
+
+    id: str
+    chat: str
+    op: str
+    kind: PendingKind
+    hunks: list[Hunk]
+    truncated: bool
+    time: float = 0
+    path: str | None = None
+    command: str | None = None
+    hunk_count: int = 0
+    added: int = 0
+    removed: int = 0
+    binary: bool = False  # it has no hunks, and is taken whole or not at all
+    remarks: list[str] = []  # what the diff does not show: a new mode, a link, why it is held
+    turn: str | None = None  # set where `trust_turn` applies
+    suggested_rules: list[str] = []  # what `always` would store; empty where it cannot
+
+
+class PendingDetail(Pending, kw_only=True):
+    """A Pending whole, with every hunk. Binary sides come as `old_data` and `new_data`."""
+
+    old_text: str
+    new_text: str
+    old_data: bytes | None = None
+    new_data: bytes | None = None
+    disk: Literal["unchanged", "mergeable", "conflict"] | None = None  # the file now, against the base
+    conflict: str | None = None
+    resolution: Resolution | None = None  # set once it no longer waits
+
+
+class Protection(Shape, kw_only=True):
+    """How an agent's commands are really confined."""
+
+    kind: Literal["overlay", "copy", "none"]
+    confined: bool  # the rest of the machine is read-only, and the network can be cut
+    summary: str
+
+
+class ChatInfo(Shape, kw_only=True):
+    chat: str
+    workspace: str
+    mode: Mode
+    title: str
+    status: ChatStatus
+    pending_count: int
+    seq: int
+    created: float
+    updated: float
+    agent: str | None = None
+    parent: str | None = None
+
+
+class OpenOp(Shape, kw_only=True):
+    op: str
+    tool: str
+    state: OpenState
+    seq: int  # of its `op_started`
+    args: dict[str, Any] = {}
+    parent: str | None = None
+    cancel_requested: bool = False
+    text: str = ""  # of a turn: the answer so far
+    reasoning: str = ""
+
+
+class AppliedChange(Shape, kw_only=True):
+    id: str
+    op: str
+    path: str
+    kind: PendingKind
+    seq: int  # the chat's `seq` when it landed
+    time: float
+    undone: bool = False
+
+
+class Attachment(Shape, kw_only=True):
+    """An attached file. With `dropped`, which says why, it does not reach the model."""
+
+    name: str
+    kind: AttachmentKind
+    media_type: str
+    sha256: str
+    size: int
+    source: Literal["pasted", "path", "upload"]
+    path: str | None = None
+    span: tuple[int, int] | None = None  # where it was pasted, in code points of the routed text
+    dropped: str | None = None
+
+
+class Message(Shape, kw_only=True):
+    """Something that a person sent."""
+
+    id: str
+    text: str
+    route: Route
+    attachments: list[Attachment] = []
+
+
+class Rule(Shape, kw_only=True):
+    id: str
+    action: Literal["allow", "deny"]
+    pattern: str
+    source: Literal["config", "answer"]
+    workspace: str | None = None  # none: every workspace
+
+
+class Job(Shape, kw_only=True):
+    """A background command. `job` is also its `op`."""
+
+    job: str
+    command: str
+    running: bool

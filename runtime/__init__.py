@@ -1,0 +1,1 @@
+"""Actors, supervisors and the listener. Internal; knows nothing of chats or files."""

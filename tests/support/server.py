@@ -1,0 +1,82 @@
+"""The real server, as a process on loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tests.support.wire import open_wire
+
+STAGEDOOR = str(Path(sys.executable).with_name("stagedoor"))
+
+
+def wait_until(condition, seconds=30):
+    """Poll a condition from synchronous code, and return its first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {condition}"
+        time.sleep(0.01)
+    return value
+
+
+class Server:
+    def __init__(self, home, *, roots, config="", args=(), env=None):
+        self.roots = roots
+        self.root = roots[0]
+        self.state = home / "state"
+        self.config = home / "config.toml"
+        self.config.write_text(config)
+        self.args = list(args)
+        self.env = env or {}
+        self.port = 0
+        self.process = None
+        self._log = home / "server.log"
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def start(self):
+        """Start, or start again on the same state and port."""
+        command = [STAGEDOOR, "serve", *self.roots, "--port", str(self.port)]
+        command += ["--state", self.state, "--config", self.config, *self.args]
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={**os.environ, **self.env}
+            )
+        facts = wait_until(self._announced)
+        self.url, self.token, self.agent_token = facts["url"], facts["token"], facts["agent_token"]
+        self.port = urlsplit(self.url).port
+        self.http = self.url.replace("ws", "http", 1).removesuffix("/ws")
+
+    def stop(self, signum=signal.SIGTERM):
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signum)
+            try:
+                self.process.wait(40)
+            finally:
+                self.process.kill()
+        return self.process and self.process.returncode
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def connect(self, token=None, **options):
+        """`async with server.connect() as wire`"""
+        return open_wire(self.url, token or self.token, **options)
+
+    def cli(self, *args, **options):
+        command = [STAGEDOOR, *map(str, args), "--state", str(self.state)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+    def _announced(self):
+        assert self.process.poll() is None, f"the server exited:\n{self.log}"
+        try:
+            facts = json.loads((self.state / "server.json").read_text())
+        except FileNotFoundError:
+            return None
+        return facts if facts["pid"] == self.process.pid else None

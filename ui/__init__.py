@@ -1,0 +1,1 @@
+"""What people and programs hold: the Python client, command line, web page and MCP bridge."""
