@@ -1,0 +1,217 @@
+"""Every subcommand and option. `entry` names the `module:function` that runs a subcommand."""
+
+import argparse
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+MODES = ("supervised", "sandboxed", "auto")
+MAX_SEQ = 2**53
+
+
+class Commands(Protocol):
+    def add_parser(self, name: str, *, help: str, description: str) -> ArgumentParser: ...
+
+
+class _Version(argparse.Action):
+    """Looks the version up only when asked: the package metadata is slow to import."""
+
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"stagedoor {version('stagedoor')}")
+        parser.exit()
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="stagedoor",
+        usage="stagedoor [COMMAND] [options]",
+        description="Holds every change that a coding agent makes until a person accepts it. "
+        "With no command, serves the current folder and opens the page.",
+        epilog="`stagedoor COMMAND --help` tells more. An id may be cut to any unique prefix.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="stagedoor")
+    _server_options(parser, opens_page=True)
+    # A subcommand leaves out the defaults of these, so an option before its name counts too.
+    parser.set_defaults(entry="serve:run", state=None, config=None, port=None, host="127.0.0.1")
+    parser.set_defaults(tls_cert=None, tls_key=None, behind_proxy=False, no_path_guard=False)
+    parser.set_defaults(log_format="text", url=None, token_file=None, ca_file=None)
+    _serving(commands)
+    _talking(commands)
+    _reviewing(commands)
+    _managing(commands)
+    _operating(commands)
+    return parser
+
+
+def _serving(commands: Commands) -> None:
+    serve = _command(commands, "serve", "serve:run", "serve project folders")
+    serve.add_argument("dirs", metavar="DIR", type=Path, nargs="+", help="a workspace")
+    _server_options(serve, opens_page=False)
+    demo = _command(commands, "demo", "serve:run", "try it on a sample project, with a scripted agent")
+    _server_options(demo, opens_page=True)
+    doctor = _command(commands, "doctor", "serve:run", "check the protection, agents and keys at hand")
+    _folder_options(doctor.add_argument_group("folders", argument_default=SUPPRESS))
+
+
+def _talking(commands: Commands) -> None:
+    chat = _client(commands, "chat", "chat.command:chat", "talk to an agent, in a new chat or an old one")
+    chat.add_argument("chat", metavar="CHAT", nargs="?", help="attach to this chat")
+    chat.add_argument("-c", "--continue", dest="latest", action="store_true", help="attach to the latest")
+    _new_chat_options(chat)
+
+    run = _client(commands, "run", "run:run", "run one turn, and exit with its outcome")
+    run.add_argument("prompt", metavar="PROMPT", help="what to ask; - reads standard input")
+    run.add_argument("--chat", help="go on in this chat")
+    run.add_argument("--attach", metavar="FILE", type=Path, action="append", default=[], help="send a file")
+    run.add_argument("--json", action="store_true", help="print the events, one JSON object a line")
+    _new_chat_options(run)
+
+    mcp = _client(commands, "mcp", "bridge:mcp", "offer the tools to an MCP agent, over stdio")
+    mcp.add_argument("--workspace", help="default: the one that holds the current folder, or the first")
+    mcp.add_argument("--title", help="of the chat that shows the agent's work")
+
+
+def _reviewing(commands: Commands) -> None:
+    review = _client(commands, "review", "review:review", "walk through what waits, hunk by hunk")
+    review.add_argument("--chat", help="only this chat")
+    review.add_argument("-f", "--follow", action="store_true", help="wait for more when all is answered")
+
+    pending = _client(commands, "pending", "approvals:pending", "list what waits, oldest first")
+    pending.add_argument("--chat", help="only this chat")
+    pending.add_argument("--json", action="store_true", help="print a JSON array")
+
+    show = _client(commands, "show", "approvals:show", "show an approval whole")
+    show.add_argument("id", metavar="ID")
+    show.add_argument("--chat", help="its chat; needed for one that no longer waits")
+    show.add_argument("--json", action="store_true", help="print it as JSON, with both texts")
+
+    accept = _client(commands, "accept", "approvals:accept", "apply a change, or let a command run")
+    accept.add_argument("id", metavar="ID")
+    accept.add_argument("--hunks", metavar="0,2", type=_indexes, help="keep only these hunks")
+    accept.add_argument("--note", help="for the agent")
+    accept.add_argument("--always", action="store_true", help="also allow such commands from now on")
+    accept.add_argument("--trust-turn", action="store_true", help="also let the turn's other writes through")
+
+    reject = _client(commands, "reject", "approvals:reject", "turn a change or a command down")
+    reject.add_argument("id", metavar="ID")
+    reject.add_argument("--note", help="for the agent")
+
+    undo = _client(commands, "undo", "undo:undo", "take back an applied change; by default the newest")
+    undo.add_argument("--chat", help="look only in this chat")
+    which = undo.add_mutually_exclusive_group()
+    which.add_argument("id", metavar="ID", nargs="?", help="the id that the change had while it waited")
+    which.add_argument("--since", metavar="SEQ", type=_number(0), help="all of --chat after this event")
+    which.add_argument("--list", action="store_true", help="list the applied changes, and undo nothing")
+
+
+def _managing(commands: Commands) -> None:
+    chats = _client(commands, "chats", "chats:listing", "list, rename and delete chats, or set a mode")
+    chats.add_argument("-n", "--limit", metavar="N", type=_number(1), help="only the newest N")
+    chats.add_argument("--json", action="store_true", help="print a JSON array")
+    actions = chats.add_subparsers(title="actions", metavar="ACTION")
+    rename = _client(actions, "rename", "chats:rename", "set a chat's title")
+    rename.add_argument("chat", metavar="CHAT")
+    rename.add_argument("title", metavar="TITLE")
+    delete = _client(actions, "delete", "chats:delete", "cancel a chat's work and remove its history")
+    delete.add_argument("chat", metavar="CHAT")
+    mode = _client(actions, "mode", "chats:set_mode", "set the mode for a chat's later operations")
+    mode.add_argument("chat", metavar="CHAT")
+    mode.add_argument("mode", choices=MODES)
+
+    cancel = _client(commands, "cancel", "chats:cancel", "cancel a chat's work, and say how it ended")
+    cancel.add_argument("chat", metavar="CHAT")
+    cancel.add_argument("op", metavar="OP", nargs="?", help="only this operation")
+
+    log = _client(commands, "log", "log:log", "print a chat's transcript")
+    log.add_argument("chat", metavar="CHAT", nargs="?", help="default: the latest")
+    log.add_argument("-f", "--follow", action="store_true", help="go on printing as things happen")
+    log.add_argument("--after", metavar="SEQ", type=_number(0), help="only events past this one")
+    log.add_argument("--json", action="store_true", help="print the events, one JSON object a line")
+
+    audit = _client(commands, "audit", "audit:audit", "export who decided what in a chat, and when")
+    audit.add_argument("chat", metavar="CHAT")
+    audit.add_argument("--format", choices=("jsonl", "csv"), default="jsonl", help="default: jsonl")
+
+    rules = _client(commands, "rules", "operate:rules", "list and remove the rules for commands")
+    rules.add_argument("--json", action="store_true", help="print a JSON array")
+    actions = rules.add_subparsers(title="actions", metavar="ACTION")
+    listing = _client(actions, "list", "operate:rules", "list the rules")
+    listing.add_argument("--json", action="store_true", default=SUPPRESS, help="print a JSON array")
+    remove = _client(actions, "remove", "operate:remove_rule", "remove a rule that an answer stored")
+    remove.add_argument("id", metavar="ID")
+
+
+def _operating(commands: Commands) -> None:
+    status = _client(commands, "status", "operate:status", "show the server's actors, mailboxes and restarts")
+    status.add_argument("--json", action="store_true", help="print it as JSON")
+
+    token = _client(commands, "token", "operate:rotate_tokens", "replace the tokens")
+    token.add_argument("action", choices=("rotate",))
+    token.add_argument("--which", choices=("token", "agent_token", "both"), default="both")
+
+    _command(commands, "schema", "schema:schema", "print the JSON Schema of the protocol")
+
+
+def _command(commands: Commands, name: str, entry: str, summary: str) -> ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+    parser.set_defaults(entry=entry)
+    return parser
+
+
+def _client(commands: Commands, name: str, entry: str, summary: str) -> ArgumentParser:
+    parser = _command(commands, name, entry, summary)
+    group = parser.add_argument_group("which server", argument_default=SUPPRESS)
+    where = group.add_mutually_exclusive_group()
+    where.add_argument("--state", metavar="DIR", type=Path, help="the state folder of a local server")
+    where.add_argument("--url", help="a server's ws:// or wss:// address; the token is $STAGEDOOR_TOKEN")
+    group.add_argument("--token-file", metavar="FILE", type=Path, help="read the token from this file")
+    group.add_argument("--ca-file", metavar="FILE", type=Path, help="trust these certificates for wss://")
+    return parser
+
+
+def _new_chat_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("a new chat")
+    group.add_argument("--agent", help="default: the server's first")
+    group.add_argument("--workspace", help="default: the one that holds the current folder, or the first")
+    group.add_argument("--mode", choices=MODES, help="default: supervised")
+    group.add_argument("--title")
+
+
+def _folder_options(group: argparse._ArgumentGroup) -> None:
+    group.add_argument("--state", metavar="DIR", type=Path, help="where the journal and tokens are kept")
+    group.add_argument("--config", metavar="FILE", type=Path, help="the config file")
+
+
+def _server_options(parser: ArgumentParser, *, opens_page: bool) -> None:
+    group = parser.add_argument_group("serving", argument_default=SUPPRESS)
+    group.add_argument("--port", metavar="N", type=_number(0, 65535), help="0 picks a free one")
+    group.add_argument("--host", metavar="H", help="the address to listen on (default: 127.0.0.1)")
+    _folder_options(group)
+    group.add_argument("--tls-cert", metavar="FILE", type=Path, help="serve TLS with this certificate")
+    group.add_argument("--tls-key", metavar="FILE", type=Path, help="and this key")
+    group.add_argument("--behind-proxy", action="store_true", help="a proxy in front provides TLS")
+    group.add_argument("--no-path-guard", action="store_true", help="let tools reach outside the workspace")
+    group.add_argument("--log-format", choices=("text", "json"), help="default: text")
+    if opens_page:
+        group.add_argument("--no-open", dest="open_page", action="store_false", help="do not open the page")
+    else:
+        group.add_argument("--open", dest="open_page", action="store_true", help="open the page")
+    parser.set_defaults(open_page=opens_page)
+
+
+def _number(least: int, most: int = MAX_SEQ) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.strip().isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            limit = f"from {least}" if most == MAX_SEQ else f"from {least} to {most}"
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number {limit}")
+        return int(text)
+
+    return parse
+
+
+def _indexes(text: str) -> list[int]:
+    return sorted(set(map(_number(0), text.split(","))))
