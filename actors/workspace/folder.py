@@ -1,0 +1,78 @@
+"""A project folder: the `Files` that the workspace actor works on."""
+
+from collections.abc import Sequence
+
+from stagedoor.actors.workspace.changes import Change, Detail, Plan, Proposal, Reading, Refusal
+from stagedoor.actors.workspace.disk import Disk, RealDisk
+from stagedoor.actors.workspace.files import ReadingTool, Write, WritingTool
+from stagedoor.actors.workspace.paths import Paths
+from stagedoor.actors.workspace.reading import Reader
+from stagedoor.actors.workspace.refusals import from_os_error
+from stagedoor.actors.workspace.review import Review
+from stagedoor.actors.workspace.writing import Writer
+from stagedoor.protocol.limits import Limits
+from stagedoor.protocol.tools import ListDirectory, OutlineFile, ReadFile
+
+
+class Folder:
+    """Holds no changing state, so any number of threads may call it. `Files` documents the methods.
+
+    No tool touches the `hidden` paths, whether `path_guard` is on or not.
+    """
+
+    def __init__(
+        self,
+        root: str,
+        limits: Limits,
+        *,
+        path_guard: bool = True,
+        hidden: Sequence[str] = (),
+        disk: Disk | None = None,
+    ) -> None:
+        self._limits = limits
+        self._disk = RealDisk() if disk is None else disk
+        self._paths = Paths(root, self._disk, guard=path_guard, hidden=hidden)
+        self._reader = Reader(self._paths, self._disk, limits)
+        self._review = Review(self._paths, self._disk, limits)
+        self._writer = Writer(self._paths, self._disk, limits.file_bytes)
+
+    def read(self, tool: ReadingTool) -> Reading:
+        try:
+            if isinstance(tool, ReadFile):
+                return self._reader.read_file(tool)
+            if isinstance(tool, OutlineFile):
+                return self._reader.outline_file(tool)
+            if isinstance(tool, ListDirectory):
+                return self._reader.list_directory(tool)
+            from stagedoor.actors.workspace.search import search  # its libraries are slow to import
+
+            return search(tool, self._paths, self._disk, self._limits)
+        except OSError as error:
+            raise from_os_error(error, tool.path or ".") from None
+
+    def propose(self, tool: WritingTool) -> Proposal:
+        try:
+            return self._review.propose(tool)
+        except OSError as error:
+            raise from_os_error(error, tool.path) from None
+
+    def describe(self, change: Change) -> Proposal:
+        return self._review.describe(change)
+
+    def detail(self, change: Change) -> Detail:
+        return self._review.detail(change)
+
+    def plan(self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None) -> Plan:
+        try:
+            return self._review.plan(change, hunks, text)
+        except OSError as error:
+            raise from_os_error(error, change.path) from None
+
+    def write(self, writes: Sequence[Write]) -> list[bool | Refusal]:
+        return self._writer.write(writes)
+
+    def recover(self, change: Change, ticket: str) -> bool:
+        try:
+            return self._writer.recover(change, ticket)
+        except OSError as error:
+            raise from_os_error(error, change.path) from None
