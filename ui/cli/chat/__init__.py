@@ -1,0 +1,1 @@
+"""`stagedoor chat`: the terminal UI."""

@@ -1,0 +1,39 @@
+"""`stagedoor chat`."""
+
+import sys
+from argparse import Namespace
+from functools import partial
+
+from stagedoor.ui.cli.chat.conversation import Conversation
+from stagedoor.ui.cli.chat.guest import run_as_guest
+from stagedoor.ui.cli.failure import Failure
+from stagedoor.ui.cli.lookup import create_chat, find_chat, latest_chat, refuse_new_chat_options
+from stagedoor.ui.cli.printing import block, plain, say
+from stagedoor.ui.cli.session import connected
+
+
+def chat(args: Namespace) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Failure("`chat` needs a terminal; in a script use `stagedoor run` or `stagedoor log`")
+    if args.chat is not None and args.latest:
+        raise Failure("give a chat or --continue, not both")
+    if args.chat is not None or args.latest:
+        refuse_new_chat_options(args)
+    return run_as_guest(partial(_chat, args))
+
+
+async def _chat(args: Namespace) -> int:
+    async with connected(args, name="terminal") as client:
+        if args.chat is not None:
+            chat = await find_chat(client, args.chat)
+        else:
+            chat = await (latest_chat(client) if args.latest else create_chat(client, args))
+        async with client.watch_chat(chat) as feed:
+            conversation = Conversation(client, feed)
+            try:
+                await conversation.run()
+            finally:
+                say(line for text in conversation.unsent() for line in block(text, first="Unsent: "))
+    if not conversation.deleted:
+        say([plain(f"The chat goes on without you. Come back with: stagedoor chat {chat}", "dim")])
+    return 0

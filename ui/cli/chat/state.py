@@ -1,0 +1,106 @@
+"""What is true of the chat now, and the live rows that show it."""
+
+import time
+
+from stagedoor.protocol import events
+from stagedoor.protocol.commands.chats import Snapshot
+from stagedoor.protocol.shapes import OpenOp
+from stagedoor.protocol.text import shorten
+from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.printing import Line, counted, duration, plain
+
+QUEUE_ROWS = 5
+SUBJECT_CHARS = 60
+
+
+class ChatState:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.reset(snapshot)
+
+    def reset(self, snapshot: Snapshot) -> None:
+        self.info = snapshot.info
+        self.protection = snapshot.protection
+        self.path_guard = snapshot.path_guard
+        self.pending = {pending.id: pending for pending in snapshot.pending}
+        self.ops = {op.op: op for op in snapshot.ops}
+        self.queue = snapshot.queue
+        self.paused = snapshot.queue_paused
+        self.usage: events.Usage | None = None
+        self._busy_since = time.time()
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.OpStarted():
+                if not self.working:
+                    self._busy_since = time.time()
+                self.ops[event.op] = OpenOp(op=event.op, tool=event.tool, state="queued", seq=event.seq)
+            case events.CancelRequested() if event.op in self.ops:
+                self.ops[event.op].cancel_requested = True
+            case events.OpEnded():
+                self.ops.pop(event.op, None)
+            case events.PendingAdded():
+                self.pending[event.pending.id] = event.pending
+            case events.PendingResolved():
+                self.pending.pop(event.id, None)
+            case events.QueueChanged():
+                self.queue, self.paused = event.queue, event.paused
+            case events.ChatChanged():
+                self.info.title, self.info.mode = event.title, event.mode
+            case events.Usage():
+                self.usage = event
+
+    @property
+    def working(self) -> bool:
+        return any(op.tool != "job" for op in self.ops.values())
+
+    def mark_cancelling(self, cancelling: bool) -> None:
+        for op in self.ops.values():
+            op.cancel_requested = cancelling
+
+    def queue_rows(self, columns: int) -> list[Line]:
+        rows = [
+            plain(shorten(f"{number}. {message.route}: {' '.join(message.text.split())}", columns - 1), "dim")
+            for number, message in enumerate(self.queue[:QUEUE_ROWS], 1)
+        ]
+        if len(self.queue) > QUEUE_ROWS:
+            rows.append(plain(f"… and {len(self.queue) - QUEUE_ROWS} more: /queue", "dim"))
+        if self.queue and self.paused:
+            rows.append(plain("The queue is paused: /resume, /edit N, /drop N", "yellow"))
+        return rows
+
+    def offer_rows(self) -> list[Line]:
+        """Names the approval that `/accept` would answer."""
+        if not self.pending:
+            return []
+        first = next(iter(self.pending.values()))
+        more = f", then {len(self.pending) - 1} more" if len(self.pending) > 1 else ""
+        what = f"? {first.kind} {shorten(diffs.subject(first), SUBJECT_CHARS)}"
+        return [[("bold yellow", what), ("yellow", more), ("dim", "  Ctrl-O reviews · /accept · /reject")]]
+
+    def activity(self) -> tuple[str, str]:
+        """A style, and what the chat is doing."""
+        if any(op.cancel_requested for op in self.ops.values()):
+            return "yellow", "Cancelling…"
+        if self.pending:
+            return "yellow", "Waiting for you · Esc cancels"
+        if self.working:
+            return "cyan", f"Working {duration(time.time() - self._busy_since)} · Esc cancels"
+        return "dim", "Ready"
+
+    def footer(self) -> Line:
+        protection = self.protection
+        shield = "no view" if protection.kind == "none" else f"{protection.kind} view"
+        parts = [
+            ("dim", self.info.agent or "no agent"),
+            ("yellow" if self.info.mode == "auto" else "dim", self.info.mode),
+            ("dim", f"{shield}, confined") if protection.confined else ("yellow", f"{shield}, not confined"),
+        ]
+        if not self.path_guard:
+            parts.append(("bold red", "path guard off"))
+        if jobs := sum(op.tool == "job" for op in self.ops.values()):
+            parts.append(("dim", counted(jobs, "job")))
+        if usage := self.usage:
+            window = f" of {usage.context_tokens:,}" if usage.context_tokens else ""
+            parts.append(("dim", f"{usage.input_tokens + usage.output_tokens:,}{window} tokens"))
+        parts.append(("dim", "/help"))
+        return [span for part in parts for span in (("dim", " · "), part)][1:]

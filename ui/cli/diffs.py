@@ -1,0 +1,117 @@
+"""Approvals as lines to read."""
+
+import re
+from collections.abc import Iterator
+
+from stagedoor.protocol.commands.review import Answered
+from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail
+from stagedoor.ui.cli.printing import Line, block, counted, plain
+
+MARKED_LINE_CHARS = 1000
+
+KIND_STYLES = {"create": "green", "edit": "yellow", "delete": "red", "command": "magenta"}
+
+
+def split_lines(text: str) -> list[str]:
+    """With their endings, and counted as hunks count them: only a line feed ends a line."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def subject(pending: Pending) -> str:
+    return pending.path or pending.command or ""
+
+
+def size(pending: Pending) -> str:
+    if pending.kind == "command":
+        return ""
+    return "binary" if pending.binary else f"+{pending.added} -{pending.removed}"
+
+
+def headline(pending: Pending) -> list[Line]:
+    """What is asked, and all about it that the hunks do not show."""
+    line: Line = [(f"bold {KIND_STYLES[pending.kind]}", pending.kind)]
+    if pending.path is not None:
+        line += [("bold", f" {pending.path}"), ("", f"  {size(pending)}")]
+    if pending.hunk_count > 1:
+        line.append(("", f" in {pending.hunk_count} hunks"))
+    lines = [[*line, ("dim", f"  {pending.id}")]]
+    if pending.command is not None:
+        lines += block(pending.command, "bold", first="  $ ", rest="  > ")
+    notes = list(pending.remarks)
+    if isinstance(pending, PendingDetail):
+        notes += _detail_notes(pending)
+    return lines + [line for note in notes for line in block(note, "yellow", first="  ! ")]
+
+
+def approval_lines(pending: Pending) -> Iterator[Line]:
+    yield from headline(pending)
+    for hunk in pending.hunks:
+        yield from hunk_lines(hunk)
+
+
+def hunk_lines(hunk: Hunk) -> Iterator[Line]:
+    parts = [split_lines(text) for text in (hunk.before, hunk.old_text, hunk.new_text, hunk.after)]
+    # Where every line ends in CRLF, say so once. Anywhere else each CR is spelled out.
+    endings = {line.endswith("\r\n") for part in parts for line in part if line.endswith("\n")}
+    ending = "\r\n" if endings == {True} else "\n"
+    span = f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count} @@"
+    yield [("cyan", f"{span} hunk {hunk.index}"), ("dim", " (CRLF)" if ending == "\r\n" else "")]
+    before, old, new, after = parts
+    paired = len(old) == len(new)
+    for sign, style, lines, others in (
+        (" ", "", before, None),
+        ("-", "red", old, new if paired else None),
+        ("+", "green", new, old if paired else None),
+        (" ", "", after, None),
+    ):
+        for number, line in enumerate(lines):
+            other = others[number].removesuffix(ending) if others else ""
+            yield [(style, sign), *_mark_difference(line.removesuffix(ending), other, style)]
+            if not line.endswith("\n"):
+                yield plain("\\ No newline at end of file", "dim")
+
+
+def unified_lines(diff: str) -> list[Line]:
+    styles = {"+": "green", "-": "red", "@": "cyan"}
+    rows = diff.removesuffix("\n").split("\n")
+    first_hunk = next((number for number, row in enumerate(rows) if row.startswith("@@")), 0)
+    return [plain(f"  {row.removesuffix(chr(13))}", styles.get(row[:1], "")) for row in rows[first_hunk:]]
+
+
+def answer_lines(answer: Answered, what: str) -> list[Line]:
+    style = {"applied": "green", "started": "green", "rejected": "yellow"}.get(answer.result, "red")
+    lines = [[(style, answer.result), ("", f" {what}")]]
+    return lines + (block(answer.text, "dim", first="  ") if answer.text else [])
+
+
+def went_wrong(answer: Answered) -> bool:
+    return answer.result in ("conflict", "failed")
+
+
+def _detail_notes(detail: PendingDetail) -> Iterator[str]:
+    if detail.binary:
+        old, new = (counted(len(data or b""), "byte") for data in (detail.old_data, detail.new_data))
+        yield f"Binary, so it is taken whole or not at all: {old} before, {new} after."
+    if detail.resolution is not None:
+        yield f"It no longer waits: {detail.resolution}."
+    elif detail.disk == "mergeable":
+        yield "The file has changed on disk since. Accepting keeps those changes too."
+    elif detail.disk == "conflict":
+        yield f"It conflicts with the file on disk. {detail.conflict or ''}".rstrip()
+
+
+def _mark_difference(text: str, other: str, style: str) -> Line:
+    """Pick out the middle of a line, where it differs from its counterpart and the rest is mostly alike."""
+    if not other or len(text) > MARKED_LINE_CHARS:
+        return plain(text, style)
+    start = _alike(text, other)
+    end = len(text) - _alike(text[start:][::-1], other[start:][::-1])
+    if (end - start) * 2 > len(text.strip()):
+        return plain(text, style)
+    return [(style, text[:start]), (f"{style} reverse", text[start:end]), (style, text[end:])]
+
+
+def _alike(one: str, other: str) -> int:
+    """How many characters they share at the start."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -1,0 +1,152 @@
+"""`stagedoor run`: one turn, for scripts. The answer goes to stdout, and all else to stderr."""
+
+import signal
+import sys
+import uuid
+from argparse import Namespace
+
+import trio
+
+from stagedoor.protocol import events
+from stagedoor.protocol.commands.conversation import InputSend, QueueRemove
+from stagedoor.protocol.commands.operations import OpCancel, OpWait
+from stagedoor.protocol.lifecycle import Status
+from stagedoor.protocol.shapes import Outcome
+from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.failure import Failure
+from stagedoor.ui.cli.lookup import create_chat, find_chat, refuse_new_chat_options
+from stagedoor.ui.cli.printing import plain, remark, say, say_json, terminal_width
+from stagedoor.ui.cli.session import connected
+from stagedoor.ui.cli.transcript import Transcript, protection_lines
+from stagedoor.ui.cli.uploads import upload
+from stagedoor.ui.client import ChatFeed, Client, HistoryGone, RpcError
+from stagedoor.ui.tasks import open_nursery
+
+PATIENCE_SECONDS = 60
+
+EXIT_CODES: dict[Status, int] = {
+    "ok": 0,
+    "failed": 1,
+    "rejected": 3,
+    "conflict": 4,
+    "lost": 5,
+    "timed_out": 124,
+    "cancelled": 130,
+}
+
+
+def run(args: Namespace) -> int:
+    prompt = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if args.prompt == "-" else args.prompt
+    if not prompt.strip() and not args.attach:
+        raise Failure("the prompt is empty")
+    if args.chat is not None:
+        refuse_new_chat_options(args)
+    return trio.run(_run, args, prompt)
+
+
+async def _run(args: Namespace, prompt: str) -> int:
+    async with connected(args, patience_seconds=PATIENCE_SECONDS) as client:
+        attachments = [upload(path, client.server.limits) for path in args.attach]
+        chat = await (create_chat(client, args) if args.chat is None else find_chat(client, args.chat))
+        # The route is named, so that a prompt which starts with `$` is never run as a command.
+        send = InputSend(chat=chat, text=prompt, route="queue", attachments=attachments, id=uuid.uuid4().hex)
+        async with client.watch_chat(chat) as feed:
+            snapshot = feed.snapshot
+            remark(f"chat {chat}, {snapshot.info.mode}", "dim")
+            say(protection_lines(snapshot.protection, snapshot.path_guard), sys.stderr)
+            outcome = await _Turn(client, send, as_json=args.json).run(feed)
+    if outcome.status != "ok":
+        remark(f"stagedoor: {outcome.status}: {' '.join(outcome.text.split())}")
+    return EXIT_CODES[outcome.status]
+
+
+class _Turn:
+    def __init__(self, client: Client, send: InputSend, *, as_json: bool) -> None:
+        self._client = client
+        self._send = send
+        self._chat = send.chat
+        self._as_json = as_json
+        self._op: str | None = None
+        self._delivered = trio.Event()
+        self._answer = Transcript(lambda: terminal_width(sys.stdout))
+        self._work = Transcript(lambda: terminal_width(sys.stderr))
+        # A retry voids what its request streamed, so a pipe gets the text only once that is past.
+        self._held_back: list[events.Output] = []
+
+    async def run(self, feed: ChatFeed) -> Outcome:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            async with open_nursery() as nursery:
+
+                async def obey_signals() -> None:
+                    await anext(signals)
+                    remark("Cancelling… Once more to leave without the outcome.", "yellow")
+                    nursery.start_soon(self._cancel)
+                    await anext(signals)
+                    raise KeyboardInterrupt
+
+                nursery.start_soon(obey_signals)
+                self._sent = await self._client.call(self._send)
+                outcome = await self._follow(feed)
+                nursery.cancel_scope.cancel()
+        return outcome
+
+    async def _follow(self, feed: ChatFeed) -> Outcome:
+        async for event in feed:
+            if isinstance(event, HistoryGone):
+                remark("Some events are no longer kept.", "yellow")
+                if op := self._op or self._sent.op:
+                    return await self._client.call(OpWait(chat=self._chat, op=op))
+                continue
+            self._track(event)
+            self._tell(event)
+            if isinstance(event, events.OpEnded) and event.op == self._op:
+                return event.outcome
+        raise Failure("the chat was deleted")
+
+    def _track(self, event: events.Event) -> None:
+        if isinstance(event, events.InputDelivered) and any(m.id == self._sent.id for m in event.messages):
+            self._op = event.op
+            self._delivered.set()
+
+    def _tell(self, event: events.Event) -> None:
+        if self._as_json:
+            say_json(event)
+        elif isinstance(event, events.Output) and event.stream == "text":
+            if event.op == self._op:
+                self._held_back.append(event)
+                if sys.stdout.isatty():
+                    self._release()
+        elif isinstance(event, events.InputDelivered):
+            for file in (file for message in event.messages for file in message.attachments):
+                if file.dropped:
+                    remark(f"{file.name} was not sent: {file.dropped}", "yellow")
+        else:
+            if isinstance(event, events.Notice) and event.kind == "retry":
+                self._held_back.clear()
+            if isinstance(event, events.OpStarted | events.OpEnded):
+                self._release()
+                say(self._answer.finish())
+            if not (isinstance(event, events.OpEnded) and event.op == self._op):
+                say(self._work.tell(event), sys.stderr)
+        if isinstance(event, events.PendingAdded):
+            pending = event.pending
+            waits = f"waiting for you: {pending.kind} {diffs.subject(pending)}"
+            how = f" (stagedoor accept {pending.id}, or stagedoor review)"
+            say([plain(waits, "yellow") + plain(how, "dim")], sys.stderr)
+
+    def _release(self) -> None:
+        say([line for event in self._held_back for line in self._answer.tell(event)])
+        self._held_back.clear()
+
+    async def _cancel(self) -> None:
+        if self._op is None:
+            try:
+                await self._client.call(QueueRemove(chat=self._chat, id=self._send.id or ""))
+            except RpcError as error:
+                if error.code != "unknown_entry":
+                    raise
+            else:
+                remark("stagedoor: cancelled: the prompt was taken out of the queue")
+                raise KeyboardInterrupt
+        await self._delivered.wait()
+        await self._client.call(OpCancel(chat=self._chat, op=self._op or ""))

@@ -1,0 +1,210 @@
+"""A chat's events as lines for a person. `log`, `run` and `chat` all tell the story this way."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from stagedoor.protocol import events
+from stagedoor.protocol.lifecycle import Status
+from stagedoor.protocol.shapes import Message, OpenOp, Outcome, Pending, Protection
+from stagedoor.protocol.text import shorten
+from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.printing import Line, block, counted, plain, wrap
+from stagedoor.ui.cli.prose import Prose
+
+CALL_CHARS = 200
+UNFINISHED_LINE_CHARS = 8000
+PREVIEW_LINES = 60
+FAILURE_LINES = 8
+
+STATUS_STYLES: dict[Status, str] = {
+    "ok": "green",
+    "rejected": "yellow",
+    "cancelled": "yellow",
+    "conflict": "red",
+    "failed": "red",
+    "timed_out": "red",
+    "lost": "red",
+}
+_PLAN_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
+_SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "command", "task", "job")
+
+
+def describe_call(tool: str, args: dict[str, Any]) -> str:
+    if tool == "run_shell" and "command" in args:
+        return shorten(f"$ {args['command']}".replace("\n", " ⏎ "), CALL_CHARS)
+    named = [value for key in _SUBJECT_ARGS if isinstance(value := args.get(key), str)]
+    return shorten(" ".join([tool, *named]).replace("\n", " ⏎ "), CALL_CHARS)
+
+
+def protection_lines(protection: Protection, path_guard: bool) -> list[Line]:
+    lines = [plain(f"protection: {protection.summary}", "dim" if protection.confined else "yellow")]
+    if not path_guard:
+        lines.append(plain("The path guard is off: tools can reach outside the workspace.", "bold red"))
+    return lines
+
+
+@dataclass
+class _Call:
+    tool: str
+    label: str
+    reviewed: bool = False
+    streamed: bool = False
+
+
+class Transcript:
+    def __init__(self, columns: Callable[[], int | None], more_hint: str = "stagedoor show") -> None:
+        self._columns = columns
+        self._more_hint = more_hint
+        self._calls: dict[str, _Call] = {}
+        self._waiting: dict[str, str] = {}
+        self._unfinished: dict[tuple[str, str], str] = {}  # by op and stream
+        self._prose = Prose()
+
+    def know(self, ops: Iterable[OpenOp], waiting: Iterable[Pending]) -> None:
+        """Learn of what began before the first event that will be told."""
+        self._calls |= {op.op: _Call(op.tool, describe_call(op.tool, op.args)) for op in ops}
+        self._waiting |= {pending.id: diffs.subject(pending) for pending in waiting}
+
+    def tell(self, event: events.Event) -> list[Line]:
+        """The lines that this event completes."""
+        if isinstance(event, events.Output):
+            return self._output(event)
+        lines = self._lines(event)
+        if isinstance(event, events.OpEnded):
+            return self.finish(event.op) + lines
+        return self.finish() + lines if lines else []
+
+    def unfinished(self) -> list[Line]:
+        """Streamed text that still lacks its line end."""
+        return [
+            line
+            for (_, stream), text in self._unfinished.items()
+            for line in self._styled(stream, text, Prose())
+        ]
+
+    def finish(self, op: str | None = None) -> list[Line]:
+        keys = [key for key in self._unfinished if op in (None, key[0])]
+        return [line for key in keys for line in self._styled(key[1], self._unfinished.pop(key), self._prose)]
+
+    def offer(self, pending: Pending) -> list[Line]:
+        self._waiting[pending.id] = diffs.subject(pending)
+        if call := self._calls.get(pending.op):
+            call.reviewed = True
+        (first, *head), hunks = diffs.headline(pending), map(diffs.hunk_lines, pending.hunks)
+        body = list(itertools.islice(itertools.chain.from_iterable(hunks), PREVIEW_LINES + 1))
+        if pending.truncated or len(body) > PREVIEW_LINES:
+            body[PREVIEW_LINES:] = [plain(f"… there is more: {self._more_hint} {pending.id}", "yellow")]
+        return [[("bold yellow", "? "), *first], *head, *([("", "  "), *line] for line in body)]
+
+    def _lines(self, event: events.Event) -> list[Line]:
+        match event:
+            case events.InputDelivered():
+                return [line for message in event.messages for line in self._message(message)]
+            case events.OpStarted():
+                call = self._calls[event.op] = _Call(event.tool, describe_call(event.tool, event.args))
+                return [] if event.tool == "turn" else [[("cyan", "• "), ("", call.label)]]
+            case events.PendingAdded():
+                return self.offer(event.pending)
+            case events.PendingResolved():
+                return self._resolved(event)
+            case events.CancelRequested(op=op) if op in self._calls and self._calls[op].tool == "turn":
+                return [plain(f"  cancel asked for{_by(event.by)}", "dim")]
+            case events.OpEnded():
+                return self._ended(self._calls.pop(event.op, _Call("", event.op)), event.outcome)
+            case events.ChangeUndone():
+                return [[("green", "  ↶ undone "), ("", event.path)]]
+            case events.Notice():
+                void = " (disregard the answer so far)" if event.kind == "retry" else ""
+                return block(event.text + void, "yellow", first="! ")
+            case events.PlanChanged():
+                return [
+                    plain(f"  {_PLAN_MARKS[entry.status]} {entry.text}", "dim") for entry in event.entries
+                ]
+            case events.ChildStarted():
+                return [plain(f"  in chat {event.child}", "dim")]
+            case events.ChatChanged() if event.by:
+                return [plain(f"  now {event.mode}, titled “{event.title}”{_by(event.by)}", "dim")]
+            case events.ChatDeleted():
+                return [plain("The chat was deleted.", "red")]
+        return []
+
+    def _output(self, event: events.Output) -> list[Line]:
+        if call := self._calls.get(event.op):
+            call.streamed = True
+        lines = []
+        if event.stream == "text" and (thought := self._unfinished.pop((event.op, "reasoning"), None)):
+            lines += self._styled("reasoning", thought, self._prose)
+        key = event.op, event.stream
+        *rows, rest = (self._unfinished.pop(key, "") + event.text).split("\n")
+        if len(rest) > UNFINISHED_LINE_CHARS:
+            rows.append(rest)
+        elif rest:
+            self._unfinished[key] = rest
+        return lines + [line for row in rows for line in self._styled(event.stream, row, self._prose)]
+
+    def _styled(self, stream: str, text: str, prose: Prose) -> list[Line]:
+        text = text.removesuffix("\r")
+        if stream == "text":
+            return prose.lines(text, self._columns())
+        if stream == "reasoning":
+            return self._wrapped(plain(f"  {text}", "dim"))
+        return [[("red" if stream == "stderr" else "dim", "  │ "), ("", text)]]
+
+    def _wrapped(self, line: Line) -> list[Line]:
+        columns = self._columns()
+        return wrap(line, columns, "  ") if columns else [line]
+
+    def _message(self, message: Message) -> list[Line]:
+        self._prose = Prose()
+        lines = [
+            [],
+            *(row for line in block(message.text, "bold", first="› ") for row in self._wrapped(line)),
+        ]
+        for file in message.attachments:
+            fate, style = (f"not sent: {file.dropped}", "yellow") if file.dropped else (file.kind, "dim")
+            lines.append(plain(f"  + {file.name} ({fate})", style))
+        return [*lines, []]
+
+    def _resolved(self, event: events.PendingResolved) -> list[Line]:
+        what = shorten(self._waiting.pop(event.id, event.id), CALL_CHARS)
+        kept = f", keeping hunk {', '.join(map(str, event.hunks))}" if event.hunks else ""
+        style = "green" if event.resolution in ("accepted", "merged") else "yellow"
+        lines = [[(style, f"  {event.resolution} "), ("", what), ("dim", kept + _by(event.by))]]
+        return lines + (block(event.note, "dim", first="    note: ") if event.note else [])
+
+    def _ended(self, call: _Call, outcome: Outcome) -> list[Line]:
+        if outcome.status == "rejected" and call.reviewed:
+            return []
+        if outcome.status != "ok":
+            status = outcome.status.replace("_", " ")
+            what = "the turn" if call.tool == "turn" else call.label
+            lines = [[(STATUS_STYLES[outcome.status], f"  ✗ {status}: "), ("", what)]]
+            if outcome.status not in ("cancelled", "timed_out") and outcome.text:
+                lines += _cut(block(outcome.text, "dim", first="    "), FAILURE_LINES)
+            return lines
+        lines = []
+        if not call.streamed and (output := (outcome.stdout or "") + (outcome.stderr or "")):
+            lines += _cut(block(output, first="  │ ", rest="  │ "), PREVIEW_LINES)
+        if outcome.exit_code or outcome.signal:
+            how = f"exit {outcome.exit_code}" if outcome.exit_code else f"signal {outcome.signal}"
+            lines.append([("red", f"  ✗ {how}: "), ("", call.label)])
+        if outcome.changes:
+            what = outcome.path or counted(len(outcome.changes), "change")
+            lines.append([("green", "  ✓ applied "), ("", what)])
+            if outcome.diff and not call.reviewed:
+                lines += _cut(diffs.unified_lines(outcome.diff), PREVIEW_LINES)
+        if outcome.job:
+            lines.append(plain(f"  goes on as job {outcome.job}", "dim"))
+        return lines
+
+
+def _by(who: str | None) -> str:
+    return f" (by {who})" if who else ""
+
+
+def _cut(lines: list[Line], most: int) -> list[Line]:
+    if len(lines) <= most:
+        return lines
+    return [*lines[:most], plain(f"    … and {counted(len(lines) - most, 'more line')}", "dim")]
