@@ -24,7 +24,6 @@ MAX_READ_BYTES = 512 * MIB  # all files of one message, the dropped ones too
 MAX_NAME_CHARS = 255
 MAX_PATH_CHARS = 4096
 
-_SECRET = "it holds credentials, which never go to a model"
 _PROVIDER_LIMITS = (
     "image_base64_bytes",
     "pdf_base64_bytes",
@@ -145,13 +144,13 @@ class _Message:
             raise _Dropped(f"the message's files are over {_amount(MAX_READ_BYTES)} in all")
         data, _ = sources.read_start(real, attachment.size)
         self._read_bytes += len(data)
-        _describe(attachment, data, [clean(path), attachment.path])
+        _describe(attachment, data, [clean(path), clean(real)])
         return data
 
     def _admit(self, attachment: Attachment, data: bytes) -> None:
         limits = self._limits
         if attachment.kind == "secret":
-            raise _Dropped(_SECRET)
+            raise _Dropped("it holds credentials, which never go to a model")
         if attachment.kind == "binary":
             raise _Dropped(f"a model cannot read {attachment.media_type}")
         if not data:
@@ -169,9 +168,6 @@ class _Message:
             raise _Dropped(f"its {_amount(len(data))} are over the {allowed} for a text")
         else:
             data = as_utf8(data)
-            if is_secret("", data):  # not to be seen while it was UTF-16
-                attachment.kind = "secret"
-                raise _Dropped(_SECRET)
         if self._base64_bytes + base64_size(len(data)) > limits.request_base64_bytes:
             allowed = _amount(limits.request_base64_bytes)
             raise _Dropped(f"with the others it is over the {allowed} of base64 for a request")

@@ -1,6 +1,7 @@
 """Making an image fit for a model. Importing this loads Pillow."""
 
 import io
+from collections.abc import Callable
 
 from PIL import GifImagePlugin, Image, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
@@ -9,7 +10,7 @@ MAX_DECODED_PIXELS = 110_000_000  # a small file can claim any size
 JPEG_QUALITY = 88
 
 # By class, so that no other decoder sees the bytes, and the limit on pixels is the one above.
-_READERS = {
+_READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
     "image/png": PngImagePlugin.PngImageFile,
     "image/jpeg": JpegImagePlugin.JpegImageFile,
     "image/gif": GifImagePlugin.GifImageFile,
