@@ -1,0 +1,118 @@
+"""The agents that a server offers: those of the config, and those that an API key implies."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from stagedoor.actors.agent.interface import Agent, Surroundings, Turn, TurnFailed
+from stagedoor.actors.agent.settings import (
+    AcpSettings,
+    AgentSettings,
+    AnthropicSettings,
+    ModelSettings,
+    OpenAISettings,
+    ScriptedSettings,
+)
+from stagedoor.actors.input.attachments import provider_limits
+from stagedoor.protocol.commands.server import AgentInfo
+from stagedoor.protocol.limits import Limits
+
+if TYPE_CHECKING:
+    from stagedoor.actors.agent.models.model import Model
+    from stagedoor.actors.agent.models.transport import Network
+
+NO_AGENT_HINT = (
+    "No agent: set ANTHROPIC_API_KEY or OPENAI_API_KEY and start again, "
+    "add [agents.NAME] to the config, or try `stagedoor demo`."
+)
+# Well under these models' windows, since every request pays for the whole history.
+IMPLIED_CONTEXT_TOKENS = 200_000
+
+# gpt-6-sol is OpenAI's newest model for coding that takes tools in chat completions.
+_DEFAULT_MODELS: dict[type[AnthropicSettings | OpenAISettings], str] = {
+    AnthropicSettings: "claude-opus-5-5",
+    OpenAISettings: "gpt-6-sol",
+}
+
+
+class Catalog:
+    def __init__(
+        self, configured: Mapping[str, AgentSettings], environ: Mapping[str, str], limits: Limits
+    ) -> None:
+        self.settings: dict[str, AgentSettings] = dict(configured)
+        self._environ = environ
+        self._limits = limits
+        self._models: dict[str, Model] = {}
+        self._network: Network | None = None
+        for settings_type, model in _DEFAULT_MODELS.items():
+            kind = _kind(settings_type)
+            prefix = kind.upper()
+            if kind not in self.settings and environ.get(f"{prefix}_API_KEY", "").strip():
+                self.settings[kind] = settings_type(
+                    model=environ.get(f"{prefix}_MODEL") or model,
+                    base_url=environ.get(f"{prefix}_BASE_URL") or None,
+                    api_key_env=f"{prefix}_API_KEY",
+                    context_tokens=IMPLIED_CONTEXT_TOKENS,
+                )
+
+    def infos(self) -> list[AgentInfo]:
+        return [
+            AgentInfo(
+                name=name,
+                kind=_kind(type(settings)),
+                model=settings.model if isinstance(settings, ModelSettings) else None,
+            )
+            for name, settings in self.settings.items()
+        ]
+
+    def secret_names(self) -> list[str]:
+        """The environment variables that hold keys."""
+        names = {f"{_kind(settings_type).upper()}_API_KEY" for settings_type in _DEFAULT_MODELS}
+        models = (each for each in self.settings.values() if isinstance(each, ModelSettings))
+        return sorted(names | {each.api_key_env for each in models if each.api_key_env})
+
+    def make(self, name: str, surroundings: Surroundings) -> Agent:
+        """Never fails: an agent that cannot work says why in its turn."""
+        settings = self.settings.get(name)
+        if settings is None:  # a stored chat can outlive its agent's settings
+            return _Unavailable("unknown_agent", f"The server no longer has the agent {name!r}.")
+        if isinstance(settings, AcpSettings):
+            return _Unavailable("unsupported_agent", "This server cannot run ACP agents.")
+        if isinstance(settings, ScriptedSettings):
+            from stagedoor.actors.agent.demo import ScriptedAgent
+
+            return ScriptedAgent()
+        from stagedoor.actors.agent.builtin import BuiltinAgent
+
+        limits = provider_limits(self._limits, settings)
+        return BuiltinAgent(partial(self._model, name, settings), surroundings, limits)
+
+    async def aclose(self) -> None:
+        if self._network:
+            await self._network.aclose()
+
+    def _model(self, name: str, settings: ModelSettings) -> "Model":
+        if name not in self._models:
+            from stagedoor.actors.agent.models.model import Model
+            from stagedoor.actors.agent.models.transport import Network
+
+            self._network = self._network or Network(self._environ)
+            # The provider's usual key goes to the provider alone, unless the config names it.
+            usual_key = None if settings.base_url else f"{_kind(type(settings)).upper()}_API_KEY"
+            key_name = settings.api_key_env or usual_key
+            self._models[name] = Model(settings, key_name, self._environ, self._network, self._limits)
+        return self._models[name]
+
+
+class _Unavailable:
+    def __init__(self, code: str, text: str) -> None:
+        self._code = code
+        self._text = text
+
+    async def run(self, turn: Turn) -> str:
+        await turn.take_input()
+        raise TurnFailed(self._code, self._text)
+
+
+def _kind(settings_type: type[AgentSettings | ModelSettings]) -> str:
+    return str(settings_type.__struct_config__.tag)

@@ -1,0 +1,82 @@
+"""Replacing a history that no longer fits by a summary."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from stagedoor.actors.agent.history import AssistantEntry, Entry, ResultEntry, SummaryEntry, UserEntry
+from stagedoor.actors.agent.models.errors import ModelError
+
+FULL_FRACTION = 0.8  # of the context window
+CHARS_PER_TOKEN = 4
+MEDIA_TOKENS = 3000
+MAX_RESULT_CHARS = 4000  # of one tool call or result, as the summariser sees it
+MIN_TRANSCRIPT_CHARS = 1500
+
+SYSTEM = """\
+Summarise this transcript of a person's work with a coding agent. The agent will go on from your summary \
+alone. Give: the current request, in the person's words; their standing wishes and notes; which changes \
+landed and which were rejected or undone; facts learnt about the code, with paths; and what is left to do. \
+Be brief. Write only the summary."""
+
+
+def is_nearly_full(history: Sequence[Entry], context_tokens: int) -> bool:
+    """By the provider's last count, and an estimate of what came since."""
+    tokens = 0
+    for entry in reversed(history):
+        if isinstance(entry, AssistantEntry) and entry.used_tokens:
+            tokens += entry.used_tokens
+            break
+        chars = len(entry.text)
+        if isinstance(entry, AssistantEntry):
+            chars += sum(len(call.arguments) for call in entry.calls)
+        elif isinstance(entry, UserEntry):
+            sent = [each for each in entry.attachments if not each.dropped]
+            chars += sum(each.size for each in sent if each.kind not in ("image", "pdf"))
+            tokens += sum(MEDIA_TOKENS for each in sent if each.kind in ("image", "pdf"))
+        tokens += chars // CHARS_PER_TOKEN
+    return tokens >= context_tokens * FULL_FRACTION
+
+
+async def summarise(
+    older: Sequence[Entry],
+    unanswered: Sequence[UserEntry],
+    context_tokens: int,
+    ask: Callable[[str], Awaitable[str]],
+) -> SummaryEntry:
+    """`older` in the model's words, then `unanswered` as it is. `ask` sends a transcript to the model."""
+    transcript = "\n\n".join(map(_transcribe, older))
+    max_chars = min(len(transcript), int(context_tokens * CHARS_PER_TOKEN * 0.6))
+    text = ""
+    while True:
+        try:
+            text = await ask(_clip(transcript, max(max_chars, MIN_TRANSCRIPT_CHARS)))
+            break
+        except ModelError as error:
+            if error.kind != "overflow" and error.status != 413:
+                raise
+            if max_chars <= MIN_TRANSCRIPT_CHARS:
+                break
+            max_chars //= 2  # the real window is smaller than the config says
+    text = text.strip() or _clip(transcript, MIN_TRANSCRIPT_CHARS)
+    if not unanswered:
+        return SummaryEntry(text=f"{text}\n\n[Go on with the work. Read a file again before you change it.]")
+    newest = "\n\n".join(entry.text for entry in unanswered)
+    return SummaryEntry(text=f"{text}\n\n[The newest messages follow, word for word.]\n\n{newest}")
+
+
+def _transcribe(entry: Entry) -> str:
+    if isinstance(entry, UserEntry):
+        return f"Person: {entry.text}" + "".join(f"\n(attached {each.name})" for each in entry.attachments)
+    if isinstance(entry, ResultEntry):
+        return f"Result: {_clip(entry.text, MAX_RESULT_CHARS)}"
+    if isinstance(entry, SummaryEntry):
+        return f"Earlier: {entry.text}"
+    calls = (f"\nCall: {call.tool} {_clip(call.arguments, MAX_RESULT_CHARS)}" for call in entry.calls)
+    return f"Agent: {entry.text}{''.join(calls)}"
+
+
+def _clip(text: str, max_chars: int) -> str:
+    """The start, which has the task, and more of the end, which has the state of the work."""
+    if len(text) <= max_chars:
+        return text
+    head = max_chars // 3
+    return f"{text[:head]}\n[... left out ...]\n{text[head - max_chars :]}"

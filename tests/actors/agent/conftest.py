@@ -1,0 +1,103 @@
+import itertools
+
+import msgspec
+import pytest
+
+from stagedoor.actors.agent.catalog import Catalog
+from stagedoor.actors.agent.history import ResultEntry, SummaryEntry, UserEntry
+from stagedoor.actors.agent.interface import Surroundings
+from stagedoor.actors.agent.settings import AgentSettings
+from stagedoor.protocol.limits import Limits
+from tests.support.model import KINDS, ModelServer
+
+
+class Talk:
+    """The built-in agent on its own: this stands in for the chat, and answers every call with "ok"."""
+
+    op = "turn"
+
+    def __init__(self, catalog, nursery):
+        self.entries, self.events, self.streamed, self.calls = [], [], [], []
+        self.data = {}
+        self.agents_md = None
+        self._waiting = []
+        self._ops = itertools.count()
+        surroundings = Surroundings(
+            chat="chat",
+            root="/project",
+            may_delegate=False,
+            nursery=nursery,
+            instructions=self._instructions,
+            attachment_data=self._attachment_data,
+        )
+        self._agent = catalog.make("model", surroundings)
+
+    async def say(self, text, *attachments):
+        self._waiting.append(UserEntry(text=text, attachments=list(attachments)))
+        return await self._agent.run(self)
+
+    def notices(self, kind):
+        return [event.text for event in self.events if getattr(event, "kind", None) == kind]
+
+    def shown(self, stream="text"):
+        return "".join(text for name, text in self.streamed if name == stream)
+
+    def new_op(self):
+        return f"op{next(self._ops)}"
+
+    async def history(self):
+        return list(self.entries)
+
+    async def take_input(self):
+        taken, self._waiting = self._waiting, []
+        self.entries += taken
+        return taken
+
+    def record(self, entry):
+        stored = msgspec.json.decode(msgspec.json.encode(entry), type=type(entry))
+        self.entries = [stored] if isinstance(entry, SummaryEntry) else [*self.entries, stored]
+
+    async def call(self, calls):
+        self.calls += calls
+        results = [ResultEntry(call_id=call.id, text="ok") for call in calls]
+        self.entries += results
+        return results
+
+    def stream(self, stream, text):
+        self.streamed.append((stream, text))
+
+    def report(self, event):
+        self.events.append(event)
+
+    async def _instructions(self):
+        return self.agents_md
+
+    async def _attachment_data(self, attachment):
+        return self.data.get(attachment.sha256)
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(params=KINDS)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+async def talk_to(model, nursery):
+    """`talk_to(kind, environ=..., limits=..., **settings)`, by default with the scripted model."""
+    catalogs = []
+
+    def start(kind, environ=None, limits=None, **settings):
+        table = {"kind": kind, "model": "scripted", "base_url": model.url, **settings}
+        configured = {"model": msgspec.convert(table, AgentSettings)}
+        catalogs.append(Catalog(configured, environ or {}, Limits(**limits or {})))
+        return Talk(catalogs[-1], nursery)
+
+    yield start
+    for catalog in catalogs:
+        await catalog.aclose()

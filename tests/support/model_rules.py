@@ -1,0 +1,111 @@
+"""What makes providers refuse a request. `model.py` holds every request to these rules."""
+
+import hashlib
+import io
+import json
+import re
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Malformed(Exception):
+    pass
+
+
+def require(condition, message):
+    if not condition:
+        raise Malformed(message)
+
+
+def check(request):
+    require(request.body.get("model"), "model is required")
+    require(request.body.get("messages"), "messages must not be empty")
+    (_check_anthropic if request.kind == "anthropic" else _check_openai)(request)
+    for media_type, data in request.media:
+        if media_type == "application/pdf":
+            require(data.startswith(b"%PDF-") and b"%%EOF" in data, "The PDF specified was not valid")
+        else:
+            _check_image(media_type, data)
+
+
+def signature(body, position, thinking):
+    """Binds thinking to its text and to all that came before the message at `position`."""
+    before = json.dumps([body.get("system"), body.get("tools"), body["messages"][:position], thinking])
+    return hashlib.sha256(re.sub(r', "cache_control": \{[^}]*\}', "", before).encode()).hexdigest()
+
+
+def _check_image(media_type, data):
+    from PIL import Image
+
+    try:
+        image = Image.open(io.BytesIO(data))
+        image.load()
+    except Exception:
+        raise Malformed("Could not process image") from None
+    require(image.get_format_mimetype() == media_type, f"The image does not match the type {media_type}")
+    require(max(image.size) <= 8000, "An image dimension exceeds 8000 pixels")
+
+
+def _check_openai(request):
+    unanswered = []
+    for message in request.body["messages"]:
+        if message["role"] == "tool":
+            require(message["tool_call_id"] in unanswered, "a tool message must answer a preceding call")
+            require(message.get("content") is not None, "a tool message needs content")
+            unanswered.remove(message["tool_call_id"])
+            continue
+        require(not unanswered, f"these tool_call_ids have no response: {unanswered}")
+        require(message.get("tool_calls") != [], "tool_calls must not be empty")
+        require(message.get("content") or message.get("tool_calls"), "a message needs content or calls")
+        for call in message.get("tool_calls") or []:
+            require(call.get("id") and call["id"] not in unanswered, "a call needs an id of its own")
+            require(NAME.fullmatch(call["function"]["name"]), "invalid function name")
+            require(_is_object(call["function"]["arguments"]), "arguments must be a JSON object")
+            if "reasoned" in call["id"]:
+                require(message.get("reasoning_content"), "reasoning_content must be passed back")
+            unanswered.append(call["id"])
+    require(not unanswered, f"these tool_call_ids have no response: {unanswered}")
+    require(
+        request.body["messages"][-1]["role"] != "assistant", "the last message must not be the assistant's"
+    )
+
+
+def _is_object(text):
+    try:
+        return isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
+
+
+def _check_anthropic(request):
+    body = request.body
+    require(request.headers.get("anthropic-version"), "the anthropic-version header is required")
+    require(body.get("max_tokens"), "max_tokens is required")
+    require(body["messages"][0]["role"] == "user", "the first message must be the user's")
+    require(body["messages"][-1]["role"] != "assistant", "this model does not support a prefill")
+    require(json.dumps(body).count('"cache_control":') <= 4, "at most 4 blocks may have cache_control")
+    unanswered, seen = [], set()
+    for position, message in enumerate(body["messages"]):
+        blocks = message["content"]
+        require(blocks, f"messages.{position}: content must not be empty")
+        blocks = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks
+        answered = [block.get("tool_use_id") for block in blocks if block["type"] == "tool_result"]
+        require(sorted(answered) == sorted(unanswered), "each tool_use needs one tool_result right after it")
+        require(all(b["type"] == "tool_result" for b in blocks[: len(answered)]), "results must come first")
+        unanswered = []
+        for block in blocks:
+            if block["type"] == "text":
+                require(block["text"].strip(), "text blocks must contain non-whitespace text")
+            elif block["type"] == "tool_result":
+                require(block.get("content") or not block.get("is_error"), "an error needs content")
+            elif block["type"] == "thinking":
+                expected = signature(body, position, block["thinking"])
+                require(block.get("signature") == expected, "Invalid `signature` in `thinking` block")
+            elif block["type"] == "tool_use":
+                require(
+                    NAME.fullmatch(block["id"]) and block["id"] not in seen, "tool_use ids must be unique"
+                )
+                require(NAME.fullmatch(block["name"]), "invalid tool name")
+                require(isinstance(block["input"], dict), "input must be an object")
+                seen.add(block["id"])
+                unanswered.append(block["id"])
