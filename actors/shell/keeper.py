@@ -21,6 +21,8 @@ import time
 SETTLE_SECONDS = 0.1
 # The longest grace once the server is dead.
 ORPHAN_GRACE_SECONDS = 1.0
+# Time for wrappers to start their command, or to pass on how it ended, before a stop goes ahead.
+_WRAPPER_SECONDS = 0.5
 POLL_SECONDS = 0.02
 MAX_POLL_SECONDS = 0.5
 LENGTH_BYTES = 8
@@ -65,8 +67,11 @@ class Member:
         self.name = head.partition(b"(")[2]
         self.alive = state not in b"ZX"
 
-    def namespace_pids(self) -> list[bytes]:
-        return _read(f"/proc/{self.pid}/status").partition(b"\nNSpid:")[2].partition(b"\n")[0].split()
+    def status(self, field: bytes) -> list[bytes]:
+        return _read(f"/proc/{self.pid}/status").partition(b"\n%s:" % field)[2].partition(b"\n")[0].split()
+
+    def catches_term(self) -> bool:
+        return any(int(mask, 16) >> (_signal.SIGTERM - 1) & 1 for mask in self.status(b"SigCgt"))
 
 
 def _member(pid: int) -> Member | None:
@@ -85,17 +90,19 @@ class Descendants:
         wrappers = self._wrappers(members)
         return sum(member.alive and member.pid not in wrappers for member in members)
 
-    def terminate(self) -> None:
+    def terminate(self) -> bool:
+        """False if there was nobody to tell: in its wrappers, the command has not begun or has ended."""
         members = self._members()
         wrappers = self._wrappers(members)
+        if not any(member.alive and member.pid not in wrappers for member in members):
+            return False
         # A whole group at once where possible, so that no fork slips between two signals.
         mixed = {member.group for member in members if member.pid in wrappers} | {os.getpgrp()}
         targets = [m.pid if m.group in mixed else -m.group for m in members if m.pid not in wrappers]
         for signal in (_signal.SIGTERM, _signal.SIGCONT):
             for target in dict.fromkeys(targets):
                 _send(target, signal)
-        if wrappers and not targets:  # the command has not begun, and must not
-            self.kill()
+        return True
 
     def kill(self) -> None:
         # A process that forks and exits in a loop outruns a scan, but it is always among the newest.
@@ -128,11 +135,13 @@ class Descendants:
         """Those that hold a PID namespace open. Their end would KILL all that is in it."""
         wrappers = {member.pid for member in members if member.name in _WRAPPER_NAMES}
         own = _member(os.getpid())
-        depth = len(own.namespace_pids()) if own else 1
+        depth = len(own.status(b"NSpid")) if own else 1
         for member in members:
-            pids = member.namespace_pids()
+            pids = member.status(b"NSpid")
             if len(pids) > depth and pids[-1] == b"1":
                 wrappers.add(member.parent)
+                if not member.catches_term():  # then the kernel would not deliver it
+                    wrappers.add(member.pid)
         return wrappers
 
 
@@ -161,11 +170,8 @@ class Keeper:
         while self._reap() and self._running and not asked:
             asked = self._sleep(MAX_POLL_SECONDS if self._tracking else None, self._control)
             self._tree.remain()  # tracking must see a child while its parent lives
-        if self._running and asked:
-            _say(self._control, "stopped")
-        elif not self._ends_within(SETTLE_SECONDS):
+        if not (self._running and self._stop()) and not self._ends_within(SETTLE_SECONDS):
             _say(self._control, f"leftovers {self._tree.count()}")
-        if self._reap():
             self._tree.terminate()
             self._ends_within(self._grace_seconds)
         pause = 0.001
@@ -174,6 +180,17 @@ class Keeper:
             self._sleep(pause)
             pause = min(pause * 1.2, MAX_POLL_SECONDS)
         _say(self._control, "gone")
+
+    def _stop(self) -> bool:
+        """Give the command its TERM and its grace. False if it turns out to have ended by itself."""
+        deadline = time.monotonic() + _WRAPPER_SECONDS
+        while not self._tree.terminate() and time.monotonic() < deadline:
+            self._sleep(POLL_SECONDS / 4)
+            if not self._reap() or not self._running:
+                return False
+        _say(self._control, "stopped")
+        self._ends_within(self._grace_seconds)
+        return True
 
     def _reap(self) -> bool:
         """Collect the dead, and say whether anything lives."""

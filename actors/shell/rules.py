@@ -5,9 +5,14 @@ A pattern is words, quoted as in a shell. `git log` matches a command that start
 """
 
 import functools
+import marshal
 import re
+import resource
 import shlex
+import subprocess
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -17,9 +22,14 @@ from stagedoor.actors.shell.syntax import Script, Words, is_literal, unquote
 from stagedoor.protocol.text import clean, shorten
 
 MAX_PATTERN_CHARS = 4096
-# Programs named in one simple command, and scripts within a script, that are searched for a denied one.
+# How far the search for a denied program goes: behind wrappers in one command, and in scripts within it.
 _MAX_STARTS = 64
-_MAX_SCRIPTS = 64
+_MAX_INNER_LENGTHS = 8
+# Broken syntax can take the parser quadratic time, during which it holds the interpreter's lock.
+_IN_PROCESS_CHARS = 1000
+_APART_CPU_SECONDS = 3
+_APART_BYTES = 1024**3
+_APART_PROGRAM = f"import sys; sys.path += sys.argv[1:]; import {__name__} as rules; rules._serve_apart()"
 _PATTERN_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^ \t])++""", re.DOTALL)
 
 
@@ -60,6 +70,32 @@ def check_pattern(pattern: str) -> None:
 
 def judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
     """Decide by the rules, which must have passed `check_pattern`. Blocks while it parses."""
+    # The parser keeps here-documents in a fixed buffer, so those too stay out of the server's process.
+    if len(command) <= _IN_PROCESS_CHARS and command.count("<") < 2:
+        return _judge(command, allow, deny)
+    argv = [sys.executable, "-I", "-c", _APART_PROGRAM, *filter(None, sys.path)]
+    request = marshal.dumps((command, list(allow), list(deny)))
+    try:
+        result = subprocess.run(argv, input=request, capture_output=True)
+    except OSError:  # out of processes or files
+        return Verdict("ask")
+    return Verdict("ask") if result.returncode else Verdict(*marshal.loads(result.stdout))
+
+
+def _serve_apart() -> None:
+    limits = {
+        resource.RLIMIT_CPU: _APART_CPU_SECONDS,
+        resource.RLIMIT_AS: _APART_BYTES,
+        resource.RLIMIT_CORE: 0,
+    }
+    for kind, limit in limits.items():
+        with suppress(ValueError, OSError):  # it is lower already, or the system has none
+            resource.setrlimit(kind, (limit, limit))
+    verdict = _judge(*marshal.load(sys.stdin.buffer))
+    marshal.dump((verdict.decision, verdict.rule, verdict.suggested), sys.stdout.buffer)
+
+
+def _judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
     script = Script(command)
     parts = script.plain_parts()
     if deny and (verdict := _search_denied(command, script, parts or [], deny)):
@@ -88,7 +124,7 @@ def _search_denied(command: str, script: Script, plain: list[Words], deny: Seque
     if "\\\n" in command:  # bash joins the lines even within a word, and the grammar does not
         parts += Script(command.replace("\\\n", "")).all_parts()
     seen: set[Words] = set()
-    scripts, whole = 0, True
+    room_chars, whole = _MAX_INNER_LENGTHS * len(command), True
     for words in parts:
         if words in seen:
             continue
@@ -99,9 +135,11 @@ def _search_denied(command: str, script: Script, plain: list[Words], deny: Seque
             for rule in by_program.get(programs.program(words[start]), ()):
                 if _parse(rule).denies(words, start):
                     return Verdict("deny", rule)
-            if (inner := programs.inner_script(words, start)) and (scripts := scripts + 1) <= _MAX_SCRIPTS:
-                parts += Script(inner).all_parts()
-    return None if whole and scripts <= _MAX_SCRIPTS else Verdict("ask")
+            if inner := programs.inner_script(words, start):
+                room_chars -= len(inner)
+                if room_chars >= 0:
+                    parts += Script(inner).all_parts()
+    return None if whole and room_chars >= 0 else Verdict("ask")
 
 
 def _suggest(words: Words) -> str:

@@ -17,7 +17,7 @@ Words = tuple[str, ...]
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)|([^'"\\]+)""", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n')
 # No `$` or backquote that bash would act on, no glob, no control character outside quotes.
-LITERAL = re.compile(
+_LITERAL = re.compile(
     r"""(?:'[^']*'|"(?:[^"\\$`]|\\.|\$(?=["|)/ ]))*+"|\\[^\n]|[^\x00-\x20\x7f'"\\$`*?\[;&|<>()])++""",
     re.DOTALL,
 )
@@ -32,6 +32,8 @@ _KEYWORD = re.compile(
 )
 _NESTING = (b"$(", b"`", b"<(", b">(", b"${")
 _NESTED_WORD_BYTES = 256
+# The grammar's scanner indexes a C table by code point, and `{1` before U+10FFFF is a segmentation fault.
+_TO_ASCII = bytes(range(128)) + b"x" * 128
 
 
 def unquote(word: str) -> str:
@@ -46,7 +48,7 @@ def unquote(word: str) -> str:
 
 def is_literal(word: str) -> bool:
     """Whether bash would only take the quotes off."""
-    return bool(LITERAL.fullmatch(word)) and not _EXPANDS.search(_PIECE.sub(lambda m: m[4] or "_", word))
+    return bool(_LITERAL.fullmatch(word)) and not _EXPANDS.search(_PIECE.sub(lambda m: m[4] or "_", word))
 
 
 @functools.cache
@@ -63,7 +65,7 @@ class Script:
 
         self._source = text.encode(errors="replace")
         self._sound = "\0" not in text and self._source.decode() == text
-        self._root = Parser(_language()).parse(self._source).root_node
+        self._root = Parser(_language()).parse(self._source.translate(_TO_ASCII)).root_node
 
     def plain_parts(self) -> list[Words] | None:
         """The words of each simple command, or None if the script does anything besides running them."""
@@ -85,7 +87,7 @@ class Script:
                     return None
                 words.append(unquote(text))
             elif kind == "redirect":
-                if not words or not _HARMLESS_REDIRECT.fullmatch(text):
+                if not (words or previous in (")", "redirect")) or not _HARMLESS_REDIRECT.fullmatch(text):
                     return None
             elif kind in _OPERATORS and text == kind and not (kind == "(" and words):
                 parts.append([])

@@ -43,8 +43,9 @@ class Tracked:
         self._sessions = {table[process][1] for process in members}  # an empty one's id may be used again
         return len(members)
 
-    def terminate(self) -> None:
+    def terminate(self) -> bool:
         self._send(signal.SIGTERM, signal.SIGCONT)
+        return bool(self._members)
 
     def kill(self) -> None:
         self._send(signal.SIGKILL)
