@@ -82,6 +82,9 @@ def _member(pid: int) -> Member | None:
 class Descendants:
     """The tree as a subreaper sees it: nothing can leave."""
 
+    def __init__(self) -> None:
+        self._told: set[int] = set()
+
     def remain(self) -> bool:
         return False  # whatever lives is below one of the keeper's own children
 
@@ -91,10 +94,15 @@ class Descendants:
         return sum(member.alive and member.pid not in wrappers for member in members)
 
     def terminate(self) -> bool:
-        """False if there was nobody to tell: in its wrappers, the command has not begun or has ended."""
+        """Send TERM once. False if there is nobody to tell: a wrapped command has not begun, or has ended."""
+        if len(self._told) > 1:
+            return True
         members = self._members()
         wrappers = self._wrappers(members)
-        if not any(member.alive and member.pid not in wrappers for member in members):
+        if self._told - wrappers:  # a lone process may prove to be a wrapper that was still setting up
+            return True
+        self._told = {member.pid for member in members if member.alive} - wrappers
+        if not self._told:
             return False
         # A whole group at once where possible, so that no fork slips between two signals.
         mixed = {member.group for member in members if member.pid in wrappers} | {os.getpgrp()}
@@ -172,8 +180,7 @@ class Keeper:
             self._tree.remain()  # tracking must see a child while its parent lives
         if not (self._running and self._stop()) and not self._ends_within(SETTLE_SECONDS):
             _say(self._control, f"leftovers {self._tree.count()}")
-            self._tree.terminate()
-            self._ends_within(self._grace_seconds)
+            self._ends_within(self._grace_seconds, terminate=True)
         pause = 0.001
         while self._reap():
             self._tree.kill()
@@ -189,7 +196,7 @@ class Keeper:
             if not self._reap() or not self._running:
                 return False
         _say(self._control, "stopped")
-        self._ends_within(self._grace_seconds)
+        self._ends_within(self._grace_seconds, terminate=True)
         return True
 
     def _reap(self) -> bool:
@@ -205,10 +212,12 @@ class Keeper:
                 self._running = False
                 _say(self._control, f"status {status}")
 
-    def _ends_within(self, seconds: float) -> bool:
+    def _ends_within(self, seconds: float, *, terminate: bool = False) -> bool:
         deadline = time.monotonic() + seconds
         watched = [self._lifeline]
         while self._reap():
+            if terminate:
+                self._tree.terminate()
             if time.monotonic() >= deadline:
                 return False
             if self._sleep(POLL_SECONDS, *watched):

@@ -16,6 +16,7 @@ from stagedoor.actors.shell.keeper import MARK_NAME
 class Tracked:
     def __init__(self, first: int, mark: str) -> None:
         self._mark = mark
+        self._told = False
         self._sessions = {first}
         self._members: set[psutil.Process] = set()  # equal by pid and start time, so safe from reuse
         self._unmarked: set[psutil.Process] = set()
@@ -44,8 +45,11 @@ class Tracked:
         return len(members)
 
     def terminate(self) -> bool:
-        self._send(signal.SIGTERM, signal.SIGCONT)
-        return bool(self._members)
+        """Send TERM once. False if there is nobody to tell."""
+        if not self._told:
+            self._send(signal.SIGTERM, signal.SIGCONT)
+            self._told = bool(self._members)
+        return self._told
 
     def kill(self) -> None:
         self._send(signal.SIGKILL)
