@@ -1,0 +1,35 @@
+import { button, h } from "./dom.js";
+import { iconButton } from "./icons.js";
+import { toasts } from "./toasts.js";
+
+/** Open a modal dialog, which leaves the page once it is closed.
+ * @param {string} title @param {import("./dom.js").Child[]} content @param {string} [kind] a class */
+export function openDialog(title, content, kind) {
+  const head = h("header", "", h("h2", "", title), iconButton("close", "Close", () => dialog.close()));
+  /** @type {HTMLDialogElement} */
+  const dialog = h("dialog", { "aria-label": title, class: kind }, head, h("div", "content", content));
+  dialog.addEventListener("mousedown", (event) => event.target === dialog && dialog.close());
+  dialog.addEventListener("close", () => {
+    if (dialog.contains(toasts)) document.body.appendChild(toasts).showPopover();
+    dialog.remove();
+  });
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/** @param {string} title @param {string} text @param {string} verb @returns {Promise<boolean>} */
+export function confirmed(title, text, verb) {
+  const buttons = [
+    button("Cancel", () => dialog.close(), { autofocus: true }),
+    button(verb, () => dialog.close("yes"), { class: "button danger" }),
+  ];
+  const dialog = openDialog(title, [h("p", "", text), h("footer", "", buttons)]);
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")));
+}
+
+/** @param {string} label @param {HTMLElement} control @param {import("./dom.js").Child} [hint] */
+export function field(label, control, hint) {
+  control.setAttribute("aria-label", label);
+  return h("label", "field", h("span", "", label), control, hint && h("small", "", hint));
+}

@@ -1,0 +1,105 @@
+/** A chat's dialogs: its settings, its applied changes, and a proposal that no longer waits. */
+
+import { confirmed, field, openDialog } from "../base/dialog.js";
+import { button, fill, h } from "../base/dom.js";
+import { icon } from "../base/icons.js";
+import { age, pathLabel, plural, spelled } from "../base/text.js";
+import { attempt } from "../base/toasts.js";
+import { DiffView } from "../diff/view.js";
+import { modeChoice } from "../frame/new-chat.js";
+import { protectionText } from "../frame/protection.js";
+import { undo, undoSince } from "../review/answers.js";
+import { binaryBody } from "../review/bodies.js";
+import { connection } from "../server/connection.js";
+import { directory } from "../state/directory.js";
+
+/** @import { AppliedChange, Pending, Snapshot } from "../server/wire.js" */
+
+const PAGE_CHANGES = 200;
+
+/** @param {Snapshot} snapshot */
+export function openChatSettings(snapshot) {
+  const { chat, title, mode } = snapshot.info;
+  const name = h("input", { value: title, maxlength: directory.limit("title_chars") });
+
+  async function store() {
+    const chosen = new FormData(form).get("mode");
+    if (name.value !== title) await connection.call("chat.rename", { chat, title: name.value });
+    if (chosen !== mode) await connection.call("chat.set_mode", { chat, mode: chosen });
+    dialog.close();
+  }
+
+  async function remove() {
+    const text = "Its work is cancelled, and its history, its undo and its child chats are removed. Files stay as they are.";
+    if (!(await confirmed("Delete this chat?", text, "Delete"))) return;
+    if (!(await attempt("Could not delete the chat", connection.call("chat.delete", { chat })))) return;
+    dialog.close();
+    location.hash = "inbox";
+  }
+
+  /** @param {SubmitEvent} event */
+  function onsubmit(event) {
+    event.preventDefault();
+    attempt("Could not save", store());
+  }
+
+  const form = h(
+    "form",
+    { onsubmit },
+    field("Title", name),
+    modeChoice(mode),
+    h("p", snapshot.protection.confined && snapshot.path_guard ? "hint" : "hint caution", protectionText(snapshot)),
+    h("footer", "", button("Delete chat", remove, { class: "button quiet reject apart" }), h("button", "button primary", "Save")),
+  );
+  const dialog = openDialog("Chat settings", [form]);
+}
+
+/** @param {string} chat */
+export function openChanges(chat) {
+  const list = h("ul", "rows");
+  /** @type {AppliedChange[]} */ let changes = [];
+  openDialog("Applied changes", [list], "medium");
+
+  /** @param {number} [before] */
+  async function load(before) {
+    const page = await attempt("Could not list the changes", connection.call("change.list", { chat, before, limit: PAGE_CHANGES }));
+    if (!page) return;
+    changes = [...(before ? changes : []), ...page.changes];
+    const older = () => load(changes[changes.length - 1].seq);
+    fill(
+      list,
+      changes.length ? changes.map(row) : h("li", "hint", "Nothing has landed from this chat yet."),
+      page.changes.length >= PAGE_CHANGES && h("li", "", button("Show older", older)),
+    );
+  }
+
+  /** @param {AppliedChange} change */
+  function row({ id, path, kind, seq, time, undone }) {
+    const since = changes.filter((change) => change.seq >= seq && !change.undone).length;
+    const undoAll = async () => {
+      const text = "This one and all that came after it in this chat, the newest first.";
+      if (await confirmed(`Undo ${plural(since, "change")}?`, text, "Undo")) await undoSince(chat, seq - 1);
+      load();
+    };
+    const undoOne = () => undo([{ chat, id }]).then(() => load());
+    return h(
+      "li",
+      `kind-${kind}`,
+      icon(kind),
+      h("span", "grow", pathLabel(path)),
+      h("span", "hint", age(time)),
+      !undone && since > 1 && button("Undo from here", undoAll, { class: "button quiet" }),
+      undone ? h("span", "tag", "Undone") : button("Undo", undoOne, { "aria-label": `Undo ${path}` }),
+    );
+  }
+  load();
+}
+
+/** @param {Pending} pending */
+export async function openProposal({ chat, id, path = "" }) {
+  const detail = await attempt("Could not load the proposal", connection.call("pending.get", { chat, id }));
+  if (!detail) return;
+  const diff = detail.binary ? null : new DiffView(detail);
+  openDialog(spelled(path), [diff?.element ?? binaryBody(detail)], "wide").addEventListener("close", () => diff?.close());
+  diff?.draw(false);
+}

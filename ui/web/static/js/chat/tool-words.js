@@ -1,0 +1,66 @@
+/** How a tool call is put to a person: what it is, and how it stands. */
+
+import { capital } from "../base/text.js";
+
+/** @import { IconName } from "../base/icons.js" */
+/** @import { Approval, ToolItem } from "../state/timeline.js" */
+/** @typedef {[label: string, tone: "" | "good" | "warn" | "bad" | "busy"]} Standing */
+
+/** @type {Map<string, [IconName, string]>} */
+const TOOLS = new Map([
+  ["read_file", ["file", "Read"]],
+  ["write_file", ["edit", "Write"]],
+  ["edit_file", ["edit", "Edit"]],
+  ["delete_file", ["delete", "Delete"]],
+  ["list_directory", ["folder", "List"]],
+  ["outline_file", ["file", "Outline"]],
+  ["search", ["search", "Search"]],
+  ["run_shell", ["command", "Run"]],
+  ["job", ["command", "Background"]],
+  ["delegate", ["child", "Delegate"]],
+  ["undo", ["undo", "Undo"]],
+  ["changes", ["edit", "Changed files"]],
+]);
+
+/** @type {Record<string, Standing>} */
+const ENDINGS = {
+  rejected: ["Rejected", ""],
+  conflict: ["Conflict", "bad"],
+  failed: ["Failed", "bad"],
+  cancelled: ["Cancelled", ""],
+  timed_out: ["Timed out", "bad"],
+  lost: ["Interrupted", "warn"],
+};
+
+/** @param {unknown} value */
+const text = (value) => (typeof value === "string" ? value : "");
+
+/** @param {ToolItem} item */
+export function describe({ tool, args, outcome }) {
+  const [icon, verb] = TOOLS.get(tool) ?? /** @type {[IconName, string]} */ (["settings", capital(tool.replaceAll("_", " "))]);
+  const sought = [args.pattern, args.glob].map(text).filter(Boolean).join(" in ");
+  const path = text(args.path) || outcome?.path || (tool === "list_directory" ? "." : "");
+  return { icon, verb, command: text(args.command), path: sought ? "" : path, other: sought || text(args.task ?? args.title ?? args.job) };
+}
+
+/** @param {ToolItem} item @returns {Standing} */
+export function standing({ outcome, cancelling, running, approvals, undone, tool }) {
+  if (!outcome) {
+    if (cancelling) return ["Cancelling…", "busy"];
+    if (approvals.some(({ resolution }) => !resolution)) return ["Waiting for you", "warn"];
+    return [tool === "run_shell" && !running ? "Queued" : "Running", "busy"];
+  }
+  if (outcome.status !== "ok") return ENDINGS[outcome.status] ?? [capital(outcome.status), ""];
+  if (outcome.signal) return [`Signal ${outcome.signal}`, "bad"];
+  if (outcome.exit_code) return [`Exit ${outcome.exit_code}`, "bad"];
+  const changes = outcome.changes ?? [];
+  if (!changes.length || tool === "undo") return [outcome.exit_code === 0 ? "Done" : "", ""];
+  if (changes.every((id) => undone.includes(id))) return ["Undone", ""];
+  return [outcome.merged ? "Applied with changes" : "Applied", "good"];
+}
+
+/** @param {Approval} approval */
+export function verdict({ pending, resolution, hunks }) {
+  if (resolution === "merged") return hunks ? `Kept ${hunks.length} of ${pending.hunk_count} hunks` : "Amended";
+  return capital(resolution ?? "waiting");
+}

@@ -1,0 +1,67 @@
+/** The keyboard: which presses are commands, and the list of them. */
+
+import { openDialog } from "../base/dialog.js";
+import { h } from "../base/dom.js";
+
+const KEYS = {
+  Review: [
+    ["j k", "Next or previous hunk"],
+    ["n p", "Next or previous approval"],
+    ["x", "Keep or drop the hunk"],
+    ["o", "More context around it"],
+    ["s", "Side by side"],
+    ["e", "Edit the text"],
+    ["m", "Write a note"],
+  ],
+  Answer: [
+    ["a", "Accept, or run"],
+    ["r", "Reject"],
+    ["t", "Accept, and trust this turn"],
+    ["w", "Always allow the command"],
+    ["⇧A ⇧R", "Accept or reject all"],
+    ["Ctrl+Enter", "Accept from the note or editor"],
+    ["u", "Undo what you just accepted"],
+  ],
+  "Go to": [
+    ["i", "The inbox"],
+    ["[ ]", "Previous or next chat"],
+    ["c", "A new chat"],
+    ["?", "This list"],
+  ],
+  "In a chat": [
+    ["/", "Write a message"],
+    ["v", "Go to the review"],
+    ["h", "Applied changes, to undo"],
+    ["Esc", "Leave a text field"],
+  ],
+};
+
+export function showKeys() {
+  const groups = Object.entries(KEYS).map(([name, keys]) => {
+    const rows = keys.flatMap(([key, what]) => [
+      h("dt", "", what),
+      h("dd", "", key.split(" ").map((one) => h("kbd", "", one))),
+    ]);
+    return h("section", "", h("h3", "", name), h("dl", "", rows));
+  });
+  const hint = h("p", "hint", "In a chat, the review's keys work while the review has the focus.");
+  openDialog("Keyboard shortcuts", [h("div", "key-list", groups), hint], "medium");
+}
+
+/** @param {(event: KeyboardEvent) => boolean} press says whether it used the key
+ * @param {() => void} leaveField */
+export function listenForKeys(press, leaveField) {
+  document.addEventListener("keydown", (event) => {
+    if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
+    const field = /** @type {HTMLElement} */ (event.target).closest("textarea, select, input:not([type=checkbox])");
+    // Some layouts need Alt or AltGr for a bracket; a letter with a modifier is the browser's.
+    const modified = event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^[a-z]/i.test(event.key));
+    // With Caps Lock on, `a` must not accept all.
+    const capsLocked = /^[A-Z]$/.test(event.key) && !event.shiftKey;
+    if (field instanceof HTMLElement) {
+      if (event.key !== "Escape") return;
+      field.blur();
+      leaveField();
+    } else if (!modified && !capsLocked && press(event)) event.preventDefault();
+  });
+}

@@ -1,0 +1,34 @@
+/** How an agent's commands are really confined. */
+
+import { openDialog } from "../base/dialog.js";
+import { button, h } from "../base/dom.js";
+import { icon } from "../base/icons.js";
+import { capital } from "../base/text.js";
+
+/** @typedef {{protection: import("../server/wire.js").Protection, path_guard: boolean}} Protected */
+
+/** @type {Record<import("../server/wire.js").Mode, string>} */
+export const MODES = {
+  supervised: "Every file change and every command waits for you.",
+  sandboxed: "Commands run unasked, in the chat's own view. File changes wait for you.",
+  auto: "Nothing waits for you, but for writes under .git and to secrets.",
+};
+
+const NO_GUARD = "The path guard is off: file tools can reach outside the workspace.";
+
+/** @param {Protected} facts */
+export const protectionText = ({ protection, path_guard }) =>
+  capital(protection.summary).replace(/[^.]$/, "$&.") + (path_guard ? "" : ` ${NO_GUARD}`);
+
+/** @param {Protected} facts */
+export function protectionBadge(facts) {
+  const { kind, confined } = facts.protection;
+  const commands = kind === "none" ? "Unprotected" : confined ? "Confined" : "Not confined";
+  const label = facts.path_guard ? commands : `${commands}, no path guard`;
+  const tone = kind === "none" ? "bad" : confined && facts.path_guard ? "good" : "warn";
+  const explain = () => openDialog(label, [h("p", "", protectionText(facts))]);
+  return button([icon(tone === "good" ? "shield" : "unshielded"), label], explain, {
+    class: `protection ${tone}`,
+    title: protectionText(facts),
+  });
+}

@@ -1,0 +1,98 @@
+/** The frame of the page: which view the address names, and the state of the connection. */
+
+import { button, fill, h } from "./base/dom.js";
+import { icon } from "./base/icons.js";
+import { onSavedElsewhere } from "./base/storage.js";
+import { toasts } from "./base/toasts.js";
+import { ChatView } from "./chat/view.js";
+import { setDrawer } from "./frame/bar.js";
+import { inboxView } from "./frame/inbox-view.js";
+import { listenForKeys, showKeys } from "./frame/keys.js";
+import { openNewChat } from "./frame/new-chat.js";
+import { applyScheme } from "./frame/settings.js";
+import { Sidebar } from "./frame/sidebar.js";
+import { signIn } from "./frame/sign-in.js";
+import { connection } from "./server/connection.js";
+import { takeTokenFromAddress } from "./server/token.js";
+import { chatLink } from "./state/directory.js";
+
+takeTokenFromAddress();
+applyScheme();
+
+const sidebar = new Sidebar();
+const status = h("div", { class: "connection", role: "status" });
+const stage = h("div", "stage");
+const scrim = h("div", { class: "scrim", onclick: () => setDrawer(false) });
+const frame = h("div", "frame", sidebar.element, scrim, h("div", "column", status, stage));
+const root = h("div", "root");
+const offline = [
+  icon("warning"),
+  h("span", "", h("strong", "", "Offline. "), "This may be out of date. Reconnecting…"),
+  button("Try now", () => connection.connect()),
+];
+
+/** @type {import("./frame/bar.js").View | undefined} */ let view;
+/** Null for the inbox. @type {string | null} */ let chat = null;
+let leaving = new AbortController();
+
+/** @param {boolean} compose whether a chat's composer may take the keys */
+function route(compose = true) {
+  const wanted = new URLSearchParams(location.hash.slice(1)).get("chat") || null;
+  if (view && wanted === chat) return;
+  chat = wanted;
+  leaving.abort();
+  leaving = new AbortController();
+  view = chat ? new ChatView(chat, compose, leaving.signal) : inboxView(leaving.signal);
+  stage.replaceChildren(view.element);
+  sidebar.mark(chat);
+}
+
+/** @param {number} step */
+function stepChat(step) {
+  const next = sidebar.order[sidebar.order.indexOf(chat ?? "") + step];
+  if (next || step < 0) location.hash = next ? chatLink(next) : "inbox";
+  route(false);
+}
+
+/** @type {Record<string, () => unknown>} */
+const KEYS = {
+  i: () => (location.hash = "inbox"),
+  c: openNewChat,
+  u: () => toasts.querySelector("[data-key=u]")?.dispatchEvent(new Event("click")),
+  "]": () => stepChat(1),
+  "[": () => stepChat(-1),
+  "?": showKeys,
+  Escape: () => setDrawer(false),
+};
+
+/** @param {KeyboardEvent} event */
+function press(event) {
+  if (!frame.isConnected) return false;
+  if (!Object.hasOwn(KEYS, event.key)) return view?.press(event) ?? false;
+  KEYS[event.key]();
+  return true;
+}
+
+connection.changed.listen(() => {
+  fill(root, connection.state === "signed-out" ? signIn() : frame);
+  fill(status, connection.state === "offline" && offline);
+});
+addEventListener("hashchange", () => {
+  if (takeTokenFromAddress()) connection.connect();
+  setDrawer(false);
+  route();
+});
+sidebar.element.addEventListener("click", (event) => {
+  if (/** @type {HTMLElement} */ (event.target).closest("a")) setDrawer(false);
+});
+// A file dropped beside its target would replace the page.
+for (const name of /** @type {const} */ (["dragover", "drop"])) {
+  addEventListener(name, (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
+}
+onSavedElsewhere("token", () => connection.connect());
+listenForKeys(press, () => view?.leaveField());
+
+document.body.append(root, toasts);
+root.append(frame);
+route();
+connection.start();

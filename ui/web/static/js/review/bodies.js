@@ -1,0 +1,61 @@
+/** What stands in place of a diff, for approvals that have none. */
+
+import { h } from "../base/dom.js";
+import { hasHidden, plural, size, visible } from "../base/text.js";
+import { paint } from "../diff/code.js";
+import { highlight } from "../server/render.js";
+
+const IMAGE = /\.(png|jpe?g|gif|webp|avif|bmp|ico)$/i;
+
+/** A command, whole, in colours once they arrive. @param {string} command */
+export function commandText(command) {
+  const element = h("pre", "command-text", visible(command));
+  highlight({ text: command, path: "command.sh" }).then((lines) => {
+    /** @type {import("../server/render.js").Runs | undefined} */
+    const runs = lines?.flatMap((line) => [...line, [1, ""]]);
+    if (runs) element.replaceChildren(h("span", "", paint(command, runs)));
+  });
+  return element;
+}
+
+/** @param {import("../server/wire.js").Pending} pending */
+export function commandBody({ command = "", suggested_rules: rules = [] }) {
+  const lines = command.trimEnd().split("\n").length;
+  return h(
+    "div",
+    { class: "plain-body scrolls", tabindex: 0, role: "group", "aria-label": "Command" },
+    lines > 1 && h("p", "", `This command has ${plural(lines, "line")}.`),
+    hasHidden(command) && h("p", "caution", "It holds invisible characters, which are spelt out here."),
+    commandText(command),
+    rules.length > 0 &&
+      h("p", "rules", "“Always allow” stops asking for ", rules.map((rule) => h("code", "", visible(rule)))),
+  );
+}
+
+/** @param {import("../server/wire.js").PendingDetail} detail */
+export function binaryBody({ path = "", old_data, new_data }) {
+  /** @param {string} label @param {string | undefined} base64 */
+  const side = (label, base64) => {
+    if (base64 === undefined) return null;
+    const bytes = atob(base64);
+    const caption = h("figcaption", "", `${label} · ${size(bytes.length)}`);
+    return h("figure", "", caption, IMAGE.test(path) && picture(bytes, label));
+  };
+  return h(
+    "div",
+    "plain-body scrolls",
+    h("p", "", "This is not a text file, so it is taken whole or not at all."),
+    h("div", "sides", side("Before", old_data), side("After", new_data)),
+  );
+}
+
+/** @param {string} bytes @param {string} label */
+function picture(bytes, label) {
+  const data = new Uint8Array(bytes.length).map((_, at) => bytes.charCodeAt(at));
+  // With this type the browser draws a raster image, and never opens the bytes as a page.
+  const src = URL.createObjectURL(new Blob([data], { type: "application/octet-stream" }));
+  const image = h("img", { src, alt: label });
+  image.addEventListener("error", () => image.remove());
+  for (const name of ["load", "error"]) image.addEventListener(name, () => URL.revokeObjectURL(src));
+  return image;
+}

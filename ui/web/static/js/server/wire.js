@@ -1,0 +1,80 @@
+/** The shapes of protocol/, as far as the page reads them. A field at its default is absent. */
+
+/** @typedef {"supervised" | "sandboxed" | "auto"} Mode */
+/** @typedef {"accept" | "reject"} Action */
+/** @typedef {"steer" | "queue" | "interrupt" | "coalesce" | "shell"} Route */
+/** @typedef {"accepted" | "merged" | "rejected" | "withdrawn" | "expired"} Resolution */
+/** @typedef {"create" | "edit" | "delete" | "command"} PendingKind */
+
+/** @typedef {{index: number, old_start: number, old_count: number, new_start: number, new_count: number,
+ *   old_text: string, new_text: string, before?: string, after?: string}} Hunk */
+
+/** @typedef {{id: string, chat: string, op: string, kind: PendingKind, hunks: Hunk[], truncated: boolean,
+ *   time?: number, path?: string, command?: string, hunk_count?: number, added?: number, removed?: number,
+ *   binary?: boolean, remarks?: string[], turn?: string, suggested_rules?: string[]}} Pending */
+
+/** @typedef {Pending & {old_text: string, new_text: string, old_data?: string, new_data?: string,
+ *   disk?: "unchanged" | "mergeable" | "conflict", conflict?: string, resolution?: Resolution}} PendingDetail */
+
+/** @typedef {{op: string, status: string, text: string, code?: string, path?: string, diff?: string,
+ *   merged?: boolean, note?: string, changes?: string[], exit_code?: number, signal?: number, stdout?: string,
+ *   stderr?: string, truncated?: boolean, job?: string}} Outcome */
+
+/** @typedef {{kind: "overlay" | "copy" | "none", confined: boolean, summary: string}} Protection */
+
+/** @typedef {{chat: string, workspace: string, mode: Mode, title: string,
+ *   status: "idle" | "working" | "waiting" | "failed", pending_count: number, seq: number, created: number,
+ *   updated: number, agent?: string, parent?: string}} ChatInfo */
+
+/** @typedef {{op: string, tool: string, state: "queued" | "held" | "running", seq: number,
+ *   args?: Record<string, any>, parent?: string, cancel_requested?: boolean}} OpenOp */
+
+/** @typedef {{name: string, kind: string, size: number, path?: string, dropped?: string}} Attachment */
+/** @typedef {{id: string, text: string, route: Route, attachments?: Attachment[]}} Message */
+/** @typedef {{route: Route, reason: string, text: string, attachments: Attachment[]}} Parsed */
+/** @typedef {{id: string, result: "applied" | "started" | "rejected" | "conflict" | "failed", text?: string}} Answered */
+/** @typedef {{id: string, path: string, kind: PendingKind, seq: number, time: number, undone?: boolean}} AppliedChange */
+/** @typedef {{id: string, action: string, pattern: string, source: string, workspace?: string}} Rule */
+/** @typedef {{text: string, status: "pending" | "in_progress" | "completed"}} PlanEntry */
+/** @typedef {{chats: ChatInfo[], next?: string}} ChatPage */
+
+/** @typedef {{seq: number, pending: Pending[], info: ChatInfo, ops: OpenOp[], queue: Message[],
+ *   queue_paused: boolean, protection: Protection, path_guard: boolean}} Snapshot */
+
+/** @typedef {{version: string, workspaces: {name: string, path: string}[],
+ *   agents: {name: string, kind: string, model?: string}[], path_guard: boolean, protection: Protection,
+ *   limits: Record<string, number>, agent_hint?: string}} ServerFacts */
+
+/** @typedef {{chat: string, seq: number, time?: number, by?: string} & (
+ *   | {type: "op_started", op: string, tool: string, args?: Record<string, any>, parent?: string}
+ *   | {type: "op_running", op: string}
+ *   | {type: "pending_added", pending: Pending}
+ *   | {type: "pending_resolved", id: string, resolution: Resolution, note?: string, hunks?: number[]}
+ *   | {type: "output", op: string, stream: string, text: string}
+ *   | {type: "cancel_requested", op: string}
+ *   | {type: "op_ended", op: string, outcome: Outcome}
+ *   | {type: "change_undone", op: string, id: string, path: string}
+ *   | {type: "input_delivered", op: string, messages: Message[]}
+ *   | {type: "queue_changed", queue: Message[], paused: boolean}
+ *   | {type: "usage", op: string, input_tokens: number, output_tokens: number, context_tokens?: number}
+ *   | {type: "notice", op: string, kind: string, text: string}
+ *   | {type: "plan_changed", op: string, entries: PlanEntry[]}
+ *   | {type: "child_started", op: string, child: string}
+ *   | {type: "chat_changed", title: string, mode: Mode}
+ *   | {type: "chat_deleted"}
+ * )} ChatEvent */
+
+/** The results that the page reads, by method.
+ * @typedef {{
+ *   "server.info": ServerFacts, "chats.watch": ChatPage, "chat.list": ChatPage, "chat.create": {chat: string},
+ *   "chat.watch": Snapshot, "chat.events": {events: ChatEvent[], more: boolean},
+ *   "inbox.watch": {pending: Pending[]}, "pending.get": PendingDetail, "pending.resolve": Answered,
+ *   "pending.resolve_all": {results: Answered[]}, "change.list": {changes: AppliedChange[]},
+ *   "change.undo": {results: Answered[]}, "input.parse": Parsed, "input.send": Parsed,
+ *   "queue.list": {queue: Message[]}, "rule.list": {rules: Rule[]},
+ * } & Record<
+ *   "chat.unwatch" | "chat.rename" | "chat.set_mode" | "chat.cancel" | "chat.delete" | "op.cancel" |
+ *   "queue.edit" | "queue.remove" | "queue.promote" | "queue.resume" | "rule.remove", {}
+ * >} Results */
+
+export {};

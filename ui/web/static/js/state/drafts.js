@@ -1,0 +1,100 @@
+/** Messages that the server does not have yet: each chat's draft, and those on their way. */
+
+import { Signal } from "../base/signal.js";
+import { keysAfter, load, loadBlob, removeBlob, save } from "../base/storage.js";
+import { randomId } from "../base/text.js";
+import { reason, toast } from "../base/toasts.js";
+import { connection, failedWith } from "../server/connection.js";
+import { directory } from "./directory.js";
+
+/** @typedef {import("../server/wire.js").Attachment & {key: string}} DraftFile its bytes are stored under `key` */
+/** @typedef {{text: string, route: string, files: DraftFile[]}} Draft an empty `route` leaves it to the server */
+/** @typedef {Draft & {id: string, chat: string, time: number}} Outgoing */
+
+const RETRY_MS = 1000;
+
+/** A draft came back, or the outbox changed. */
+export const draftsChanged = new Signal();
+let flushing = false;
+
+/** @param {string} chat @returns {Draft} */
+export const loadDraft = (chat) => load(`draft:${chat}`) ?? { text: "", route: "", files: [] };
+
+/** @param {string} chat @param {Draft} draft */
+export function saveDraft(chat, draft) {
+  const empty = !draft.text && !draft.route && !draft.files.length;
+  if (!save(`draft:${chat}`, empty ? null : draft) && !empty) {
+    toast("The draft will not outlast a reload", { detail: "The browser's storage is full or off.", problem: true });
+  }
+}
+
+/** @returns {Outgoing[]} */
+export const outbox = () =>
+  keysAfter("outbox:")
+    .map((id) => load(`outbox:${id}`))
+    .filter(Boolean)
+    .sort((a, b) => a.time - b.time);
+
+/** Send a chat's draft. It is kept, and sent again under the same id, until the server has answered.
+ * @param {string} chat */
+export function sendDraft(chat) {
+  const message = { ...loadDraft(chat), id: randomId(), chat, time: Date.now() };
+  save(`draft:${chat}`, null);
+  save(`outbox:${message.id}`, message);
+  draftsChanged.emit();
+  flush();
+}
+
+/** A file as the wire takes it. @param {DraftFile} file @returns {Promise<{name: string, data: string}>} */
+export async function upload({ key, name }) {
+  const blob = await loadBlob(key);
+  if (!blob) throw new Error(`the browser no longer has ${name}; attach it again`);
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name, data: String(reader.result).split(",")[1] ?? "" });
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(blob);
+  });
+}
+
+async function flush() {
+  if (flushing) return;
+  flushing = true;
+  for (let message; connection.online && (message = outbox()[0]); ) {
+    try {
+      await deliver(message);
+    } catch (error) {
+      if (failedWith(error, "offline", "shutting_down")) {
+        setTimeout(flush, RETRY_MS);
+        break;
+      }
+      if (load(`outbox:${message.id}`)) giveBack(message, error); // else another tab has sent it
+    }
+    save(`outbox:${message.id}`, null);
+    draftsChanged.emit();
+  }
+  flushing = false;
+}
+
+/** @param {Outgoing} message */
+async function deliver({ id, chat, text, route, files }) {
+  const attachments = await Promise.all(files.map(upload));
+  const sent = await connection.call("input.send", { chat, id, text, route: route || undefined, attachments });
+  save(`outbox:${id}`, null);
+  for (const file of files) removeBlob(file.key);
+  const dropped = sent.attachments.filter((file) => file.dropped).map((file) => `${file.name}: ${file.dropped}`);
+  if (dropped.length) toast("Not every file reached the agent", { detail: dropped.join("\n"), problem: true });
+}
+
+/** @param {Outgoing} message @param {unknown} error */
+function giveBack({ chat, text, route, files }, error) {
+  const draft = loadDraft(chat);
+  saveDraft(chat, { text: [text, draft.text].filter(Boolean).join("\n"), route, files: [...files, ...draft.files] });
+  toast("Not sent; the message is back in the draft", { detail: reason(error), problem: true });
+}
+
+connection.opened.listen(flush);
+directory.deleted.listen((chat) => {
+  for (const file of loadDraft(chat).files) removeBlob(file.key);
+  save(`draft:${chat}`, null);
+});

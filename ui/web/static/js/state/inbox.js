@@ -1,0 +1,47 @@
+/** All that waits, in every chat. */
+
+import { Signal } from "../base/signal.js";
+import { connection } from "../server/connection.js";
+
+/** @import { ChatEvent, Pending, Resolution } from "../server/wire.js" */
+
+const REMEMBERED_ANSWERS = 10_000;
+
+class Inbox {
+  /** @type {Map<string, Pending>} */ pending = new Map();
+  /** So that the replay of a chat's events brings nothing back. @type {Map<string, Resolution>} */
+  answered = new Map();
+  loaded = false;
+  changed = new Signal();
+
+  constructor() {
+    connection.opened.listen(() => this.#watch().catch((error) => connection.recover(error)));
+    connection.events.listen((events) => this.#apply(events));
+  }
+
+  async #watch() {
+    const { pending } = await connection.call("inbox.watch");
+    this.pending = new Map(pending.map((item) => [item.id, item]));
+    this.loaded = true;
+    this.changed.emit();
+  }
+
+  /** @param {ChatEvent[]} events */
+  #apply(events) {
+    let changed = false;
+    for (const event of events) {
+      if (event.type === "pending_added" && !this.answered.has(event.pending.id)) {
+        this.pending.set(event.pending.id, event.pending);
+        changed = true;
+      } else if (event.type === "pending_resolved") {
+        this.pending.delete(event.id);
+        this.answered.set(event.id, event.resolution);
+        if (this.answered.size > REMEMBERED_ANSWERS) this.answered.delete(this.answered.keys().next().value ?? "");
+        changed = true;
+      }
+    }
+    if (changed) this.changed.emit();
+  }
+}
+
+export const inbox = new Inbox();

@@ -1,0 +1,172 @@
+/** A chat's events, folded into the items that a person reads. */
+
+/** @import { ChatEvent, Message, OpenOp, Outcome, Pending, PlanEntry, Resolution } from "../server/wire.js" */
+
+/** `stamp` is the `seq` of the last event that changed the item. @typedef {{key: string, stamp: number}} Base */
+/** @typedef {Base & {type: "message", message: Message}} MessageItem */
+/** @typedef {Base & {type: "text" | "reasoning", text: string}} TextItem */
+/** @typedef {Base & {type: "notice", text: string, problem?: boolean}} NoticeItem */
+/** @typedef {Base & {type: "plan", entries: PlanEntry[]}} PlanItem */
+/** @typedef {{pending: Pending, resolution?: Resolution, note?: string, hunks?: number[]}} Approval */
+/** @typedef {Base & {type: "tool", op: string, tool: string, args: Record<string, any>, parent?: string,
+ *   running: boolean, cancelling: boolean, output: string, approvals: Approval[], undone: string[],
+ *   child?: string, outcome?: Outcome}} ToolItem */
+/** @typedef {MessageItem | TextItem | NoticeItem | PlanItem | ToolItem} Item */
+
+const LIVE_OUTPUT_CHARS = 32_000;
+
+/** @type {Record<string, string>} */
+const TURN_ENDINGS = { cancelled: "Cancelled", timed_out: "Timed out", lost: "Interrupted", failed: "Failed" };
+
+export class Timeline {
+  /** @type {Item[]} */ items = [];
+  /** Of the last model request. @type {{input_tokens: number, output_tokens: number, context_tokens?: number} | null} */
+  usage = null;
+
+  #chat;
+  /** @type {Set<string>} */ #turns = new Set();
+  /** @type {Map<string, ToolItem>} */ #tools = new Map();
+  /** By the id of an approval or a change. @type {Map<string, ToolItem>} */ #owners = new Map();
+  /** @type {Map<string, PlanItem>} */ #plans = new Map();
+  /** What each turn's present model request has streamed. @type {Map<string, TextItem[]>} */ #streamed = new Map();
+
+  /** @param {string} chat @param {ChatEvent[]} events @param {OpenOp[]} open which may be older than the events */
+  constructor(chat, events, open) {
+    this.#chat = chat;
+    for (const op of open) {
+      if (op.seq >= (events[0]?.seq ?? Infinity)) continue;
+      const item = this.#start(op);
+      if (item) Object.assign(item, { running: op.state === "running", cancelling: Boolean(op.cancel_requested) });
+    }
+    for (const event of events) this.add(event);
+  }
+
+  /** @param {ChatEvent} event */
+  add(event) {
+    const base = { key: String(event.seq), stamp: event.seq };
+    const tool = "op" in event ? this.#tools.get(event.op) : undefined;
+    if (tool) tool.stamp = event.seq;
+    switch (event.type) {
+      case "op_started":
+        this.#streamed.delete(event.parent ?? "");
+        this.#start(event);
+        break;
+      case "op_running":
+        if (tool) tool.running = true;
+        break;
+      case "cancel_requested":
+        if (tool) tool.cancelling = true;
+        break;
+      case "child_started":
+        if (tool) tool.child = event.child;
+        break;
+      case "output":
+        if (event.stream === "text" || event.stream === "reasoning") this.#stream(event.op, event.stream, event.text, base);
+        else if (tool) tool.output = (tool.output + event.text).slice(-LIVE_OUTPUT_CHARS);
+        break;
+      case "pending_added":
+        if (event.pending.chat === this.#chat) this.#hold(event.pending, event.seq);
+        break;
+      case "pending_resolved": {
+        const approval = this.#touch(event.id, event.seq)?.approvals.find(({ pending }) => pending.id === event.id);
+        if (approval) Object.assign(approval, { resolution: event.resolution, note: event.note, hunks: event.hunks });
+        break;
+      }
+      case "change_undone":
+        this.#touch(event.id, event.seq)?.undone.push(event.id);
+        break;
+      case "op_ended":
+        this.#end(event.outcome, tool, base);
+        break;
+      case "input_delivered":
+        this.#streamed.delete(event.op);
+        for (const message of event.messages) {
+          this.items.push({ ...base, key: `${event.seq}:${message.id}`, type: "message", message });
+        }
+        break;
+      case "usage":
+        this.#streamed.delete(event.op);
+        this.usage = event;
+        break;
+      case "notice":
+        if (event.kind === "retry") this.#discardStreamed(event.op);
+        this.items.push({ ...base, type: "notice", text: event.text });
+        break;
+      case "plan_changed":
+        this.#plan(event.op, event.entries, base);
+        break;
+    }
+  }
+
+  /** @param {{op: string, tool: string, seq: number, args?: Record<string, any>, parent?: string}} start */
+  #start(start) {
+    if (start.tool === "turn") return void this.#turns.add(start.op);
+    return this.#addTool(start);
+  }
+
+  /** @param {{op: string, tool: string, seq: number, args?: Record<string, any>, parent?: string}} start */
+  #addTool({ op, tool, seq, args = {}, parent }) {
+    const blank = { running: false, cancelling: false, output: "", approvals: [], undone: [] };
+    /** @type {ToolItem} */
+    const item = { type: "tool", key: `op:${op}`, stamp: seq, op, tool, args, parent, ...blank };
+    this.#tools.set(op, item);
+    this.items.push(item);
+    return item;
+  }
+
+  /** @param {Pending} pending @param {number} seq */
+  #hold(pending, seq) {
+    // What an agent wrote by itself is held by its turn, which has no item.
+    const tool = this.#tools.get(pending.op) ?? this.#addTool({ op: pending.op, tool: "changes", seq });
+    tool.approvals.push({ pending });
+    tool.stamp = seq;
+    this.#owners.set(pending.id, tool);
+  }
+
+  /** @param {string} id @param {number} seq */
+  #touch(id, seq) {
+    const tool = this.#owners.get(id);
+    if (tool) tool.stamp = seq;
+    return tool;
+  }
+
+  /** @param {Outcome} outcome @param {ToolItem | undefined} tool @param {Base} base */
+  #end(outcome, tool, base) {
+    const turn = this.#turns.delete(outcome.op) || this.#streamed.has(outcome.op);
+    this.#streamed.delete(outcome.op);
+    if (tool) {
+      Object.assign(tool, { outcome });
+      for (const id of outcome.changes ?? []) this.#owners.set(id, tool);
+    }
+    if (!turn || outcome.status === "ok") return;
+    const ending = TURN_ENDINGS[outcome.status] ?? outcome.status;
+    const asked = outcome.status === "cancelled";
+    this.items.push({ ...base, type: "notice", text: asked ? ending : `${ending}: ${outcome.text}`, problem: !asked });
+  }
+
+  /** @param {string} op @param {TextItem["type"]} type @param {string} text @param {Base} base */
+  #stream(op, type, text, base) {
+    const streamed = this.#streamed.get(op) ?? [];
+    this.#streamed.set(op, streamed);
+    const last = streamed.at(-1);
+    if (last?.type === type) return void Object.assign(last, { text: last.text + text, stamp: base.stamp });
+    const item = { ...base, type, text };
+    streamed.push(item);
+    this.items.push(item);
+  }
+
+  /** @param {string} op */
+  #discardStreamed(op) {
+    for (const item of this.#streamed.get(op) ?? []) this.items.splice(this.items.lastIndexOf(item), 1);
+    this.#streamed.delete(op);
+  }
+
+  /** @param {string} op @param {PlanEntry[]} entries @param {Base} base */
+  #plan(op, entries, base) {
+    const known = this.#plans.get(op);
+    if (known) return void Object.assign(known, { entries, stamp: base.stamp });
+    /** @type {PlanItem} */ const plan = { ...base, type: "plan", entries };
+    this.#plans.set(op, plan);
+    this.items.push(plan);
+  }
+}
