@@ -62,16 +62,16 @@ def _say(file: int, line: str) -> None:
 class Member:
     def __init__(self, pid: int, stat: bytes) -> None:
         head, _, tail = stat.rpartition(b")")
-        state, parent, group, _ = tail.split(None, 3)
-        self.pid, self.parent, self.group = pid, int(parent), int(group)
+        fields = tail.split(None, 20)
+        self.pid, self.parent, self.group, self.born = pid, int(fields[1]), int(fields[2]), fields[19]
         self.name = head.partition(b"(")[2]
-        self.alive = state not in b"ZX"
+        self.alive = fields[0] not in b"ZX"
 
     def status(self, field: bytes) -> list[bytes]:
         return _read(f"/proc/{self.pid}/status").partition(b"\n%s:" % field)[2].partition(b"\n")[0].split()
 
-    def catches_term(self) -> bool:
-        return any(int(mask, 16) >> (_signal.SIGTERM - 1) & 1 for mask in self.status(b"SigCgt"))
+    def has_term_in(self, mask: bytes) -> bool:
+        return any(int(bits, 16) >> (_signal.SIGTERM - 1) & 1 for bits in self.status(mask))
 
 
 def _member(pid: int) -> Member | None:
@@ -83,7 +83,7 @@ class Descendants:
     """The tree as a subreaper sees it: nothing can leave."""
 
     def __init__(self) -> None:
-        self._told: set[int] = set()
+        self._told: list[Member] = []
 
     def remain(self) -> bool:
         return False  # whatever lives is below one of the keeper's own children
@@ -95,13 +95,14 @@ class Descendants:
 
     def terminate(self) -> bool:
         """Send TERM once. False if there is nobody to tell: a wrapped command has not begun, or has ended."""
-        if len(self._told) > 1:
+        # A lone process that blocks the signal may prove to be a wrapper that was still setting up.
+        if self._told and (len(self._told) > 1 or not self._told[0].has_term_in(b"SigBlk")):
             return True
         members = self._members()
         wrappers = self._wrappers(members)
-        if self._told - wrappers:  # a lone process may prove to be a wrapper that was still setting up
+        if self._told and self._told[0].pid not in wrappers:
             return True
-        self._told = {member.pid for member in members if member.alive} - wrappers
+        self._told = [member for member in members if member.alive and member.pid not in wrappers]
         if not self._told:
             return False
         # A whole group at once where possible, so that no fork slips between two signals.
@@ -113,6 +114,13 @@ class Descendants:
         return True
 
     def kill(self) -> None:
+        # First without a scan, which is slow when all keepers make one at once, as the server dies.
+        told, self._told = self._told, []
+        for earlier in told:
+            if (member := _member(earlier.pid)) and member.born == earlier.born:
+                self._kill(member)
+        if told:
+            return
         # A process that forks and exits in a loop outruns a scan, but it is always among the newest.
         last = int((_read("/proc/loadavg").split() or [b"0"])[-1])
         for pid in range(last, max(last - _NEWEST_PIDS, 1), -1):
@@ -148,7 +156,7 @@ class Descendants:
             pids = member.status(b"NSpid")
             if len(pids) > depth and pids[-1] == b"1":
                 wrappers.add(member.parent)
-                if not member.catches_term():  # then the kernel would not deliver it
+                if not member.has_term_in(b"SigCgt"):  # then the kernel would not deliver it
                     wrappers.add(member.pid)
         return wrappers
 
@@ -156,7 +164,8 @@ class Descendants:
 class Keeper:
     def __init__(self, control: int, lifeline: int, first: int, grace_seconds: float, mark: str) -> None:
         self._control = control
-        self._lifeline = lifeline
+        self._lifeline = [lifeline]  # until it ends
+        self._last_grace = float("inf")  # when every grace is over
         self._first = first
         self._grace_seconds = grace_seconds
         self._running = True
@@ -181,11 +190,11 @@ class Keeper:
         if not (self._running and self._stop()) and not self._ends_within(SETTLE_SECONDS):
             _say(self._control, f"leftovers {self._tree.count()}")
             self._ends_within(self._grace_seconds, terminate=True)
-        pause = 0.001
+        pause = SETTLE_SECONDS
         while self._reap():
             self._tree.kill()
-            self._sleep(pause)
-            pause = min(pause * 1.2, MAX_POLL_SECONDS)
+            self._ends_within(pause)
+            pause = min(pause * 1.1, MAX_POLL_SECONDS)
         _say(self._control, "gone")
 
     def _stop(self) -> bool:
@@ -214,20 +223,19 @@ class Keeper:
 
     def _ends_within(self, seconds: float, *, terminate: bool = False) -> bool:
         deadline = time.monotonic() + seconds
-        watched = [self._lifeline]
         while self._reap():
             if terminate:
                 self._tree.terminate()
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= (min(deadline, self._last_grace) if terminate else deadline):
                 return False
-            if self._sleep(POLL_SECONDS, *watched):
-                deadline = min(deadline, time.monotonic() + ORPHAN_GRACE_SECONDS)
-                watched = []
+            self._sleep(POLL_SECONDS)
         return True
 
     def _sleep(self, seconds: float | None, *files: int) -> bool:
         """Until a child ends, or one of `files` does, which gives True."""
-        ready = select.select([self._child_ended, *files], [], [], seconds)[0]
+        ready = select.select([self._child_ended, *self._lifeline, *files], [], [], seconds)[0]
+        if self._lifeline and self._lifeline[0] in ready:
+            self._lifeline, self._last_grace = [], time.monotonic() + ORPHAN_GRACE_SECONDS
         if self._child_ended in ready:
             os.read(self._child_ended, 4096)
         return any(file in ready for file in files)

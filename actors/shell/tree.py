@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _SPAWN_THREADS = 4
 _PIPE_BYTES = 64 * 1024
 _FLOOD_PIPE_BYTES = 1024 * 1024
+_FLOOD_READ_BYTES = 256 * 1024
 # How long leaving `spawn` waits for what KILL does not end (another user's process, a hung disk).
 _ABANDON_SECONDS = 60
 # An import, unlike a script, is compiled only once.
@@ -92,7 +93,7 @@ class _Pipe(trio.abc.Stream):
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
         data = await self._stream.receive_some(max_bytes or self._read_bytes)
         if len(data) >= _PIPE_BYTES // 2 and self._read_bytes == _PIPE_BYTES:
-            self._read_bytes = _FLOOD_PIPE_BYTES
+            self._read_bytes = _FLOOD_READ_BYTES
             if sys.platform == "linux":
                 with suppress(OSError):  # the user's allowance of pipe memory is spent
                     fcntl.fcntl(self._stream.fileno(), fcntl.F_SETPIPE_SZ, _FLOOD_PIPE_BYTES)
