@@ -66,6 +66,14 @@ class OpEnded(BaseEvent, kw_only=True, tag="op_ended"):
     outcome: Outcome
 
 
+class ChangeApplied(BaseEvent, kw_only=True, tag="change_applied"):
+    """One of a command's changes landed. A file tool's only change is told by its `op_ended`."""
+
+    op: str
+    id: str
+    path: str
+
+
 class ChangeUndone(BaseEvent, kw_only=True, tag="change_undone"):
     """An applied change was taken back by the undo operation `op`."""
 
@@ -152,6 +160,7 @@ Event = (
     | Output
     | CancelRequested
     | OpEnded
+    | ChangeApplied
     | ChangeUndone
     | InputReceived
     | InputDelivered

@@ -51,6 +51,10 @@ class Mailbox(Generic[M]):
         return len(self._messages)
 
     @property
+    def closed(self) -> bool:
+        return self._closed
+
+    @property
     def owed(self) -> int:
         """Replies that are not yet answered, deferred ones too."""
         return len(self._owed)
@@ -81,11 +85,11 @@ class Mailbox(Generic[M]):
             return await future.wait()
         raise AskTimeout(f"{self.name} did not answer in {timeout_seconds:g} s")
 
-    def abandon(self, reason: str) -> None:
-        """Drop what waits and fail what is owed, as a life ends."""
+    def abandon(self, error: Exception | None = None) -> None:
+        """Drop what waits and fail what is owed, as when a life ends."""
         self._messages.clear()
         for reply in list(self._owed):
-            reply.fail(ActorDied(f"{self.name} {reason}"))
+            reply.fail(error or ActorDied(f"{self.name} ended before it answered"))
 
     def close(self) -> None:
         """Take no more messages. The actor ends once it has handled those that wait."""
@@ -150,4 +154,4 @@ class Actor(Generic[M]):
                 self.nursery.cancel_scope.cancel()
         finally:
             self.ended()
-            self.mailbox.abandon("ended before it answered")
+            self.mailbox.abandon()

@@ -63,6 +63,10 @@ class Future(Generic[R]):
             raise self._error
         return self._value
 
+    async def arrival(self) -> None:
+        """Wait for the answer, whatever it is."""
+        await self._arrived.wait()
+
     def _set_value(self, value: R) -> None:
         self._value = value
         self._arrived.set()

@@ -33,7 +33,7 @@ class GaveUp(Exception):
 class Child(Generic[M]):
     """An actor under supervision: each life is made anew by `make`, on the same mailbox."""
 
-    __slots__ = ("_ended", "_make", "_scope", "_stopping", "mailbox", "policy", "restarts")
+    __slots__ = ("_ended", "_make", "_scope", "mailbox", "policy", "restarts")
 
     def __init__(self, mailbox: Mailbox[M], make: Callable[[], Actor[M]], policy: Policy) -> None:
         self.mailbox = mailbox
@@ -42,7 +42,6 @@ class Child(Generic[M]):
         self._make = make
         self._scope = trio.CancelScope()
         self._ended = trio.Event()
-        self._stopping = False
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Run until the mailbox is closed. Raises `GaveUp`, or the error of a first start that is awaited."""
@@ -64,7 +63,7 @@ class Child(Generic[M]):
                         if starting:
                             raise
                         log.error("actor crashed", extra={"actor": self.mailbox.name}, exc_info=error)
-                        if self._stopping:
+                        if self.mailbox.closed:
                             return
                         crashes = crashes or deque()
                         delay = self._charge(crashes, error)
@@ -72,12 +71,11 @@ class Child(Generic[M]):
                     self.restarts += 1
         finally:
             self.mailbox.close()
-            self.mailbox.abandon("has stopped")
+            self.mailbox.abandon()
             self._ended.set()
 
     async def stop(self) -> None:
         """Let the actor finish in order, cancel it after `stop_seconds`, and wait until it is gone."""
-        self._stopping = True
         self.mailbox.close()
         self._scope.deadline = trio.current_time() + self.policy.stop_seconds
         await self._ended.wait()

@@ -35,7 +35,7 @@ class InputParse(ChatCommand[Parsed], kw_only=True):
 
 class Sent(Parsed, kw_only=True):
     id: str
-    op: str | None  # the turn or command that it went to; null for a bare "stop" in an idle chat
+    op: str  # the turn or command that it went to; a queued turn has its id before it starts
 
 
 class InputSend(ChatCommand[Sent], kw_only=True):
