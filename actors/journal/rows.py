@@ -1,0 +1,108 @@
+"""What the journal stores. These types are the stored format: change them only with a migration."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from stagedoor.actors.workspace.changes import Change
+from stagedoor.protocol.codec import EncodedEvent
+from stagedoor.protocol.events import Event
+from stagedoor.protocol.shapes import ChatInfo, ChatStatus, Mode, Outcome, PendingKind, Rule
+
+# held: waits for an answer. accepted: waits for its turn to be written. writing: may be on the disk.
+ChangeState = Literal["held", "accepted", "writing", "applied", "undone", "expired"]
+# read: a path's digest. receipt: what a message id was answered. history: an entry. chat: one-off state.
+RecordKind = Literal["read", "receipt", "history", "chat"]
+
+
+class ChatRow(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    workspace: str
+    root: str
+    mode: Mode
+    title: str
+    created: float
+    updated: float
+    agent: str | None = None
+    parent: str | None = None
+    depth: int = 0
+    by_agent_token: bool = False
+    seq: int = 0
+    status: ChatStatus = "idle"
+    pending_count: int = 0
+    busy: bool = False  # it has open operations, so a crash leaves something to recover
+    last_turn_failed: bool = False
+    history_start: int = 0
+    history_end: int = 0
+
+    def info(self) -> ChatInfo:
+        return ChatInfo(
+            chat=self.id,
+            workspace=self.workspace,
+            mode=self.mode,
+            title=self.title,
+            status=self.status,
+            pending_count=self.pending_count,
+            seq=self.seq,
+            created=self.created,
+            updated=self.updated,
+            agent=self.agent,
+            parent=self.parent,
+        )
+
+
+class OpRow(Struct, frozen=True):
+    op: str
+    tool: str
+    fingerprint: bytes
+    outcome: Outcome | None = None
+
+
+class ChangeRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An approval or a write. Its content is stored apart, so that a new state does not rewrite it."""
+
+    id: str
+    op: str
+    state: ChangeState
+    kind: PendingKind
+    time: float
+    seq: int = 0
+    path: str | None = None
+    command: str | None = None
+    undoes: str | None = None
+
+
+class Step(Struct):
+    """What one chat writes at once: all of it survives a crash, or none. None deletes a row."""
+
+    events: list[Event] = []
+    ops: dict[str, OpRow] = {}
+    changes: dict[str, ChangeRow | None] = {}
+    contents: dict[str, Change] = {}
+    records: dict[tuple[RecordKind, str], bytes | None] = {}
+    rules: list[Rule] = []
+    erase: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.events or self.ops or self.changes or self.records or self.rules)
+
+
+class Entry(Struct, frozen=True):
+    """A step, ready to be stored and then published."""
+
+    chat: ChatRow  # a copy, as it is after the step
+    step: Step
+    encoded: list[EncodedEvent]
+    listing_changed: bool
+
+
+class StoredChat(Struct, frozen=True, kw_only=True):
+    """What a chat needs to come back into memory."""
+
+    row: ChatRow
+    known_ops: set[str] = set()
+    receipts: set[str] = set()
+    reads: dict[str, str] = {}
+    state: dict[str, bytes] = {}
+    open_ops: list[OpRow] = []
+    open_changes: list[ChangeRow] = []  # of the open operations

@@ -1,0 +1,79 @@
+"""Turning the steps of many chats into few SQL statements."""
+
+import sqlite3
+from collections.abc import Collection, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+
+from stagedoor.actors.journal.rows import Entry
+
+_to_json = msgspec.json.Encoder().encode
+_to_msgpack = msgspec.msgpack.Encoder().encode
+
+_ROWS_PER_STATEMENT = 128
+_CHAT_TABLES = ("events", "ops", "changes", "contents", "records")
+_ON_CONFLICT = {
+    "chats": "ON CONFLICT DO UPDATE SET busy = excluded.busy, body = excluded.body",
+    "events": "",
+    "ops": "ON CONFLICT DO UPDATE SET outcome = excluded.outcome",
+    "changes": "ON CONFLICT DO UPDATE SET state = excluded.state, seq = excluded.seq, body = excluded.body",
+    "contents": "ON CONFLICT DO UPDATE SET body = excluded.body",
+    "records": "ON CONFLICT DO UPDATE SET body = excluded.body",
+    "rules": "ON CONFLICT DO NOTHING",
+}
+
+Row = tuple[Any, ...]
+
+
+def write_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+    """Store entries, in the caller's transaction. Of several versions of a row, only the last is written."""
+    events: list[Row] = []
+    rules: list[Row] = []
+    ops: dict[Row, Row] = {}
+    changes: dict[Row, Row | None] = {}
+    contents: dict[Row, Row] = {}
+    records: dict[Row, Row | None] = {}
+    for entry in entries:
+        chat, now, step = entry.chat.id, entry.chat.updated, entry.step
+        events += [(chat, event.seq, now, event.json) for event in entry.encoded]
+        rules += [(rule.id, _to_json(rule)) for rule in step.rules]
+        for op in step.ops.values():
+            ops[chat, op.op] = (chat, op.op, op.tool, op.fingerprint, op.outcome and _to_json(op.outcome))
+        for key, row in step.changes.items():
+            changes[chat, key] = (chat, key, row.op, row.state, row.seq, _to_json(row)) if row else None
+        for key, change in step.contents.items():
+            contents[chat, key] = (chat, key, now, _to_msgpack(change))
+        for (kind, key), body in step.records.items():
+            records[chat, kind, key] = None if body is None else (chat, kind, key, body)
+    chats = {entry.chat.id: entry.chat for entry in entries}.values()
+    _insert(db, "chats", [(row.id, row.created, row.parent, row.busy, _to_json(row)) for row in chats])
+    _insert(db, "events", events)
+    _insert(db, "ops", ops.values())
+    _insert(db, "changes", [row for row in changes.values() if row])
+    _insert(db, "contents", contents.values())
+    _insert(db, "records", [row for row in records.values() if row])
+    _insert(db, "rules", rules)
+    if gone := [key for key, row in changes.items() if row is None]:
+        db.executemany("DELETE FROM changes WHERE chat = ? AND id = ?", gone)
+        db.executemany("DELETE FROM contents WHERE chat = ? AND id = ?", gone)
+    if gone := [key for key, row in records.items() if row is None]:
+        db.executemany("DELETE FROM records WHERE chat = ? AND kind = ? AND key = ?", gone)
+    for entry in entries:
+        if entry.step.erase:
+            db.execute("DELETE FROM chats WHERE id = ?", (entry.chat.id,))
+            for table in _CHAT_TABLES:
+                db.execute(f"DELETE FROM {table} WHERE chat = ?", (entry.chat.id,))
+
+
+def _insert(db: sqlite3.Connection, table: str, rows: Collection[Row]) -> None:
+    """Many rows to a statement: sqlite3 gives up the GIL for each, and getting it back is the cost."""
+    remaining, left = iter(rows), len(rows)
+    while left:
+        # Powers of two keep the prepared statements few.
+        count = min(_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)
+        values = list(chain.from_iterable(islice(remaining, count)))
+        one = f"({','.join('?' * (len(values) // count))})"
+        db.execute(f"INSERT INTO {table} VALUES {','.join([one] * count)} {_ON_CONFLICT[table]}", values)
+        left -= count

@@ -1,0 +1,147 @@
+"""The workspace actor: runs disk jobs in batches, one write to a path at a time, each under a timeout."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import trio
+
+from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.files import Files
+from stagedoor.actors.workspace.jobs import Apply, Job, Look, Recover
+from stagedoor.protocol.limits import KIB, Limits
+from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.offload import Offload
+
+log = logging.getLogger(__name__)
+
+_BATCH_JOBS = 32
+_LARGE_BYTES = 256 * KIB
+
+
+class Workspace(Actor[Job]):
+    def __init__(self, mailbox: Mailbox[Job], files: Files, offload: Offload, limits: Limits) -> None:
+        super().__init__(mailbox)
+        self._files = files
+        self._offload = offload
+        self._limits = limits
+        self._quick: list[Look[Any]] = []
+        self._slow: list[Look[Any]] = []
+        self._writes: list[Apply | Recover] = []
+        self._paths_in_use: set[str] = set()
+        self._threads = 0
+        self._slow_threads = 0
+        self._deadlines: dict[Look[Any] | Apply, float] = {}  # in the order in which they pass
+        self._timing = False
+
+    def receive(self, job: Job) -> None:
+        if isinstance(job, Look):
+            (self._slow if job.slow else self._quick).append(job)
+        else:
+            self._writes.append(job)
+        if not isinstance(job, Recover):
+            self._deadlines[job] = trio.current_time() + self._limits.workspace_seconds
+
+    def after_batch(self) -> None:
+        if self._deadlines and not self._timing:
+            self._timing = True
+            self.nursery.start_soon(self._enforce_deadlines)
+        threads = self._limits.workspace_threads
+        while self._threads < threads:
+            if writes := self._take_writes():
+                self.nursery.start_soon(self._write, writes)
+            elif self._quick:
+                looks, self._quick = self._quick[:_BATCH_JOBS], self._quick[_BATCH_JOBS:]
+                self.nursery.start_soon(self._look, looks)
+            elif self._slow and self._slow_threads < max(1, threads // 2):
+                self._slow_threads += 1
+                self.nursery.start_soon(self._look, [self._slow.pop(0)])
+            else:
+                break
+            self._threads += 1
+
+    def _take_writes(self) -> list[Apply | Recover]:
+        """The oldest jobs whose paths are free. A recovery or a large write goes alone."""
+        batch: list[Apply | Recover] = []
+        left: list[Apply | Recover] = []
+        passed_over: set[str] = set()
+        full = False
+        for job in self._writes:
+            path = _path_of(job)
+            alone = isinstance(job, Recover) or job.write.change.size > _LARGE_BYTES
+            if full or path in self._paths_in_use or path in passed_over or (alone and batch):
+                passed_over.add(path)
+                left.append(job)
+            else:
+                self._paths_in_use.add(path)
+                batch.append(job)
+                full = alone or len(batch) == _BATCH_JOBS
+        self._writes = left
+        return batch
+
+    async def _look(self, jobs: list[Look[Any]]) -> None:
+        def work() -> list[object]:
+            return [None if job.reply.done else _attempt(job.work, self._files) for job in jobs]
+
+        results = await self._offload(work, abandon=True)
+        self._slow_threads -= jobs[0].slow
+        self._finish(jobs, results)
+
+    async def _write(self, jobs: list[Apply | Recover]) -> None:
+        def work() -> Sequence[object]:
+            first = jobs[0]
+            if isinstance(first, Recover):
+                return [_attempt(lambda files: files.recover(first.change, first.ticket), self._files)]
+            return self._files.write([job.write for job in jobs if isinstance(job, Apply)])
+
+        # Never abandoned: the next life must not look at a file that this one may still write.
+        results = await self._offload(work)
+        self._paths_in_use.difference_update(map(_path_of, jobs))
+        self._finish(jobs, results)
+
+    def _finish(self, jobs: Sequence[Job], results: Sequence[Any]) -> None:
+        self._threads -= 1
+        for job, result in zip(jobs, results, strict=True):
+            if not isinstance(job, Recover):
+                self._deadlines.pop(job, None)
+            if isinstance(result, Exception):
+                job.reply.fail(result)
+            else:
+                job.reply.send(result)
+        self.after_batch()
+
+    async def _enforce_deadlines(self) -> None:
+        seconds = self._limits.workspace_seconds
+        while self._deadlines:
+            job, deadline = next(iter(self._deadlines.items()))
+            if deadline > trio.current_time():
+                await trio.sleep_until(deadline)
+                continue
+            del self._deadlines[job]
+            if isinstance(job, Apply) and not job.write.gate.shut():
+                job.on_overdue()
+                continue
+            job.reply.fail(
+                Refusal("timed_out", f"The disk did not answer in {seconds:g} s. Nothing changed.")
+            )
+            queues: list[list[Any]] = [self._quick, self._slow, self._writes]
+            for queue in queues:
+                if job in queue:
+                    queue.remove(job)
+        self._timing = False
+
+
+def _path_of(job: Apply | Recover) -> str:
+    # Two spellings of a new file's name are one file on some disks.
+    return (job.write.change if isinstance(job, Apply) else job.change).path.casefold()
+
+
+def _attempt(work: Callable[[Files], object], files: Files) -> object:
+    """One job's fault is that job's result, and leaves the rest of its batch alone."""
+    try:
+        return work(files)
+    except Refusal as refusal:
+        return refusal
+    except Exception as error:
+        log.exception("a disk job failed")
+        return Refusal("internal", f"Stagedoor failed while it read the folder: {type(error).__name__}.")
