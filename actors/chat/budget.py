@@ -1,0 +1,60 @@
+"""The budget of pending changes that all chats share."""
+
+from collections.abc import Callable
+
+from stagedoor.protocol.limits import Limits
+
+
+class Budget:
+    """Owned by the chats' supervisor. Each life of a chat draws on it through an `Account`."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.count = 0
+        self.bytes = 0
+        self.waiting: dict[Account, Callable[[], None]] = {}
+
+
+class Account:
+    __slots__ = ("_budget", "_bytes", "_count")
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._count = 0
+        self._bytes = 0
+
+    def shortage(self, size: int) -> str | None:
+        """Why there is no room for one more approval of `size` bytes, if there is none."""
+        budget, limits = self._budget, self._budget.limits
+        if self._count >= limits.pending_per_chat:
+            return f"this chat already holds {limits.pending_per_chat} approvals (pending_per_chat)"
+        if budget.count >= limits.pending_total:
+            return f"the server already holds {limits.pending_total} approvals (pending_total)"
+        if budget.bytes + size > limits.pending_bytes:
+            return f"the server may hold only {limits.pending_bytes} bytes of changes (pending_bytes)"
+        return None
+
+    def take(self, size: int) -> None:
+        self._add(1, size)
+
+    def give_back(self, size: int) -> None:
+        self._add(-1, -size)
+
+    def when_freed(self, callback: Callable[[], None]) -> None:
+        """Call back once, when any chat next gives something back."""
+        self._budget.waiting[self] = callback
+
+    def close(self) -> None:
+        self._budget.waiting.pop(self, None)
+        self._add(-self._count, -self._bytes)
+
+    def _add(self, count: int, size: int) -> None:
+        budget = self._budget
+        self._count += count
+        self._bytes += size
+        budget.count += count
+        budget.bytes += size
+        if count < 0 and budget.waiting:
+            waiting, budget.waiting = budget.waiting, {}
+            for callback in waiting.values():
+                callback()

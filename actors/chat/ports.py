@@ -1,0 +1,144 @@
+"""How a chat's rules and tasks reach other actors, and how the answers come back into its loop."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+
+from stagedoor.actors.chat.ledger import Ledger
+from stagedoor.actors.chat.messages import ChatMessage, Resume
+from stagedoor.actors.chat.services import Directory, Services
+from stagedoor.actors.journal.actor import Query
+from stagedoor.actors.journal.store import Store
+from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.files import Files
+from stagedoor.actors.workspace.jobs import Job, Look
+from stagedoor.protocol.errors import RpcError
+from stagedoor.runtime.actor import Mailbox
+from stagedoor.runtime.reply import Future, Reply
+
+R = TypeVar("R")
+
+
+def _crash(error: Exception) -> None:
+    raise error
+
+
+class Ports:
+    """The ports of one life of a chat. None of the plain methods blocks."""
+
+    __slots__ = (
+        "_ledger",
+        "_mailbox",
+        "_nursery",
+        "awaited",
+        "directory",
+        "limits",
+        "queries",
+        "services",
+        "tasks",
+    )
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        mailbox: Mailbox[ChatMessage],
+        nursery: trio.Nursery,
+        services: Services,
+        directory: Directory,
+    ) -> None:
+        self._ledger = ledger
+        self._mailbox = mailbox
+        self._nursery = nursery
+        self.services = services
+        self.limits = services.limits
+        self.directory = directory
+        self.queries: list[Query[Any]] = []  # sent behind the step, so that they see it
+        self.tasks = 0
+        self.awaited = 0
+
+    def resume(self, work: Callable[[], object]) -> None:
+        self._mailbox.post(Resume(self, work))
+
+    def crash(self, error: Exception) -> None:
+        self.resume(partial(_crash, error))
+
+    def reply(
+        self, then: Callable[[R], object], otherwise: Callable[[Exception], object] = _crash
+    ) -> Reply[R]:
+        """A reply that continues in the chat's loop."""
+        self.awaited += 1
+        return Reply(partial(self._arrive, then), partial(self._arrive, otherwise))
+
+    def _arrive(self, then: Callable[[R], object], result: R) -> None:
+        self.awaited -= 1
+        self.resume(partial(then, result))
+
+    def query(self, work: Callable[[Store], R], then: Callable[[R], object]) -> None:
+        self.queries.append(Query(work, self.reply(then)))
+
+    def serve(self, reply: Reply[R], work: Callable[[Store], R]) -> None:
+        """Answer a call straight from the journal. `work` may raise an `RpcError`."""
+        self.queries.append(Query(work, reply))
+
+    def disk(self, job: Job) -> None:
+        row = self._ledger.row
+        if workspace := self.services.workspaces.get(row.root):
+            workspace.mailbox.post(job)
+        else:
+            job.reply.fail(Refusal("unknown_workspace", f"The server was not started on {row.root}."))
+
+    def look(
+        self,
+        work: Callable[[Files], R],
+        then: Callable[[R], object],
+        refused: Callable[[Refusal], object],
+        *,
+        slow: bool = False,
+    ) -> None:
+        self.disk(Look(work, self.reply(then, lambda error: refused(as_refusal(error))), slow))
+
+    def spawn(self, task: Callable[[], Awaitable[object]]) -> None:
+        """Start a task of the chat. It keeps the chat in memory, and touches its state only by `ask`."""
+        self.tasks += 1
+        self._nursery.start_soon(self._run, task)
+
+    async def start_resident(self, task: Callable[..., Awaitable[object]]) -> object:
+        """Start a task that does not keep the chat in memory, as `Nursery.start` does."""
+        return await self._nursery.start(task)
+
+    async def ask(self, work: Callable[[Reply[R]], object]) -> R:
+        """From a task: run `work` in the chat's loop, and wait for what it sends to the reply."""
+        future: Future[R] = Future()
+        self.resume(partial(self.guarded, work, future.reply))
+        return await future.wait()
+
+    def guarded(self, work: Callable[[Reply[R]], object], reply: Reply[R]) -> None:
+        """A refused call fails its reply. Any other exception is a fault, and crashes the chat."""
+        try:
+            work(reply)
+        except RpcError as error:
+            self._ledger.fail(reply, error)
+
+    async def looked(self, work: Callable[[Files], R], *, slow: bool = False) -> R:
+        """From a task: `look`, and return the result or raise the `Refusal`."""
+        future: Future[R] = Future()
+        self.disk(Look(work, future.reply, slow))
+        try:
+            return await future.wait()
+        except Exception as error:
+            raise as_refusal(error) from None
+
+    async def _run(self, task: Callable[[], Awaitable[object]]) -> None:
+        await task()
+        self.resume(self._task_ended)
+
+    def _task_ended(self) -> None:
+        self.tasks -= 1
+
+
+def as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    return Refusal("internal", f"Stagedoor failed ({error}). Nothing was changed; try again.")

@@ -1,0 +1,104 @@
+"""The messages that wait for a chat's agent, and the news that it has not yet heard."""
+
+from msgspec import Struct, json, structs
+
+from stagedoor.actors.chat.ledger import Ledger
+from stagedoor.protocol.errors import RpcError
+from stagedoor.protocol.events import QueueChanged
+from stagedoor.protocol.shapes import Message, Route
+from stagedoor.protocol.text import shorten
+
+_SHOWN_CHARS = 2000
+_NEWS_CHARS = 256_000
+
+
+class Waiting(Struct):
+    """With route `queue` it waits for a turn of its own; with any other, for the agent's next step."""
+
+    message: Message
+    op: str  # the id of its turn, if it comes to start one
+
+
+class _State(Struct, omit_defaults=True):
+    entries: list[Waiting] = []
+    paused: bool = False
+
+
+class Queue:
+    __slots__ = ("_ledger", "_news", "_state")
+
+    def __init__(self, ledger: Ledger, stored: dict[str, bytes]) -> None:
+        self._ledger = ledger
+        self._state = json.decode(stored["queue"], type=_State) if "queue" in stored else _State()
+        self._news: list[str] = json.decode(stored["news"]) if "news" in stored else []
+
+    @property
+    def entries(self) -> list[Waiting]:
+        return self._state.entries
+
+    @property
+    def paused(self) -> bool:
+        return self._state.paused
+
+    def shown(self) -> list[Message]:
+        messages = (entry.message for entry in self.entries)
+        return [structs.replace(message, text=shorten(message.text, _SHOWN_CHARS)) for message in messages]
+
+    def find(self, id: str) -> Waiting:
+        for entry in self.entries:
+            if entry.message.id == id:
+                return entry
+        raise RpcError("unknown_entry", f"no message {id!r} waits in this chat; it may have been delivered")
+
+    def urgent(self) -> list[Waiting]:
+        return [entry for entry in self.entries if entry.message.route != "queue"]
+
+    def add(self, entry: Waiting) -> None:
+        self.entries.append(entry)
+        self._changed()
+
+    def amend(self, entry: Waiting, message: Message) -> None:
+        entry.message = message
+        self._changed()
+
+    def reroute(self, entry: Waiting, route: Route) -> None:
+        self.amend(entry, structs.replace(entry.message, route=route))
+
+    def remove(self, entries: list[Waiting]) -> None:
+        if entries:
+            gone = {entry.message.id for entry in entries}
+            self._state.entries = [entry for entry in self.entries if entry.message.id not in gone]
+            self._changed()
+
+    def pause(self, *, steers_too: bool) -> None:
+        """Keep what waits, and let none of it start a turn until a person says so."""
+        for entry in self.urgent() if steers_too else ():
+            entry.message = structs.replace(entry.message, route="queue")
+        if len(self.entries) > len(self.urgent()):
+            self._state.paused = True
+            self._changed()
+
+    def resume(self) -> None:
+        if self.paused:
+            self._state.paused = False
+            self._changed()
+
+    def tell_agent(self, news: str) -> None:
+        if self._ledger.row.agent is None:
+            return
+        self._news.append(news)
+        while len(self._news) > 1 and sum(map(len, self._news)) > _NEWS_CHARS:
+            self._news.pop(0)
+        self._ledger.step.records["chat", "news"] = json.encode(self._news)
+
+    def take_news(self) -> list[str]:
+        news, self._news = self._news, []
+        if news:
+            self._ledger.step.records["chat", "news"] = None
+        return news
+
+    def _changed(self) -> None:
+        state = self._state
+        state.paused = state.paused and len(state.entries) > len(self.urgent())
+        self._ledger.step.records["chat", "queue"] = json.encode(state) if state.entries else None
+        self._ledger.emit(QueueChanged(queue=self.shown(), paused=state.paused))

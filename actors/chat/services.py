@@ -1,0 +1,76 @@
+"""All that a chat reaches outside itself."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from stagedoor.actors.agent.interface import Agent, Surroundings
+from stagedoor.actors.agent.settings import AgentSettings
+from stagedoor.actors.chat.budget import Budget
+from stagedoor.actors.chat.messages import ChatMessage
+from stagedoor.actors.chat.rulebook import RuleBook
+from stagedoor.actors.journal.actor import JournalMessage
+from stagedoor.actors.journal.rows import ChatRow
+from stagedoor.actors.shell.messages import ShellMessage
+from stagedoor.actors.shell.processes import Processes
+from stagedoor.actors.view.interface import Views
+from stagedoor.actors.workspace.jobs import WorkspaceRef
+from stagedoor.protocol.commands.server import AgentInfo
+from stagedoor.protocol.limits import Limits
+from stagedoor.protocol.shapes import Protection
+from stagedoor.runtime.actor import Mailbox
+from stagedoor.runtime.offload import Offload
+from stagedoor.runtime.reply import Reply
+
+NO_PROTECTION = Protection(
+    kind="none",
+    confined=False,
+    summary="Views are off: commands run on the real folder, and what they write is not reviewed.",
+)
+
+
+class Agents(Protocol):
+    @property
+    def settings(self) -> Mapping[str, AgentSettings]: ...
+
+    def infos(self) -> list[AgentInfo]: ...
+
+    def make(self, name: str, surroundings: Surroundings) -> Agent: ...
+
+
+class Directory(Protocol):
+    """The chats' supervisor, as a chat sees it."""
+
+    def post(self, chat: str, message: ChatMessage) -> None: ...
+
+    def create(self, row: ChatRow, reply: Reply[None]) -> None: ...
+
+    def rest(self, chat: str, seconds: float | None) -> None:
+        """The chat may leave memory after `seconds`; None takes that back."""
+
+    def retire(self, chat: str) -> None:
+        """Take the chat out of memory now."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Services:
+    limits: Limits
+    journal: Mailbox[JournalMessage]
+    workspaces: Mapping[str, WorkspaceRef]  # by root; the default comes first
+    shell: Mailbox[ShellMessage]
+    processes: Processes  # for agents that are processes
+    views: Views | None
+    agents: Agents
+    rulebook: RuleBook
+    budget: Budget
+    offload: Offload
+    now: Callable[[], float]
+    new_id: Callable[[], str]
+    environment: Mapping[str, str]  # for commands: it holds no token or key
+    attachments: str  # a folder, with one for each chat in it
+    hidden: Sequence[str]
+    path_guard: bool
+
+    @property
+    def protection(self) -> Protection:
+        return self.views.protection if self.views else NO_PROTECTION

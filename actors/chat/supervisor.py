@@ -1,0 +1,150 @@
+"""The chats' supervisor: brings a chat into memory for its first message, and lets idle ones go."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+
+import trio
+
+from stagedoor.actors.chat.actor import Chat
+from stagedoor.actors.chat.messages import ChatMessage, Drain, Request, Sync
+from stagedoor.actors.chat.services import Services
+from stagedoor.actors.journal.actor import query
+from stagedoor.actors.journal.rows import ChatRow
+from stagedoor.protocol.errors import RpcError
+from stagedoor.runtime.actor import Actor, Mailbox, MailboxFull
+from stagedoor.runtime.reply import Future, Reply
+from stagedoor.runtime.supervisor import Child, GaveUp, Policy
+
+log = logging.getLogger(__name__)
+
+# A chat that uses up its restarts is dropped, and tried again by its next message.
+CHAT_POLICY = Policy(max_restarts=5, within_seconds=10, max_backoff_seconds=0.5)
+_RECOVERIES_AT_ONCE = 256
+
+
+class Chats:
+    """The directory of live chats. `ChatSupervisor` gives them a nursery."""
+
+    def __init__(self, services: Services) -> None:
+        self.live: dict[str, Child[ChatMessage]] = {}
+        self.nursery: trio.Nursery | None = None
+        self.restarts = 0
+        self._services = services
+        self._actors: dict[str, Chat] = {}
+        self._resting: dict[str, float] = {}  # when each may leave memory; the longest idle comes first
+        self._sweeping = False
+        self._draining = False
+
+    def post(self, chat: str, message: ChatMessage) -> None:
+        """Route a message. New work that finds no room is refused; answers and cancels always get in."""
+        try:
+            if (child := self.live.get(chat)) is None:
+                if not isinstance(message, Request | Drain):
+                    return
+                child = self._wake(chat, None)
+            if isinstance(message, Request) and not message.command.urgent:
+                child.mailbox.tell(message)
+            else:
+                child.mailbox.post(message)
+        except (MailboxFull, RpcError) as error:
+            assert isinstance(message, Request | Drain)
+            message.reply.fail(error if isinstance(error, RpcError) else RpcError("overloaded", str(error)))
+
+    def create(self, row: ChatRow, reply: Reply[None]) -> None:
+        try:
+            self._wake(row.id, row).mailbox.post(Sync(reply))
+        except RpcError as error:
+            reply.fail(error)
+
+    def rest(self, chat: str, seconds: float | None) -> None:
+        self._resting.pop(chat, None)
+        if seconds is not None and self.nursery and chat in self.live:
+            self._resting[chat] = trio.current_time() + seconds
+            if not self._sweeping:
+                self._sweeping = True
+                self.nursery.start_soon(self._sweep)
+
+    def retire(self, chat: str) -> None:
+        self._resting.pop(chat, None)
+        self._actors.pop(chat, None)
+        if child := self.live.pop(chat, None):
+            child.mailbox.close()
+
+    async def recover(self) -> None:
+        """Wake the chats that a crash left with open operations, so that every listing is true."""
+        busy = await query(self._services.journal, lambda store: store.busy_chats())
+        size = min(_RECOVERIES_AT_ONCE, self._services.limits.live_chats)
+        for start in range(0, len(busy), size):
+            await self._await_each(busy[start : start + size], Sync)
+
+    async def drain(self) -> None:
+        """Cancel every open operation, and return when each has its outcome."""
+        self._draining = True
+        await self._await_each(list(self.live), Drain)
+
+    async def _await_each(self, chats: Iterable[str], kind: type[Sync | Drain]) -> None:
+        futures: list[Future[None]] = []
+        for chat in chats:
+            with suppress(RpcError):
+                mailbox = (self.live.get(chat) or self._wake(chat, None)).mailbox
+                futures.append(Future())
+                mailbox.post(kind(futures[-1].reply))
+        for future in futures:
+            await future.arrival()
+
+    def _wake(self, chat: str, new: ChatRow | None) -> Child[ChatMessage]:
+        limits = self._services.limits
+        if self.nursery is None or self._draining:
+            raise RpcError("shutting_down", "the server is stopping")
+        if len(self.live) >= limits.live_chats:
+            idle = next((each for each in self._resting if self._actors[each].may_leave_memory), None)
+            if idle is None:
+                raise RpcError("overloaded", f"{limits.live_chats} chats are at work (live_chats)")
+            self.retire(idle)
+        mailbox: Mailbox[ChatMessage] = Mailbox(f"chat {chat}", limits.mailbox_messages)
+
+        def make() -> Chat:
+            nonlocal new
+            self.restarts += child.restarts > 0
+            actor, new = Chat(mailbox, chat, self._services, self, new), None
+            if self.live.get(chat) is child:
+                self._actors[chat] = actor
+            return actor
+
+        child = self.live[chat] = Child(mailbox, make, CHAT_POLICY)
+        self.nursery.start_soon(self._run, chat, child)
+        return child
+
+    async def _run(self, chat: str, child: Child[ChatMessage]) -> None:
+        try:
+            await child.run()
+        except GaveUp as error:
+            log.error("%s", error, extra={"chat": chat})
+        finally:
+            if self.live.get(chat) is child:
+                self.retire(chat)
+
+    async def _sweep(self) -> None:
+        limits = self._services.limits
+        while self._resting:
+            await trio.sleep(min(limits.chat_idle_seconds, limits.agent_idle_seconds) / 4)
+            now = trio.current_time()
+            for chat in [chat for chat, deadline in self._resting.items() if deadline <= now]:
+                if self._actors[chat].may_leave_memory:
+                    self.retire(chat)
+        self._sweeping = False
+
+
+class ChatSupervisor(Actor[None]):
+    """The chats' place in the tree. Messages go straight to each chat's own mailbox."""
+
+    def __init__(self, mailbox: Mailbox[None], chats: Chats) -> None:
+        super().__init__(mailbox)
+        self._chats = chats
+
+    async def start(self) -> None:
+        self._chats.nursery = self.nursery
+
+    def ended(self) -> None:
+        self._chats.nursery = None
