@@ -43,7 +43,7 @@ class ViewSection(Section, frozen=True, kw_only=True):
 
 class NotifySection(Section, frozen=True, kw_only=True):
     command: list[str] = []
-    on: list[Literal["waiting", "turn_ended"]] = ["waiting", "turn_ended"]
+    on: tuple[Literal["waiting", "turn_ended"], ...] = ("waiting", "turn_ended")
 
 
 class Config(Section, frozen=True, kw_only=True):

@@ -1,0 +1,31 @@
+"""The door's place in the tree: it listens, and at a stop lets each client have what it is owed."""
+
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from stagedoor.actors.door.router import Router
+from stagedoor.runtime.actor import Actor, Mailbox
+
+_FLUSH_SECONDS = 2
+_CLOSE_SECONDS = 0.05
+
+
+class Door(Actor[None]):
+    def __init__(self, mailbox: Mailbox[None], router: Router, listen: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(mailbox)
+        self._router = router
+        self._listen = listen
+
+    async def start(self) -> None:
+        self.nursery.start_soon(self._listen)
+
+    async def stop(self) -> None:
+        connections = list(self._router.connections)
+        with trio.move_on_after(_FLUSH_SECONDS):
+            for connection in connections:
+                await connection.outbox.emptied()
+        for connection in connections:
+            connection.scope.cancel()
+        if connections:
+            await trio.sleep(_CLOSE_SECONDS)  # for their close frames

@@ -1,0 +1,207 @@
+"""One client: reads its calls, routes them, and keeps count of those that wait."""
+
+import logging
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import trio
+from msgspec import UNSET
+
+from stagedoor.actors.chat.messages import Caller, Disconnected, Request
+from stagedoor.actors.door.outbox import Outbox
+from stagedoor.actors.door.watchers import Watch
+from stagedoor.actors.journal.actor import query
+from stagedoor.actors.journal.store import Store
+from stagedoor.protocol.codec import decode_call, encode_error, encode_result
+from stagedoor.protocol.commands.base import ChatCommand, Command, Done
+from stagedoor.protocol.commands.chats import ChatUnwatch, ChatWatch, Snapshot
+from stagedoor.protocol.commands.operations import OpWait, ToolCall
+from stagedoor.protocol.errors import RpcError
+from stagedoor.runtime.actor import ActorDied
+from stagedoor.runtime.reply import Reply
+from stagedoor.runtime.sockets import PeerGone, Socket
+
+if TYPE_CHECKING:
+    from stagedoor.actors.door.router import Router
+
+log = logging.getLogger(__name__)
+
+_MAX_ASKS_AGAIN = 5
+
+
+class Connection:
+    def __init__(self, router: "Router", caller: Caller) -> None:
+        self.caller = caller
+        self.scope = trio.CancelScope()
+        self.outbox = Outbox(router.services.limits, self.scope)
+        self._router = router
+        self._limits = router.services.limits
+        self._asking: dict[Reply[Any], str | None] = {}  # for outcomes; with the chat, for a tool call
+        self._counts = [0, 0]  # of other and of urgent calls, so that neither kind keeps the other out
+        self._watching: dict[str, Reply[Any]] = {}  # the newest unanswered watch of each chat
+        self._replaying = trio.Lock()
+
+    async def serve(self, socket: Socket) -> None:
+        try:
+            with self.scope:
+                async with trio.open_nursery() as self._nursery:
+                    self._nursery.start_soon(self._write, socket)
+                    await self._read(socket)
+        finally:
+            self.scope.cancel()
+            self._close()
+
+    async def _read(self, socket: Socket) -> None:
+        try:
+            while True:
+                self._take(await socket.receive())
+        except PeerGone:
+            self.scope.cancel()
+
+    async def _write(self, socket: Socket) -> None:
+        try:
+            await self.outbox.write_to(socket)
+        except trio.TooSlowError:
+            self.outbox.overflowed = True
+        except PeerGone:
+            pass
+        self.scope.cancel()
+
+    def _close(self) -> None:
+        router = self._router
+        if self.outbox.overflowed:
+            router.counters["connections_dropped_total"] += 1
+            log.warning("dropped a client that does not read", extra={"client": self.caller.name})
+        router.watchers.forget(self.outbox)
+        chats = dict.fromkeys(chat for chat in self._asking.values() if chat)
+        for reply in list(self._asking):
+            reply.fail(PeerGone())
+        for chat in chats:
+            router.chats.post(chat, Disconnected(self.caller))
+
+    def _take(self, frame: str | bytes) -> None:
+        binary = self.outbox.binary = isinstance(frame, bytes)
+        call = decode_call(frame)
+        command = call.command
+        self._router.counters["calls_total"] += 1
+        try:
+            if isinstance(command, RpcError):
+                raise command
+            self._admit(command, len(frame))
+        except RpcError as error:
+            return self._refuse(call.id, binary, error)
+        reply = self._expect(call.id, binary, command.urgent, len(frame))
+        try:
+            if isinstance(command, ChatCommand):
+                self._to_chat(command, reply)
+            else:
+                self._router.handle(command, self, reply)
+        except RpcError as error:
+            reply.fail(error)
+
+    def _admit(self, command: Command[Any], size: int) -> None:
+        router, limits = self._router, self._limits
+        if self.caller.agent_token and not command.for_agents:
+            raise RpcError("forbidden", f"the agent token may not call {command.method}")
+        if self._counts[command.urgent] >= limits.calls_in_flight:
+            raise RpcError("overloaded", f"{limits.calls_in_flight} calls already wait on this connection")
+        if not command.urgent and (
+            router.bytes_in_flight + size > limits.bytes_in_flight
+            or router.services.journal.owed > limits.backlog_messages
+        ):
+            raise RpcError("overloaded", "the server is at its capacity; try again shortly")
+
+    def _expect(self, call_id: Any, binary: bool, urgent: bool, size: int) -> Reply[Any]:
+        def answer(result: object) -> None:
+            self._counts[urgent] -= 1
+            self._router.bytes_in_flight -= size
+            if isinstance(result, Exception):
+                self._refuse(call_id, binary, result)
+            elif call_id is not UNSET:
+                self.outbox.add_reply(encode_result(call_id, result, binary), binary)
+
+        self._counts[urgent] += 1
+        self._router.bytes_in_flight += size
+        return Reply(answer, answer)
+
+    def _refuse(self, call_id: Any, binary: bool, error: Exception) -> None:
+        if not isinstance(error, RpcError):
+            error = RpcError("internal", f"{error}; what was asked may or may not have been done")
+        if error.code == "overloaded":
+            self._router.counters["overloaded_total"] += 1
+        if call_id is not UNSET:
+            self.outbox.add_reply(encode_error(call_id, error, binary), binary)
+
+    def _to_chat(self, command: ChatCommand[Any], reply: Reply[Any]) -> None:
+        watchers = self._router.watchers
+        if isinstance(command, ToolCall | OpWait):
+            return self._ask_outcome(command, reply, _MAX_ASKS_AGAIN)
+        if isinstance(command, ChatUnwatch):
+            self._watching.pop(command.chat, None)
+            watchers.unwatch(command.chat, self.outbox)
+            return reply.send(Done())
+        if isinstance(command, ChatWatch):
+            if watchers.count(self.outbox) + len(self._watching) >= self._limits.watches_per_connection:
+                raise RpcError("overloaded", "this connection watches too many chats")
+            self._watching[command.chat] = reply
+            answered = partial(self._watch_answered, command, reply)
+            reply = Reply(answered, answered)
+        self._router.chats.post(command.chat, Request(command, self.caller, reply))
+
+    def _ask_outcome(self, command: ToolCall | OpWait, reply: Reply[Any], tries: int) -> None:
+        """If the chat crashes, its next life knows the outcome."""
+        chat, op = command.chat, command.op
+
+        def failed(error: Exception) -> None:
+            del self._asking[inner]
+            if isinstance(error, ActorDied) and tries:
+                return self._ask_outcome(OpWait(chat=chat, op=op), reply, tries - 1)
+            if tries < _MAX_ASKS_AGAIN and isinstance(error, RpcError) and error.code == "unknown_op":
+                error = RpcError("internal", "the chat crashed before it took the call; nothing was done")
+            reply.fail(error)
+
+        def answered(outcome: object) -> None:
+            del self._asking[inner]
+            reply.send(outcome)
+
+        inner: Reply[Any] = Reply(answered, failed)
+        self._asking[inner] = chat if isinstance(command, ToolCall) else None
+        self._router.chats.post(chat, Request(command, self.caller, inner))
+
+    def _watch_answered(self, command: ChatWatch, reply: Reply[Any], result: Snapshot | Exception) -> None:
+        wanted = self._watching.get(command.chat) is reply
+        if wanted:
+            del self._watching[command.chat]
+        if isinstance(result, Exception):
+            return reply.fail(result)
+        reply.send(result)
+        if wanted and not self.scope.cancel_called:
+            cursor = result.seq if command.after is None else command.after
+            self._router.watchers.watch(Watch(command.chat, self.outbox, cursor, result.seq, self._catch_up))
+
+    def _catch_up(self, watch: Watch) -> None:
+        watch.catching_up = True
+        if not self.scope.cancel_called:
+            self._nursery.start_soon(self._replay, watch)
+
+    async def _replay(self, watch: Watch) -> None:
+        """Send stored events no faster than the client takes them, until the watch is live."""
+        watchers, journal = self._router.watchers, self._router.services.journal
+        while watch.cursor < watch.head and watchers.current(watch):
+            async with self._replaying:
+                await self.outbox.emptied()
+                count = min(self._limits.page_items, watch.head - watch.cursor)
+                try:
+                    page = await query(
+                        journal, partial(Store.events_after, chat=watch.chat, seq=watch.cursor, limit=count)
+                    )
+                except (ActorDied, RpcError):
+                    page = []
+                if not watchers.current(watch):
+                    return
+                if not page or page[0].seq != watch.cursor + 1:
+                    return self.scope.cancel()  # better no connection than a gap; resuming tells why
+                watch.cursor = page[-1].seq
+                for event in page:
+                    self.outbox.add_event(event)
+        watch.catching_up = False

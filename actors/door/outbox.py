@@ -1,0 +1,101 @@
+"""What waits to be sent on one connection. Only its one writer task touches the socket."""
+
+from collections import deque
+
+import trio
+
+from stagedoor.protocol.codec import EncodedEvent, encode_events, encode_notification
+from stagedoor.protocol.commands.chats import ChatsChanged
+from stagedoor.protocol.limits import KIB, Limits
+from stagedoor.protocol.shapes import ChatInfo
+from stagedoor.runtime.sockets import Socket
+
+# Under the frame limit that clients have by default.
+_EVENT_FRAME_BYTES = 256 * KIB
+_CHATS_PER_FRAME = 250
+
+
+class Outbox:
+    """Bounded in bytes: past a bound it cancels `scope`, and the client resumes from its last `seq`."""
+
+    def __init__(self, limits: Limits, scope: trio.CancelScope) -> None:
+        self.binary = False  # the encoding of the client's last frame
+        self.overflowed = False
+        self._limits = limits
+        self._scope = scope
+        self._items: deque[EncodedEvent | tuple[bytes, bool]] = deque()
+        self._chats: dict[str, ChatInfo | None] = {}  # only the newest word on each is sent
+        self._event_bytes = 0
+        self._reply_bytes = 0
+        self._filled = trio.lowlevel.ParkingLot()
+        self._emptied = trio.lowlevel.ParkingLot()
+        self._sending = False
+
+    def add_reply(self, frame: bytes, binary: bool) -> None:
+        if self._has_room(self._reply_bytes, self._limits.outbox_reply_bytes):
+            self._reply_bytes += len(frame)
+            self._items.append((frame, binary))
+
+    def add_event(self, event: EncodedEvent) -> None:
+        if self._has_room(self._event_bytes, self._limits.outbox_bytes):
+            self._event_bytes += len(event.json)
+            self._items.append(event)
+
+    def add_chat(self, chat: str, info: ChatInfo | None) -> None:
+        if self._has_room(len(self._chats), self._limits.live_chats):
+            self._chats[chat] = info
+
+    async def emptied(self) -> None:
+        """Wait until all that waits has been sent."""
+        while self._items or self._sending:
+            await self._emptied.park()
+
+    async def write_to(self, socket: Socket) -> None:
+        """Send for ever. Raises `PeerGone`, or `trio.TooSlowError` if the client stops reading."""
+        while True:
+            if not self._items and not self._chats:
+                await self._filled.park()
+            self._sending = True
+            if self._items:
+                await self._send(socket, *self._next_frame())
+            if self._chats:
+                await self._send(socket, self._next_chats(), self.binary)
+            self._sending = False
+            if not self._items:
+                self._emptied.unpark_all()
+
+    async def _send(self, socket: Socket, frame: bytes, binary: bool) -> None:
+        with trio.fail_after(self._limits.send_seconds):
+            await socket.send(frame, binary=binary)
+
+    def _has_room(self, used: int, limit: int) -> bool:
+        if used > limit:
+            self.overflowed = True
+            self._scope.cancel()
+        if self._filled:
+            self._filled.unpark()
+        return not self._scope.cancel_called
+
+    def _next_frame(self) -> tuple[bytes, bool]:
+        items = self._items
+        if isinstance(reply := items[0], tuple):
+            items.popleft()
+            self._reply_bytes -= len(reply[0])
+            return reply
+        events: list[EncodedEvent] = []
+        size = 0
+        while items and size < _EVENT_FRAME_BYTES and isinstance(event := items[0], EncodedEvent):
+            items.popleft()
+            events.append(event)
+            size += len(event.json)
+        self._event_bytes -= size
+        return encode_events(events, self.binary), self.binary
+
+    def _next_chats(self) -> bytes:
+        update = ChatsChanged()
+        for chat in list(self._chats)[:_CHATS_PER_FRAME]:
+            if info := self._chats.pop(chat):
+                update.changed.append(info)
+            else:
+                update.deleted.append(chat)
+        return encode_notification("chats", update, self.binary)

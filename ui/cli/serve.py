@@ -1,0 +1,138 @@
+"""The commands that run the server, or look at what it would find. No other part of `ui` imports actors."""
+
+import argparse
+import gc
+import logging
+import os
+import resource
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+from msgspec import structs
+
+from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
+from stagedoor.actors.agent.settings import ScriptedSettings
+from stagedoor.actors.config import Config, StartError, load_config
+from stagedoor.actors.server import Options, serve
+from stagedoor.actors.view.choose import diagnose
+from stagedoor.protocol.commands.server import ServerFacts, Tokens
+from stagedoor.protocol.text import visible
+from stagedoor.runtime.logs import log_to_stderr
+from stagedoor.ui.cli.failure import Failure
+from stagedoor.ui.folders import default_config, default_state
+from stagedoor.ui.web.pages import make_pages
+
+log = logging.getLogger(__name__)
+
+_WANTED_FILES = 65_536
+
+
+def run(args: argparse.Namespace) -> int:
+    config_path = Path(args.config or default_config())
+    try:
+        config = load_config(config_path, required=args.config is not None)
+        if args.command == "doctor":
+            return _doctor(config, config_path, Path(args.state or default_state()))
+        if args.command == "demo":
+            _demo(args, config, config_path)
+        else:
+            _serve(args, config, config_path, [Path(each) for each in getattr(args, "dirs", None) or "."])
+    except StartError as error:
+        raise Failure(str(error)) from error
+    return 0
+
+
+def _demo(args: argparse.Namespace, config: Config, config_path: Path) -> None:
+    from stagedoor.actors.agent.demo import create_sample
+
+    with tempfile.TemporaryDirectory(prefix="stagedoor-demo-") as scratch:
+        sample = Path(scratch, "sample")
+        sample.mkdir()
+        create_sample(sample)
+        args.state = args.state or Path(scratch, "state")
+        config = structs.replace(config, agents={"demo": ScriptedSettings(), **config.agents})
+        _serve(args, config, config_path, [sample])
+
+
+def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders: list[Path]) -> None:
+    log_to_stderr(as_json=args.log_format == "json")
+    _raise_file_limit()
+    section = config.server
+    section = structs.replace(
+        section,
+        tls_cert=str(args.tls_cert) if args.tls_cert else section.tls_cert,
+        tls_key=str(args.tls_key) if args.tls_key else section.tls_key,
+        behind_proxy=args.behind_proxy or section.behind_proxy,
+        path_guard=section.path_guard and not args.no_path_guard,
+    )
+    options = Options(
+        folders=folders,
+        state=Path(args.state or default_state()),
+        config=structs.replace(config, server=section),
+        config_path=config_path,
+        host=args.host,
+        port=args.port,
+        pages=make_pages(),
+    )
+    trio.run(serve, options, lambda url, tokens, facts: _greet(args, url, tokens, facts))
+    log.info("stopped")
+
+
+def _greet(args: argparse.Namespace, url: str, tokens: Tokens, facts: ServerFacts) -> None:
+    gc.freeze()  # what exists by now stays, so no collection need look at it again
+    log.info("listening", extra={"url": url, "protection": facts.protection.kind})
+    page = url.replace("ws", "http", 1).removesuffix("ws")
+    link = f"{page}#token={tokens.token}"
+    # `serve` often writes to a log, where no token belongs.
+    shown = (
+        link if args.command != "serve" or sys.stdout.isatty() else f"{page} (the token is in server.json)"
+    )
+    lines = [f"Stagedoor serves {', '.join(each.path for each in facts.workspaces)}", f"Open {shown}"]
+    if args.command == "demo":
+        lines.append(f"The demo's agent is scripted. From a terminal: stagedoor chat --state {args.state}")
+    if not facts.protection.confined:
+        lines.append(facts.protection.summary)
+    if not facts.path_guard:
+        lines.append("The path guard is off: tools may touch files outside the workspace.")
+    if facts.agent_hint:
+        lines.append(facts.agent_hint)
+    with suppress(OSError):
+        print(visible("\n".join(lines)), flush=True)
+    if args.open_page:
+        threading.Thread(target=_open_page, args=(link,), daemon=True).start()
+
+
+def _open_page(link: str) -> None:
+    import webbrowser
+
+    # With no screen, `webbrowser` would start a text browser in this terminal.
+    if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
+        webbrowser.open(link)
+
+
+def _raise_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (_WANTED_FILES, hard, 10_240):  # macOS allows less than its hard limit says
+        if soft < wanted <= _WANTED_FILES:
+            with suppress(ValueError, OSError):
+                return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _doctor(config: Config, config_path: Path, state: Path) -> int:
+    catalog = Catalog(config.agents, os.environ, config.limits)
+    findings = [
+        (True, f"Config: {config_path}" + ("" if config_path.exists() else " (none; the defaults hold)")),
+        (True, f"State: {state}"),
+        *diagnose(),
+        *((True, f"Agent {each.name}: {each.kind} {each.model or ''}") for each in catalog.infos()),
+        *((True, f"Key: {name} is set") for name in catalog.secret_names() if os.environ.get(name)),
+    ]
+    if not catalog.settings:
+        findings.append((False, NO_AGENT_HINT))
+    for fine, line in findings:
+        print(visible(f"{'ok ' if fine else 'FIX'}  {line}".rstrip()))
+    return 0
