@@ -158,7 +158,7 @@ def _encode(path: str, old: str, text: str, encoding: Encoding, max_bytes: int) 
         raise Refusal(
             "unencodable",
             f"{shown(path)} is encoded as {encoding.codec}, which cannot hold {char!r} (U+{ord(char):04X}, "
-            f"line {line}). Use an escape or another character, or ask the user to convert the file to UTF-8.",
+            f"line {line}). Use an escape or another character, or ask the user to convert it to UTF-8.",
         ) from None
     if len(data) > max_bytes:
         raise too_large(path, len(data), max_bytes, "Split it into smaller files.")

@@ -66,6 +66,8 @@ def _match(rule: Rule, path: str) -> regex.Match[str] | None:
 def _rule(base: str, line: str) -> Rule | None:
     if line.endswith("/**"):
         line += "/*"  # what is in the folder, and not the folder itself
+    elif line.removeprefix("!") in ("*/", "**/", "**/*/"):
+        line = "!" * line.startswith("!") + "?*/"  # the short forms would match at a path's first slash
     try:
         source, positive = GitIgnoreSpecPattern.pattern_to_regex(line)
         return (

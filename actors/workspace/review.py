@@ -68,7 +68,7 @@ class Review:
         amended = hunks is not None or text is not None
         wanted, how = self._amend(change, hunks, text) if amended else (change.after, "")
         landing, rebased = self._rebase(change, wanted, settled=amended)
-        secret = _holds_secret(landing) or (landing != change and _holds_secret(change))
+        secret = self._holds_secret(landing) or (landing != change and self._holds_secret(change))
         difference = ""
         if not same_data(landing.after, change.after):
             reasons = [how] if not same_data(wanted, change.after) else []
@@ -101,7 +101,9 @@ class Review:
         if isinstance(tool, DeleteFile):
             return Change(path, found, None)
         # Whether a text matches would give the content away, a guess at a time.
-        if isinstance(tool, EditFile) and (is_secret_name(tool.path) or is_secret(path, found.data)):
+        if isinstance(tool, EditFile) and (
+            is_secret_name(tool.path) or is_secret(place.absolute, found.data)
+        ):
             raise refusals.secret(path)
         encoding = sniff(found.data)
         if encoding is None and isinstance(tool, EditFile):
@@ -125,7 +127,7 @@ class Review:
         comparison = Comparison.of(change.before, change.after)
         hunks = comparison.first_hunks(self._limits.event_hunk_bytes) if comparison else []
         hunk_count = len(comparison.spans) if comparison else 0
-        secret = _holds_secret(change) or (spelled != change.path and is_secret_name(spelled))
+        secret = self._holds_secret(change) or (spelled != change.path and is_secret_name(spelled))
         git = is_under_git(change.path) or (
             spelled != change.path and is_under_git(os.path.normpath(spelled))
         )
@@ -148,6 +150,10 @@ class Review:
             remarks=remarks,
             protected=git or secret,
         )
+
+    def _holds_secret(self, change: Change) -> bool:
+        absolute = self._paths.absolute(change.path)
+        return any(is_secret(absolute, side.data) for side in (change.before, change.after) if side)
 
     def _diff(self, change: Change, secret: bool, comparison: Comparison | None = None) -> str:
         """For a model to read."""
@@ -220,10 +226,6 @@ class Review:
 
 def _digest(content: Content | None) -> str | None:
     return digest(content.data) if content else None
-
-
-def _holds_secret(change: Change) -> bool:
-    return any(is_secret(change.path, side.data) for side in (change.before, change.after) if side)
 
 
 def _remarks(change: Change, comparison: Comparison | None) -> list[str]:

@@ -6,7 +6,7 @@ material, or has the shape of a known credential file.
 
 import re
 
-SCAN_BYTES = 256 * 1024
+SETTINGS_BYTES = 256 * 1024
 
 _NAMES = frozenset(
     {
@@ -92,15 +92,14 @@ def is_secret_name(path: str) -> bool:
 
 
 def is_secret(path: str, data: bytes) -> bool:
-    """Whether the file is a credential file, by its name or by the first `SCAN_BYTES` of its content."""
+    """Whether the file is a credential file, by its name or its content."""
     if is_secret_name(path):
         return True
-    head = data[:SCAN_BYTES]
-    if b"\0" in head:
-        head = head.replace(b"\0", b"")  # lays bare the ASCII in UTF-16 and UTF-32
-    if any(marker in head and pattern.search(head) for marker, pattern in _KEY_MATERIAL):
+    if b"\0" in data:
+        data = data[:SETTINGS_BYTES].replace(b"\0", b"")  # lays bare the ASCII in UTF-16 and UTF-32
+    if any(marker in data and pattern.search(data) for marker, pattern in _KEY_MATERIAL):
         return True
     if _SOURCE_OR_PROSE.search(path.lower()):
         return False
-    head = head.lower()
+    head = data[:SETTINGS_BYTES].lower()
     return any(marker in head and pattern.search(head) for marker, pattern in _SETTINGS)
