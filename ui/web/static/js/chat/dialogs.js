@@ -8,7 +8,7 @@ import { attempt } from "../base/toasts.js";
 import { DiffView } from "../diff/view.js";
 import { modeChoice } from "../frame/new-chat.js";
 import { protectionText } from "../frame/protection.js";
-import { undo, undoSince } from "../review/answers.js";
+import { undo } from "../review/answers.js";
 import { binaryBody } from "../review/bodies.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
@@ -73,12 +73,12 @@ export function openChanges(chat) {
     );
   }
 
-  /** @param {AppliedChange} change */
-  function row({ id, path, kind, seq, time, undone }) {
-    const since = changes.filter((change) => change.seq >= seq && !change.undone).length;
+  /** @param {AppliedChange} change @param {number} index */
+  function row({ id, path, kind, time, undone }, index) {
+    const since = changes.slice(0, index + 1).flatMap((change) => (change.undone ? [] : [{ chat, id: change.id }]));
     const undoAll = async () => {
       const text = "This one and all that came after it in this chat, the newest first.";
-      if (await confirmed(`Undo ${plural(since, "change")}?`, text, "Undo")) await undoSince(chat, seq - 1);
+      if (await confirmed(`Undo ${plural(since.length, "change")}?`, text, "Undo")) await undo(since.toReversed());
       load();
     };
     const undoOne = () => undo([{ chat, id }]).then(() => load());
@@ -88,7 +88,7 @@ export function openChanges(chat) {
       icon(kind),
       h("span", "grow", pathLabel(path)),
       h("span", "hint", age(time)),
-      !undone && since > 1 && button("Undo from here", undoAll, { class: "button quiet" }),
+      !undone && since.length > 1 && button("Undo from here", undoAll, { class: "button quiet" }),
       undone ? h("span", "tag", "Undone") : button("Undo", undoOne, { "aria-label": `Undo ${path}` }),
     );
   }

@@ -44,23 +44,29 @@ export function describe({ tool, args, outcome }) {
 }
 
 /** @param {ToolItem} item @returns {Standing} */
-export function standing({ outcome, cancelling, running, approvals, undone, tool }) {
+export function standing({ outcome, cancelling, running, approvals, landed, undone, tool }) {
   if (!outcome) {
     if (cancelling) return ["Cancelling…", "busy"];
     if (approvals.some(({ resolution }) => !resolution)) return ["Waiting for you", "warn"];
     return [tool === "run_shell" && !running ? "Queued" : "Running", "busy"];
   }
+  if (approvals.length === 1 && approvals[0].resolution === "expired") return ["Expired at a restart", "warn"];
   if (outcome.status !== "ok") return ENDINGS[outcome.status] ?? [capital(outcome.status), ""];
   if (outcome.signal) return [`Signal ${outcome.signal}`, "bad"];
   if (outcome.exit_code) return [`Exit ${outcome.exit_code}`, "bad"];
-  const changes = outcome.changes ?? [];
-  if (!changes.length || tool === "undo") return [outcome.exit_code === 0 ? "Done" : "", ""];
-  if (changes.every((id) => undone.includes(id))) return ["Undone", ""];
+  if (!landed.size) return [outcome.exit_code === 0 ? "Done" : "", ""];
+  if (undone.length >= landed.size) return ["Undone", ""];
   return [outcome.merged ? "Applied with changes" : "Applied", "good"];
 }
 
-/** @param {Approval} approval */
-export function verdict({ pending, resolution, hunks }) {
+/** What became of one of a call's changes. @param {ToolItem} item @param {string} id @param {Approval} [approval] */
+export function verdict({ landed, undone, outcome }, id, approval) {
+  if (undone.includes(id)) return "Undone";
+  if (!approval) return "Applied";
+  const { pending, resolution, hunks } = approval;
+  const accepted = resolution === "accepted" || resolution === "merged";
+  if (accepted && !landed.has(id)) return outcome ? "Did not land" : "Accepted";
+  if (resolution === "accepted") return "Applied";
   if (resolution === "merged") return hunks ? `Kept ${hunks.length} of ${pending.hunk_count} hunks` : "Amended";
   return capital(resolution ?? "waiting");
 }

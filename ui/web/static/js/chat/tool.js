@@ -2,7 +2,7 @@
 
 import { ElementCache, button, fill, h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
-import { lineCounts, pathLabel, shorten, spelled, terminalText, visible, visibleName } from "../base/text.js";
+import { lineCounts, pathLabel, shorten, spelled, terminalText, visible, visibleName, withoutAdvice } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { excerpt, unifiedRows } from "../diff/excerpt.js";
 import { undo } from "../review/answers.js";
@@ -43,8 +43,9 @@ export class ToolView {
     const [label, tone] = standing(item);
     const { outcome, approvals } = item;
     const parts = this.#parts;
-    const files = approvals.filter(({ pending }) => pending.path);
-    const own = path && files.length === 1 ? files[0] : null;
+    const held = new Map(approvals.filter(({ pending }) => pending.path).map((approval) => [approval.pending.id, approval]));
+    const files = [...new Set([...held.keys(), ...item.landed.keys()])];
+    const single = Boolean(path) && files.length === 1;
     const title = () =>
       path ? pathLabel(path) : h("span", command ? "subject mono" : "subject", visibleName(shorten((command || other).replace(/\n/g, " ↵ "), TITLE_CHARS)));
     fill(
@@ -58,12 +59,12 @@ export class ToolView {
     fill(
       this.#result,
       this.#drawOutput(item),
-      explained && parts.get(["why"], () => h("p", "why", spelled(outcome.text))),
+      explained && parts.get(["why"], () => h("p", "why", spelled(withoutAdvice(outcome.text)))),
       outcome?.diff && parts.get(["diff"], () => excerpt(unifiedRows(outcome.diff ?? ""), outcome.path ?? path)),
-      !own && files.slice(0, LISTED_FILES).map((file) => parts.get([file.pending.id, file.resolution], () => this.#file(file))),
-      !own && files.length > LISTED_FILES && h("p", "file hint", `and ${files.length - LISTED_FILES} more files`),
+      !single && files.slice(0, LISTED_FILES).map((id) => this.#file(item, id, held.get(id))),
+      files.length > LISTED_FILES && h("p", "file hint", `and ${files.length - LISTED_FILES} more files`),
       [...notes].map((note) => parts.get(["note", note], () => h("p", "note", h("span", "hint", "Note "), note))),
-      this.#actions(item, own),
+      this.#actions(item, single ? held.get(files[0]) : undefined),
     );
     parts.sweep();
     this.element.classList.toggle("boxed", this.#result.hasChildNodes());
@@ -90,25 +91,29 @@ export class ToolView {
     return area;
   }
 
-  /** @param {Approval} approval */
-  #file(approval) {
-    const { pending, resolution } = approval;
-    return h(
-      "p",
-      `file kind-${pending.kind}`,
-      icon(pending.kind),
-      pathLabel(pending.path ?? ""),
-      lineCounts(pending.added ?? 0, pending.removed ?? 0),
-      h("span", "standing", verdict(approval)),
-      resolution === "expired" && button("Show", () => openProposal(pending), { class: "button quiet" }),
+  /** @param {ToolItem} item @param {string} id @param {Approval | undefined} approval */
+  #file(item, id, approval) {
+    const { kind = "edit", path = item.landed.get(id) ?? "", added = 0, removed = 0 } = approval?.pending ?? {};
+    const fate = verdict(item, id, approval);
+    return this.#parts.get([id, fate], () =>
+      h(
+        "p",
+        `file kind-${kind}`,
+        icon(kind),
+        pathLabel(path),
+        lineCounts(added, removed),
+        h("span", "standing", fate),
+        approval?.resolution === "expired" && button("Show", () => openProposal(approval.pending), { class: "rest" }),
+      ),
     );
   }
 
-  /** @param {ToolItem} item @param {Approval | null} own the approval of a call that writes one file */
-  #actions({ op, tool, outcome, approvals, undone, child, running, cancelling }, own) {
+  /** @param {ToolItem} item @param {Approval | undefined} own the approval of a call that writes one file */
+  #actions(item, own) {
+    const { op, outcome, approvals, landed, undone, child, running, cancelling } = item;
     const { chat, review } = this.#surroundings;
     const waiting = approvals.find(({ resolution }) => !resolution)?.pending.id;
-    const changes = tool === "undo" ? [] : (outcome?.changes ?? []).filter((id) => !undone.includes(id));
+    const changes = [...landed.keys()].filter((id) => !undone.includes(id));
     const stoppable = running && !outcome && !cancelling && !waiting;
     const expired = own?.resolution === "expired";
     const amended = own?.resolution === "merged";
@@ -120,7 +125,7 @@ export class ToolView {
         "div",
         "actions",
         own && waiting && lineCounts(own.pending.added ?? 0, own.pending.removed ?? 0),
-        amended && h("span", "hint", verdict(own)),
+        amended && h("span", "hint", verdict(item, own.pending.id, own)),
         h("span", "grow"),
         child && h("a", { ...quiet, href: chatLink(child) }, "Open the child chat"),
         expired && button("Show the proposal", () => openProposal(own.pending), quiet),

@@ -1,7 +1,7 @@
 /** Sending answers and undos, and saying what came of them. */
 
 import { Signal } from "../base/signal.js";
-import { plural, shorten } from "../base/text.js";
+import { plural, shorten, withoutAdvice } from "../base/text.js";
 import { attempt, reason, toast } from "../base/toasts.js";
 import { connection, failedWith } from "../server/connection.js";
 import { inbox } from "../state/inbox.js";
@@ -103,7 +103,7 @@ function report(pendings, results) {
     const why = first.result === "conflict" ? "conflicts with the file on disk" : "failed";
     const title = problems.length > 1 ? `${problems.length} changes were not applied` : `${subject(first.pending)} ${why}`;
     const lines = problems.slice(0, LISTED_PROBLEMS).map(({ text, pending }) => text || subject(pending));
-    toast(title, { detail: lines.join("\n"), problem: true });
+    toast(title, { detail: lines.map(withoutAdvice).join("\n"), problem: true });
   }
   const summary = [["applied", "Applied", "change"], ["started", "Started", "command"], ["rejected", "Rejected", "proposal"]]
     .map(([kind, verb, noun]) => {
@@ -124,19 +124,9 @@ export async function undo(changes) {
     if (!answered) break;
     results.push(...answered.results);
   }
-  reportUndone(results);
-}
-
-/** Undo all that landed in a chat after an event. @param {string} chat @param {number} since */
-export async function undoSince(chat, since) {
-  reportUndone((await attempt("Could not undo", connection.call("change.undo", { chat, since })))?.results ?? []);
-}
-
-/** @param {Answered[]} results */
-function reportUndone(results) {
   const problems = results.filter(({ result }) => result !== "applied");
   if (problems.length) {
-    const detail = problems.slice(0, LISTED_PROBLEMS).map(({ text, result }) => text || result).join("\n");
+    const detail = problems.slice(0, LISTED_PROBLEMS).map(({ text, result }) => withoutAdvice(text || result)).join("\n");
     toast(`Could not undo ${plural(problems.length, "change")}`, { detail, problem: true });
   }
   if (results.length > problems.length) toast(`Undid ${plural(results.length - problems.length, "change")}`);

@@ -154,10 +154,11 @@ export class Card {
   /** @param {Action} action @param {import("./answers.js").Extras} [extras] */
   #answer(action, extras) {
     const pressed = action === "accept" ? this.#acceptButton : this.#rejectButton;
+    if (pressed.ariaDisabled === "true") return;
     // Storage is shared with other tabs; what counts is what this one shows.
     decide(this.pending.id, { dropped: [...this.#dropped], note: this.#note.value });
     if (!this.#editing) decide(this.pending.id, { edit: undefined });
-    if (pressed.ariaDisabled !== "true") answer([this.pending], action, extras);
+    answer([this.pending], action, extras);
   }
 
   /** @param {PendingDetail} detail */
@@ -223,7 +224,7 @@ export class Card {
       h("div", `banner ${kind}`, icon("warning"), h("p", "", title && h("strong", "", `${title} `), visible(text)));
     const { disk, conflict = "" } = this.#detail ?? {};
     const ways = this.#hasChoice() ? "Drop the hunks that clash, or reject it" : "Reject it";
-    const cause = capital(conflict.trim()).replace(/[^.]$/, "$&.");
+    const cause = capital(/^Conflict in .*: (.*?\.) Nothing was written/.exec(conflict)?.[1] ?? conflict);
     const explanation = `${cause} As it stands, accepting writes nothing. ${ways} and the agent can try again.`;
     fill(
       this.#banners,

@@ -53,7 +53,7 @@
  *   | {type: "output", op: string, stream: string, text: string}
  *   | {type: "cancel_requested", op: string}
  *   | {type: "op_ended", op: string, outcome: Outcome}
- *   | {type: "change_undone", op: string, id: string, path: string}
+ *   | {type: "change_applied" | "change_undone", op: string, id: string, path: string}
  *   | {type: "input_delivered", op: string, messages: Message[]}
  *   | {type: "queue_changed", queue: Message[], paused: boolean}
  *   | {type: "usage", op: string, input_tokens: number, output_tokens: number, context_tokens?: number}

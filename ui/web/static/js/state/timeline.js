@@ -8,9 +8,10 @@
 /** @typedef {Base & {type: "notice", text: string, problem?: boolean}} NoticeItem */
 /** @typedef {Base & {type: "plan", entries: PlanEntry[]}} PlanItem */
 /** @typedef {{pending: Pending, resolution?: Resolution, note?: string, hunks?: number[]}} Approval */
-/** @typedef {Base & {type: "tool", op: string, tool: string, args: Record<string, any>, parent?: string,
- *   running: boolean, cancelling: boolean, output: string, approvals: Approval[], undone: string[],
- *   child?: string, outcome?: Outcome}} ToolItem */
+/** `landed` has the path of each applied change, by its id.
+ * @typedef {Base & {type: "tool", op: string, tool: string, args: Record<string, any>, parent?: string,
+ *   running: boolean, cancelling: boolean, output: string, approvals: Approval[],
+ *   landed: Map<string, string>, undone: string[], child?: string, outcome?: Outcome}} ToolItem */
 /** @typedef {MessageItem | TextItem | NoticeItem | PlanItem | ToolItem} Item */
 
 const LIVE_OUTPUT_CHARS = 32_000;
@@ -65,7 +66,11 @@ export class Timeline {
         else if (tool) tool.output = (tool.output + event.text).slice(-LIVE_OUTPUT_CHARS);
         break;
       case "pending_added":
-        if (event.pending.chat === this.#chat) this.#hold(event.pending, event.seq);
+        if (event.pending.chat !== this.#chat) break;
+        this.#owner(event.pending.op, event.pending.id, event.seq).approvals.push({ pending: event.pending });
+        break;
+      case "change_applied":
+        this.#owner(event.op, event.id, event.seq).landed.set(event.id, event.path);
         break;
       case "pending_resolved": {
         const approval = this.#touch(event.id, event.seq)?.approvals.find(({ pending }) => pending.id === event.id);
@@ -106,7 +111,7 @@ export class Timeline {
 
   /** @param {{op: string, tool: string, seq: number, args?: Record<string, any>, parent?: string}} start */
   #addTool({ op, tool, seq, args = {}, parent }) {
-    const blank = { running: false, cancelling: false, output: "", approvals: [], undone: [] };
+    const blank = { running: false, cancelling: false, output: "", approvals: [], landed: new Map(), undone: [] };
     /** @type {ToolItem} */
     const item = { type: "tool", key: `op:${op}`, stamp: seq, op, tool, args, parent, ...blank };
     this.#tools.set(op, item);
@@ -114,13 +119,13 @@ export class Timeline {
     return item;
   }
 
-  /** @param {Pending} pending @param {number} seq */
-  #hold(pending, seq) {
-    // What an agent wrote by itself is held by its turn, which has no item.
-    const tool = this.#tools.get(pending.op) ?? this.#addTool({ op: pending.op, tool: "changes", seq });
-    tool.approvals.push({ pending });
+  /** The item that shows an approval or a change. @param {string} op @param {string} id @param {number} seq */
+  #owner(op, id, seq) {
+    // What an agent wrote by itself belongs to its turn, which has no item.
+    const tool = this.#tools.get(op) ?? this.#addTool({ op, tool: "changes", seq });
     tool.stamp = seq;
-    this.#owners.set(pending.id, tool);
+    this.#owners.set(id, tool);
+    return tool;
   }
 
   /** @param {string} id @param {number} seq */
@@ -136,7 +141,10 @@ export class Timeline {
     this.#streamed.delete(outcome.op);
     if (tool) {
       Object.assign(tool, { outcome });
-      for (const id of outcome.changes ?? []) this.#owners.set(id, tool);
+      for (const id of tool.tool === "undo" ? [] : (outcome.changes ?? [])) {
+        this.#owners.set(id, tool);
+        if (!tool.landed.has(id)) tool.landed.set(id, outcome.path ?? "");
+      }
     }
     if (!turn || outcome.status === "ok") return;
     const ending = TURN_ENDINGS[outcome.status] ?? outcome.status;

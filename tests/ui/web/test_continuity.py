@@ -1,0 +1,192 @@
+"""Signing in, several clients at once, reloads and restarts."""
+
+import re
+import socket
+import socketserver
+import threading
+from contextlib import suppress
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.model import Gate, Reply
+from tests.support.server import wait_until
+from tests.ui.web.driving import button, card, composer, numbered, ready, say, transcript
+
+
+def test_two_pages_and_a_terminal_share_one_chat(server, chat, root, visit):
+    desk, phone = visit(server, chat), visit(server, width=390)
+    first = chat.propose(root / "a.txt", None, "a\n")
+    for page in (desk, phone):
+        ready(page, "a.txt")
+    assert "a.txt" in server.cli("pending").stdout
+    assert server.cli("accept", first["id"]).returncode == 0
+    for page in (desk, phone):
+        expect(card(page)).to_have_count(0)
+    assert (root / "a.txt").read_text() == "a\n"
+
+    second = chat.propose(root / "b.txt", None, "b\n")
+    ready(desk, "b.txt")
+    button(phone, "Reject").click()
+    expect(card(desk)).to_have_count(0)
+    expect(transcript(desk).locator(".standing")).to_have_text(["Applied", "Rejected"])
+    assert chat.outcome(second["op"])["status"] == "rejected"
+    assert "b.txt" not in server.cli("pending").stdout
+
+
+def test_a_reload_keeps_the_approval_the_choices_and_the_draft(server, chat, root, visit):
+    pending = chat.propose(root / "a.txt", numbered(9), numbered(9, at1="one", at9="nine"))
+    page = visit(server, chat)
+    page.get_by_label("Keep hunk 1").uncheck()
+    page.get_by_label("Note for the agent").fill("half")
+    composer(page).fill("not yet sent")
+    assert server.token not in page.url
+    page.reload()
+    expect(page.get_by_label("Keep hunk 1")).not_to_be_checked()
+    expect(page.get_by_label("Note for the agent")).to_have_value("half")
+    expect(composer(page)).to_have_value("not yet sent")
+    expect(transcript(page).get_by_text("Waiting for you")).to_have_count(1)
+    button(page, "Accept 1 of 2").click()
+    chat.outcome(pending["op"])
+    assert (root / "a.txt").read_text() == numbered(9, at9="nine")
+
+
+def test_a_reload_in_mid_answer_shows_each_word_once(agent_server, agent_chat, model, visit):
+    gate = Gate()
+    model.script(Reply("So **far** so good", hold=gate))
+    page = visit(agent_server, agent_chat)
+    say(page, "hello")
+    expect(transcript(page).locator("strong")).to_have_text("far")
+    page.reload()
+    expect(page.locator(".markdown")).to_have_text(["So far so good"])
+    gate.open()
+    expect(button(page, "Stop")).to_be_hidden()
+    expect(page.locator(".message, .markdown")).to_have_text(["You:hello", "So far so good"])
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_restart_loses_nothing_and_repeats_nothing(agent_server, agent_chat, model, root, visit, end):
+    model.script(Reply("First answer."), Reply("Second answer."))
+    page = visit(agent_server, agent_chat)
+    say(page, "one")
+    expect(transcript(page)).to_contain_text("First answer.")
+    agent_chat.propose(root / "a.txt", None, "proposed text\n")
+    ready(page, "a.txt")
+    composer(page).fill("two")
+
+    getattr(agent_server, end)()
+    expect(page.get_by_text("Reconnecting…")).to_be_visible()
+    expect(button(page, "Send")).to_be_disabled()
+    agent_server.start()
+    expect(page.get_by_text("Reconnecting…")).to_be_hidden()
+
+    expect(card(page)).to_have_count(0)
+    expect(page).to_have_title("Talk · Stagedoor")
+    button(page, "Send").click()
+    texts = ["You:one", "First answer.", "You:two", "Second answer."]
+    expect(page.locator(".message, .markdown")).to_have_text(texts)
+    button(page, "Show the proposal").click()
+    expect(page.get_by_role("dialog")).to_contain_text("proposed text")
+    assert not (root / "a.txt").exists()
+
+
+class Proxy(socketserver.ThreadingTCPServer):
+    """Serves a server under /stage/, and can swallow what the server says."""
+
+    daemon_threads = True
+    request_queue_size = 64
+
+    def __init__(self, server):
+        super().__init__(("127.0.0.1", 0), None)
+        self.upstream = server.port
+        self.link = f"http://127.0.0.1:{self.server_address[1]}/stage/#token={server.token}"
+        self.deaf = False
+        self.strays = []
+        self._clients = []
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def finish_request(self, client, _):
+        self._clients.append(client)
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.upstream)) as upstream:
+            threading.Thread(target=self._forward, args=(client, upstream), daemon=True).start()
+            while data := upstream.recv(1 << 16):
+                if not self.deaf:
+                    client.sendall(data)
+
+    def _forward(self, client, upstream):
+        with suppress(OSError):
+            while data := client.recv(1 << 16):
+                self.strays += re.findall(rb"\A(?:GET|POST) (/(?!stage/)\S*)", data)
+                data = data.replace(b":%d" % self.server_address[1], b":%d" % self.upstream)
+                upstream.sendall(re.sub(rb"\A(GET|POST) /stage/", rb"\1 /", data))
+            upstream.shutdown(socket.SHUT_RDWR)
+
+    def cut(self):
+        for client in self._clients:
+            with suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
+        self.deaf = False
+
+
+@pytest.fixture
+def proxy(agent_server):
+    with Proxy(agent_server) as proxy:
+        yield proxy
+        proxy.shutdown()
+
+
+def test_under_a_prefix_a_message_whose_answer_was_lost_is_sent_once(proxy, agent_chat, model, visit):
+    model.script(Reply("Heard *you*."))
+    page = visit(None, link=f"{proxy.link}&chat={agent_chat.id}")
+    expect(composer(page)).to_be_focused()
+    proxy.deaf = True
+    say(page, "only once")
+    wait_until(lambda: model.requests)
+    expect(page.get_by_role("list", name="Queue")).to_contain_text("Sending…")
+    proxy.cut()
+    expect(page.get_by_role("list", name="Queue")).to_be_hidden()
+    expect(page.locator(".message, .markdown")).to_have_text(["You:only once", "Heard you."])
+    assert len(model.requests) == 1
+    assert not proxy.strays
+
+
+def test_a_connection_that_died_in_sleep_is_noticed_and_caught_up(proxy, agent_chat, root, visit):
+    page = visit(None, link=f"{proxy.link}&chat={agent_chat.id}", before=lambda page: page.clock.install())
+    agent_chat.propose(root / "a.txt", None, "a\n")
+    ready(page, "a.txt")
+    proxy.deaf = True
+    agent_chat.call("pending.resolve_all", action="accept")
+    agent_chat.propose(root / "b.txt", None, "b\n")
+    page.clock.run_for(31_000)
+    expect(page.get_by_text("Reconnecting…")).to_be_visible()
+    expect(button(page, "Accept")).to_be_disabled()
+    proxy.cut()
+    ready(page, "b.txt")
+    expect(transcript(page).locator(".standing")).to_have_text(["Applied", "Waiting for you"])
+
+
+def test_after_a_rotation_the_page_says_how_to_sign_in(server, chat, visit):
+    page = visit(server, chat)
+    composer(page).fill("kept")
+    token = chat.program.call("token.rotate")["token"]
+    expect(page.get_by_role("alert")).to_contain_text("rotated")
+    page.get_by_label("Link or token").fill(f"{server.http}/#token={token}")
+    button(page, "Sign in").click()
+    expect(button(page, "Send")).to_be_enabled()
+    expect(composer(page)).to_have_value("kept")
+    stranger = visit(server, link=server.http)
+    expect(stranger.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_page_in_the_background_notifies(server, chat, root, visit):
+    record = """
+        window.shown = [];
+        document.hasFocus = () => false;
+        window.Notification = class extends Notification {
+            constructor(title, options) { super(title, options); shown.push([title, options.body]); }
+        };
+    """
+    page = visit(server, permissions=["notifications"], before=lambda page: page.add_init_script(record))
+    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+    chat.propose(root / "a.txt", None, "a\n")
+    assert wait_until(lambda: page.evaluate("shown")) == [["Tidy up waits for you", "Review a.txt"]]

@@ -1,0 +1,223 @@
+"""Answering approvals in the page, checked on disk."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.model import Reply, call
+from tests.ui.web.driving import button, card, composer, numbered, ready, say, transcript
+
+OLD = numbered(60)
+NEW = numbered(60, at5="line five", at30="line thirty", at55="line fifty-five")
+
+
+@pytest.mark.parametrize("width", [1440, 390])
+def test_keeping_some_hunks_lands_exactly_those(server, chat, root, visit, width):
+    pending = chat.propose(root / "a.txt", OLD, NEW)
+    page = visit(server, chat, width=width)
+    page.get_by_label("Keep hunk 2").uncheck()
+    page.get_by_label("Note for the agent").fill("thirty stays a number")
+    assert page.evaluate("document.querySelector('.root').scrollWidth") <= width
+    assert (root / "a.txt").read_text() == OLD
+    button(page, "Accept 2 of 3").click()
+    assert "thirty stays a number" in chat.outcome(pending["op"])["text"]
+    assert (root / "a.txt").read_text() == numbered(60, at5="line five", at55="line fifty-five")
+    expect(transcript(page)).to_contain_text("Kept 2 of 3 hunks")
+
+
+def test_the_diff_marks_words_colours_code_unfolds_and_splits(server, chat, root, visit):
+    rest = "".join(f"x{n} = {n}\n" for n in range(100))
+    chat.propose(root / "a.py", f"total = price * count\n{rest}", f"# why\ntotal = price * amount\n{rest}")
+    page = visit(server)
+    expect(page.locator(".removed mark")).to_have_text(["count"])
+    expect(page.locator(".added mark")).to_have_text(["amount"])
+    expect(page.locator(".syntax-comment")).to_have_text("# why")
+    expect(card(page)).not_to_contain_text("x22 = 22")
+    button(page, "Show the next 20 lines").click()
+    expect(card(page)).to_contain_text("x22 = 22")
+    expect(button(page, "Show 77 unchanged lines")).to_be_attached()
+    button(page, "Side by side").click()
+    expect(page.locator(".pair").first.locator(".code")).to_have_text(["total = price * count", "# why"])
+
+
+def test_the_whole_review_works_from_the_keyboard(server, chat, root, visit):
+    first = chat.propose(root / "a.txt", OLD, NEW)
+    second = chat.propose(root / "b.txt", None, "b\n")
+    third = chat.propose(root / "c.txt", None, "c\n")
+    page = visit(server)
+    keys = page.keyboard
+    ready(page, "a.txt")
+    keys.type("jjxkkx")
+    expect(button(page, "Accept 1 of 3")).to_be_visible()
+    keys.press("a")
+    chat.outcome(first["op"])
+    assert (root / "a.txt").read_text() == numbered(60, at30="line thirty")
+    expect(page.get_by_text("Applied a.txt")).to_be_visible()
+    keys.press("u")
+    expect(page.get_by_text("Undid 1 change")).to_be_visible()
+    assert (root / "a.txt").read_text() == OLD
+
+    keys.press("n")
+    ready(page, "c.txt")
+    keys.type("ma rather bad name")
+    keys.press("Escape")
+    keys.press("r")
+    outcome = chat.outcome(third["op"])
+    assert (outcome["status"], outcome["note"]) == ("rejected", "a rather bad name")
+
+    ready(page, "b.txt")
+    keys.type("emine ")
+    keys.press("Control+Enter")
+    chat.outcome(second["op"])
+    assert (root / "b.txt").read_text() == "mine b\n"
+    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+
+
+def test_typing_in_a_chat_never_answers(server, chat, root, visit):
+    page = visit(server, chat)
+    expect(composer(page)).to_be_focused()
+    pending = chat.propose(root / "a.txt", None, "a\n")
+    ready(page, "a.txt")
+    page.keyboard.type("a rat")
+    transcript(page).focus()
+    page.keyboard.type("a rat")
+    expect(composer(page)).to_have_value("a rat")
+    page.keyboard.type("vr")
+    assert chat.outcome(pending["op"])["status"] == "rejected"
+
+
+def test_a_double_click_does_not_answer_the_next_approval(server, chat, root, visit):
+    first = chat.propose(root / "a.txt", None, "a\n")
+    second = chat.stage("run_shell", command="true")
+    page = visit(server, before=lambda page: page.clock.install())
+    ready(page, "a.txt")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 5)
+    page.keyboard.press("a")
+    chat.outcome(first["op"])
+    expect(page.get_by_text("Applied a.txt")).to_be_visible()
+    page.clock.run_for(50)
+    expect(button(page, "Run")).to_be_visible()
+    page.keyboard.press("a")
+    page.clock.resume()
+    button(page, "Reject").click()
+    assert chat.outcome(second["op"])["status"] == "rejected"
+
+
+def test_an_edit_builds_on_the_kept_hunks_and_keeps_line_endings(server, chat, root, visit):
+    (root / "a.txt").write_bytes(b"a\r\nb\r\nc\nd\r\ne")
+    chat.tool("read_file", path="a.txt")
+    edits = [{"old_text": "a", "new_text": "A"}, {"old_text": "d", "new_text": "D"}]
+    pending = chat.stage("edit_file", path="a.txt", edits=edits)
+    page = visit(server)
+    page.get_by_label("Keep hunk 1").uncheck()
+    button(page, "Edit").click()
+    expect(page.get_by_label("Text to accept")).to_have_value("a\nb\nc\nD\ne")
+    page.get_by_label("Text to accept").fill("a\nnew\nb\nc\nD\ne")
+    page.reload()
+    button(page, "Accept my edit").click()
+    chat.outcome(pending["op"])
+    assert (root / "a.txt").read_bytes() == b"a\r\nnew\r\nb\r\nc\nD\r\ne"
+
+
+def test_accept_all_spans_chats_and_respects_dropped_hunks(server, chat, root, visit):
+    other = chat.program.chat(title="Other")
+    chat.propose(root / "a.txt", OLD, NEW)
+    other.propose(root / "b.txt", None, "b\n")
+    other.propose(root / "c.txt", None, "c\n")
+    page = visit(server)
+    expect(page).to_have_title("(3) Inbox · Stagedoor")
+    page.get_by_label("Keep hunk 1").uncheck()
+    button(page, "Accept all").click()
+    expect(page.get_by_text("Applied 3 changes")).to_be_visible()
+    assert (root / "a.txt").read_text() == NEW.replace("line five", "line 5")
+    assert (root / "b.txt").read_text() + (root / "c.txt").read_text() == "b\nc\n"
+    expect(page).to_have_title("Inbox · Stagedoor")
+
+    rejected = [other.propose(root / name, None, "x\n") for name in ("d.txt", "e.txt")]
+    button(page, "Reject all").click()
+    assert [other.outcome(pending["op"])["status"] for pending in rejected] == ["rejected"] * 2
+
+
+def test_edits_on_disk_are_shown_and_a_conflict_is_explained(server, chat, root, visit):
+    pending = chat.propose(root / "a.txt", OLD, NEW)
+    page = visit(server, chat)
+    ready(page, "a.txt")
+    (root / "a.txt").write_text(numbered(60, at15="mine"))
+    expect(card(page)).to_contain_text("Changed on disk")
+    (root / "a.txt").write_text(numbered(60, at30="mine"))
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(card(page)).to_contain_text("edited since at line 30")
+    button(page, "Edit").click()
+    page.keyboard.type("precious ")
+    button(page, "Accept my edit").click()
+    expect(page.get_by_text("a.txt conflicts with the file on disk")).to_be_visible()
+    assert chat.outcome(pending["op"])["status"] == "conflict"
+    assert (root / "a.txt").read_text() == numbered(60, at30="mine")
+    button(page, "Show my text").click()
+    assert "precious line five" in page.get_by_role("textbox", name="Your edited text").input_value()
+
+
+def test_undo_from_the_transcript_and_from_the_list_of_changes(server, connect, root, visit):
+    chat = connect(server).chat(mode="auto")
+    for name in "abc":
+        chat.tool("write_file", path=name, content="x\n")
+    page = visit(server, chat)
+    button(transcript(page), "Undo").first.click()
+    expect(transcript(page).get_by_text("Undone")).to_be_visible()
+    assert sorted(path.name for path in root.iterdir()) == ["b", "c"]
+    button(page, "Changes").click()
+    button(page, "Undo from here").click()
+    button(page.get_by_role("dialog", name="Undo 2 changes?"), "Undo").click()
+    expect(page.get_by_role("dialog", name="Applied changes").get_by_text("Undone")).to_have_count(3)
+    assert not list(root.iterdir())
+
+
+def test_always_allow_stores_a_rule_that_settings_can_remove(server, chat, visit):
+    pending = chat.stage("run_shell", command="echo one")
+    page = visit(server, chat)
+    button(page, "Always allow").click()
+    assert chat.outcome(pending["op"])["stdout"] == "one\n"
+    assert chat.tool("run_shell", command="echo one")["status"] == "ok"
+    expect(page.get_by_role("group", name="Output")).to_have_text(["one", "one"])
+    button(page, "Settings and rules").click()
+    page.get_by_role("button", name="Remove echo").click()
+    expect(page.get_by_role("dialog")).to_contain_text("None.")
+    assert chat.program.call("rule.list")["rules"] == []
+
+
+def test_trusting_a_turn_lets_its_further_writes_through(agent_server, agent_chat, model, root, visit):
+    model.script(*(Reply(calls=[call("write_file", path=name, content="x\n")]) for name in "ab"))
+    model.script(Reply("Both written."))
+    page = visit(agent_server, agent_chat)
+    say(page, "write two files")
+    button(page, "Accept, trust this turn").click()
+    expect(transcript(page)).to_contain_text("Both written.")
+    assert (root / "b").read_text() == "x\n"
+
+
+def test_a_childs_approval_is_answered_from_its_parent(agent_server, agent_chat, model, root, visit):
+    model.script(Reply(calls=[call("delegate", task="Write the file")]))
+    model.script(
+        Reply(calls=[call("write_file", path="a", content="x\n")]), Reply("Wrote."), Reply("All done.")
+    )
+    page = visit(agent_server, agent_chat)
+    say(page, "delegate it")
+    ready(page, "a")
+    expect(page).to_have_title("(1) Talk · Stagedoor")
+    button(page, "Accept").click()
+    expect(transcript(page)).to_contain_text("All done.")
+    assert (root / "a").read_text() == "x\n"
+    page.get_by_role("link", name="Open the child chat").click()
+    expect(transcript(page)).to_contain_text("Wrote.")
+
+
+def test_what_a_command_wrote_is_reviewed_and_a_picture_is_shown(server, chat, root, visit):
+    gif = r"GIF89a\1\0\1\0\200\0\0\0\0\0\377\377\377,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
+    pending = chat.stage("run_shell", command=f"printf '{gif}' > dot.gif")
+    page = visit(server, chat)
+    button(page, "Run").click()
+    expect(card(page).get_by_role("img", name="After")).to_have_js_property("naturalWidth", 1)
+    assert not (root / "dot.gif").exists()
+    button(page, "Accept").click()
+    chat.outcome(pending["op"])
+    assert (root / "dot.gif").read_bytes().startswith(b"GIF89a")
+    expect(transcript(page).locator(".file")).to_have_text("dot.gifApplied")
