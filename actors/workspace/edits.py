@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.actors.workspace.encoding import UTF_8, Encoding, declared
+from stagedoor.actors.workspace.encoding import UTF_8, Encoding, as_seen, declared
 from stagedoor.actors.workspace.refusals import shown, too_large
 from stagedoor.actors.workspace.spans import MAX_LINES, changed_lines, common_ends, split_lines
 from stagedoor.protocol.text import clean
@@ -68,7 +68,7 @@ class _Finder:
 
     def __init__(self, path: str, text: str) -> None:
         self._path = shown(path)
-        self._exact = clean(text)
+        self._exact = as_seen(text)
         self._plain = with_lf(self._exact)
         self._dropped = [found.start() - n for n, found in enumerate(re.finditer("\r\n", text))]
 
@@ -123,7 +123,7 @@ def _ending(text: str) -> str:
 
 def _carry_over(old: str, new: str, ending: str | None) -> str:
     """`new` with LF as `ending` (None: as it is), where what is unchanged from `old` keeps its very bytes."""
-    seen = clean(old)
+    seen = as_seen(old)
     crlf = old.count("\r\n")
     uniform = ending is None or crlf == (old.count("\n") if ending == "\r\n" else 0)
     if ending == "\r":
@@ -141,7 +141,7 @@ def _carry_over(old: str, new: str, ending: str | None) -> str:
             endings += [endings[-1] if endings else ending] * len(now)
             now = [line.replace("\n", end) for line, end in zip(now, endings, strict=False)]
         text = "".join(now)
-        prefix, suffix = common_ends(clean(was), text)
+        prefix, suffix = common_ends(as_seen(was), text)
         parts += [*old_lines[at:a], was[:prefix], text[prefix : len(text) - suffix], was[len(was) - suffix :]]
         at = b
     return "".join(parts + old_lines[at:])

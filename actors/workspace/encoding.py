@@ -75,10 +75,17 @@ class Encoding(NamedTuple):
         except UnicodeDecodeError:
             if self.wide:
                 return data[len(self.bom) :].decode(self.codec, "replace")
-            return clean(self.decode(data))
+            return as_seen(self.decode(data))
 
 
 UTF_8 = Encoding()
+
+
+def as_seen(text: str) -> str:
+    """With U+FFFD for each undecodable byte. It works in pieces, to let other threads run."""
+    if text.isascii():
+        return text
+    return "".join([clean(text[at : at + SAMPLE_BYTES]) for at in range(0, len(text), SAMPLE_BYTES)])
 
 
 def digest(data: bytes) -> str:
