@@ -10,6 +10,7 @@ from stagedoor.actors.shell.messages import Captured
 STREAMS = ("stdout", "stderr")
 _Decoder = codecs.getincrementaldecoder("utf-8")
 _CONTINUATION = bytes(range(0x80, 0xC0))
+_CONTROLS = bytes(range(0x20)).translate(None, b"\t\n\r")
 _EVENT_CHARS = 32 * 1024
 # What an event costs besides its text, so that a slow drip is bounded like a flood.
 _ENVELOPE_BYTES = 64
@@ -20,9 +21,14 @@ def _decode(data: bytes, *, final: bool) -> str:
     return _Decoder("replace").decode(data, final)
 
 
+def _weight(text: str) -> int:
+    data = text.encode()
+    return len(data) + 5 * (len(data) - len(data.translate(None, _CONTROLS)))
+
+
 def _fit(render: Callable[[int], str], count: int, max_bytes: int) -> tuple[str, int]:
-    """Render as many of `count` bytes as fit. A replaced byte takes three."""
-    while (size := len((text := render(count)).encode())) > max_bytes:
+    """Render as many of `count` bytes as fit. A replaced byte takes three, a control six (in JSON)."""
+    while (size := _weight(text := render(count))) > max_bytes:
         count = count * max_bytes // size
     return text, count
 

@@ -30,7 +30,7 @@ _IN_PROCESS_CHARS = 1000
 _APART_CPU_SECONDS = 3
 _APART_BYTES = 1024**3
 _APART_PROGRAM = f"import sys; sys.path += sys.argv[1:]; import {__name__} as rules; rules._serve_apart()"
-_PATTERN_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^ \t])++""", re.DOTALL)
+_PATTERN_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^ \t])+""", re.DOTALL)
 
 
 class Verdict(Struct, frozen=True):

@@ -14,16 +14,17 @@ if TYPE_CHECKING:
 
 Words = tuple[str, ...]
 
-_PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)|([^'"\\]+)""", re.DOTALL)
+# No possessive quantifiers: before Python 3.11.5 they can match wrongly.
+_PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n')
 # No `$` or backquote that bash would act on, no glob, no control character outside quotes.
 _LITERAL = re.compile(
-    r"""(?:'[^']*'|"(?:[^"\\$`]|\\.|\$(?=["|)/ ]))*+"|\\[^\n]|[^\x00-\x20\x7f'"\\$`*?\[;&|<>()])++""",
+    r"""(?:'[^']*'|"(?:[^"\\$`]|\\.|\$(?=["|)/ ]))*"|\\[^\n]|[^\x00-\x20\x7f'"\\$`*?\[;&|<>()])+""",
     re.DOTALL,
 )
-_EXPANDS = re.compile(r"^[~#]|[=:]~|^[^{]*+\{(?:(?!,|\.\.).)*+(?:,|\.\.).*\}")
+_EXPANDS = re.compile(r"^[~#]|[=:]~|^[^{]*\{(?:(?!,|\.\.).)*(?:,|\.\.).*\}")
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|(?:[12&]?>>?|<)[ \t]*/dev/null")
-_GAP = re.compile(r"(?:[ \t\n]|(?<=[ \t])\\\n)*+")
+_GAP = re.compile(r"(?:[ \t\n]|(?<=[ \t])\\\n)*")
 _GROUPS = frozenset({"program", "list", "pipeline", "subshell", "redirected_statement", "command"})
 _OPERATORS = frozenset({";", "&", "&&", "||", "|", "|&", "(", ")"})
 _WORDS = frozenset({"command_name", "word", "number", "string", "raw_string", "concatenation"})
