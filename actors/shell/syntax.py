@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Words = tuple[str, ...]
 
-# No possessive quantifiers: before Python 3.11.5 they can match wrongly.
+# No possessive quantifiers: Python 3.11.2 matches them wrongly.
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^'"\\]+)""", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])|\\\n')
 # No `$` or backquote that bash would act on, no glob, no control character outside quotes.
