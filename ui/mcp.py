@@ -94,7 +94,7 @@ class _Bridge:
             )
         try:
             async with open_nursery() as nursery:
-                nursery.start_soon(_report_progress, context, _HELD.get(params.name, "Working"))
+                nursery.start_soon(self._report_progress, context, _HELD.get(params.name, "Working"))
                 outcome = await self._call(await self._ensure_chat(context), params)
                 nursery.cancel_scope.cancel()
         except RpcError as error:
@@ -134,13 +134,13 @@ class _Bridge:
         with trio.move_on_after(CANCEL_SECONDS), suppress(RpcError, ClientError):
             await self._client.call(OpCancel(chat=chat, op=op))
 
-
-async def _report_progress(context: ServerRequestContext[Any], message: str) -> None:
-    """Tells the agent's user why nothing moves, and keeps its client from timing out."""
-    await trio.sleep(FIRST_PROGRESS_SECONDS)
-    for tick in itertools.count(1):
-        await context.session.report_progress(tick, message=message)
-        await trio.sleep(PROGRESS_SECONDS)
+    async def _report_progress(self, context: ServerRequestContext[Any], reason: str) -> None:
+        """Tells the agent's user why nothing moves, and keeps its client from timing out."""
+        await trio.sleep(FIRST_PROGRESS_SECONDS)
+        for tick in itertools.count(1):
+            message = reason if self._client.connected else "Waiting for the Stagedoor server to come back"
+            await context.session.report_progress(tick, message=message)
+            await trio.sleep(PROGRESS_SECONDS)
 
 
 def _result(text: str, *, ok: bool) -> types.CallToolResult:

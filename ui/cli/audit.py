@@ -57,9 +57,9 @@ class Trail:
                 return {**self._ops.get(op, {"op": op}), "action": "cancel_requested", "by": event.get("by")}
             case "op_ended":
                 return self._ended(op, event["outcome"])
-            case "change_undone":
-                by = self._ops.get(op, {}).get("by")
-                return {"action": "undone", "op": op, "id": event["id"], "subject": event["path"], "by": by}
+            case "change_applied" | "change_undone":
+                action, by = event["type"].removeprefix("change_"), self._ops.get(op, {}).get("by")
+                return {"action": action, "op": op, "id": event["id"], "subject": event["path"], "by": by}
             case "chat_changed":
                 return {"action": "chat_changed", "subject": event["title"], "result": event["mode"]}
         return None

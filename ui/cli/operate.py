@@ -1,12 +1,13 @@
 """`stagedoor status`, `rules` and `token`."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
 from stagedoor.protocol.commands.server import ActorStatus, RuleList, RuleRemove, ServerStatus, TokenRotate
 from stagedoor.protocol.shapes import Rule
 from stagedoor.ui.cli.lookup import by_prefix
-from stagedoor.ui.cli.printing import Span, duration, plain, remark, say, say_json, say_table
+from stagedoor.ui.cli.printing import Span, duration, plain, remark, say, say_json, say_table, terminal_width
 from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.cli.transcript import protection_lines
 from stagedoor.ui.client import Client
@@ -21,7 +22,7 @@ async def status(client: Client, args: Namespace) -> int:
     facts = client.server
     say([[("bold", f"stagedoor {facts.version}"), ("", f", up {duration(state.uptime_seconds)}")]])
     say(plain(f"workspace {workspace.name}: {workspace.path}") for workspace in facts.workspaces)
-    say([*protection_lines(facts.protection, facts.path_guard), []])
+    say([*protection_lines(facts.protection, facts.path_guard, terminal_width(sys.stdout)), []])
     say_table(("ACTOR", "MAILBOX", "RESTARTS"), list(_tree(state.actors, "", "")))
     if state.gauges:
         say([[]])

@@ -18,6 +18,7 @@ Line = list[Span]
 
 _CODES = {"bold": 1, "dim": 2, "reverse": 7, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 _NARROWEST_CELL_CHARS = 20
+_SHORT_ID_CHARS = 8
 
 
 def plain(text: str, style: str = "") -> Line:
@@ -71,6 +72,9 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
     """The last column takes the room that is left."""
     cells = [[("dim", name) for name in header]]
     cells += [[(style, render(plain(text), colour=False)) for style, text in row] for row in rows]
+    for column, name in enumerate(header):
+        if name in ("ID", "CHAT") and sys.stdout.isatty():
+            _abbreviate(cells[1:], column)
     widths = [max(len(row[column][1]) for row in cells) + 2 for column in range(len(header) - 1)]
     columns = terminal_width(sys.stdout)
     for row in cells:
@@ -80,8 +84,18 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
     say(cells)
 
 
-def wrap(line: Line, columns: int, indent: str = "") -> list[Line]:
+def _abbreviate(rows: list[Line], column: int) -> None:
+    """Cut a column of ids short, if that still tells them apart. Every command takes a prefix."""
+    ids = {row[column][1] for row in rows}
+    if len({id[:_SHORT_ID_CHARS] for id in ids}) == len(ids):
+        for row in rows:
+            row[column] = row[column][0], row[column][1][:_SHORT_ID_CHARS]
+
+
+def wrap(line: Line, columns: int | None, indent: str = "") -> list[Line]:
     """Break prose between words."""
+    if columns is None:
+        return [line]
     lines: list[Line] = [[]]
     used = 0
     for style, text in line:

@@ -8,7 +8,7 @@ from argparse import Namespace
 import trio
 
 from stagedoor.protocol import events
-from stagedoor.protocol.commands.conversation import InputSend, QueueRemove
+from stagedoor.protocol.commands.conversation import InputSend, QueueRemove, Sent
 from stagedoor.protocol.commands.operations import OpCancel, OpWait
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.shapes import Outcome
@@ -53,7 +53,10 @@ async def _run(args: Namespace, prompt: str) -> int:
         async with client.watch_chat(chat) as feed:
             snapshot = feed.snapshot
             remark(f"chat {chat}, {snapshot.info.mode}", "dim")
-            say(protection_lines(snapshot.protection, snapshot.path_guard), sys.stderr)
+            say(
+                protection_lines(snapshot.protection, snapshot.path_guard, terminal_width(sys.stderr)),
+                sys.stderr,
+            )
             outcome = await _Turn(client, send, as_json=args.json).run(feed)
     if outcome.status != "ok":
         remark(f"stagedoor: {outcome.status}: {' '.join(outcome.text.split())}")
@@ -67,6 +70,7 @@ class _Turn:
         self._chat = send.chat
         self._as_json = as_json
         self._op: str | None = None
+        self._accepted = trio.Event()
         self._delivered = trio.Event()
         self._answer = Transcript(lambda: terminal_width(sys.stdout))
         self._work = Transcript(lambda: terminal_width(sys.stderr))
@@ -85,28 +89,38 @@ class _Turn:
                     raise KeyboardInterrupt
 
                 nursery.start_soon(obey_signals)
-                self._sent = await self._client.call(self._send)
-                outcome = await self._follow(feed)
+                sent = await self._client.call(self._send)
+                self._accepted.set()
+                outcome = await self._follow(feed, sent)
                 nursery.cancel_scope.cancel()
         return outcome
 
-    async def _follow(self, feed: ChatFeed) -> Outcome:
+    async def _follow(self, feed: ChatFeed, sent: Sent) -> Outcome:
+        queued = False
         async for event in feed:
             if isinstance(event, HistoryGone):
                 remark("Some events are no longer kept.", "yellow")
-                if op := self._op or self._sent.op:
-                    return await self._client.call(OpWait(chat=self._chat, op=op))
-                continue
-            self._track(event)
+                self._op = self._op or sent.op
+                self._delivered.set()
+                return await self._client.call(OpWait(chat=self._chat, op=self._op))
             self._tell(event)
-            if isinstance(event, events.OpEnded) and event.op == self._op:
-                return event.outcome
+            match event:
+                case events.InputDelivered() if any(message.id == sent.id for message in event.messages):
+                    self._op = event.op
+                    self._delivered.set()
+                case events.QueueChanged() if self._op is None:
+                    was_queued, queued = queued, any(message.id == sent.id for message in event.queue)
+                    if was_queued and not queued:
+                        return Outcome(op=sent.op, status="cancelled", text="The prompt left the queue.")
+                    if queued and event.paused:
+                        remark(
+                            f"waiting for you: the queue is paused (stagedoor chat {self._chat})", "yellow"
+                        )
+                    elif queued and not was_queued:
+                        remark("The prompt waits behind the chat's running turn.", "dim")
+                case events.OpEnded() if event.op == self._op:
+                    return event.outcome
         raise Failure("the chat was deleted")
-
-    def _track(self, event: events.Event) -> None:
-        if isinstance(event, events.InputDelivered) and any(m.id == self._sent.id for m in event.messages):
-            self._op = event.op
-            self._delivered.set()
 
     def _tell(self, event: events.Event) -> None:
         if self._as_json:
@@ -139,14 +153,11 @@ class _Turn:
         self._held_back.clear()
 
     async def _cancel(self) -> None:
-        if self._op is None:
-            try:
-                await self._client.call(QueueRemove(chat=self._chat, id=self._send.id or ""))
-            except RpcError as error:
-                if error.code != "unknown_entry":
-                    raise
-            else:
-                remark("stagedoor: cancelled: the prompt was taken out of the queue")
-                raise KeyboardInterrupt
-        await self._delivered.wait()
-        await self._client.call(OpCancel(chat=self._chat, op=self._op or ""))
+        await self._accepted.wait()
+        try:
+            await self._client.call(QueueRemove(chat=self._chat, id=self._send.id or ""))
+        except RpcError as error:
+            if error.code != "unknown_entry":
+                raise
+            await self._delivered.wait()
+            await self._client.call(OpCancel(chat=self._chat, op=self._op or ""))

@@ -38,8 +38,8 @@ def describe_call(tool: str, args: dict[str, Any]) -> str:
     return shorten(" ".join([tool, *named]).replace("\n", " ⏎ "), CALL_CHARS)
 
 
-def protection_lines(protection: Protection, path_guard: bool) -> list[Line]:
-    lines = [plain(f"protection: {protection.summary}", "dim" if protection.confined else "yellow")]
+def protection_lines(protection: Protection, path_guard: bool, columns: int | None) -> list[Line]:
+    lines = wrap(plain(protection.summary, "dim" if protection.confined else "yellow"), columns)
     if not path_guard:
         lines.append(plain("The path guard is off: tools can reach outside the workspace.", "bold red"))
     return lines
@@ -61,6 +61,7 @@ class Transcript:
         self._waiting: dict[str, str] = {}
         self._unfinished: dict[tuple[str, str], str] = {}  # by op and stream
         self._prose = Prose()
+        self._speaker: str | None = None
 
     def know(self, ops: Iterable[OpenOp], waiting: Iterable[Pending]) -> None:
         """Learn of what began before the first event that will be told."""
@@ -70,11 +71,15 @@ class Transcript:
     def tell(self, event: events.Event) -> list[Line]:
         """The lines that this event completes."""
         if isinstance(event, events.Output):
-            return self._output(event)
+            return self._part("answer" if event.stream == "text" else "work") + self._output(event)
         lines = self._lines(event)
-        if isinstance(event, events.OpEnded):
-            return self.finish(event.op) + lines
-        return self.finish() + lines if lines else []
+        ended = event.op if isinstance(event, events.OpEnded) else None
+        before = self.finish(ended) if lines or ended else []
+        if isinstance(event, events.InputDelivered):
+            self._speaker = None  # a message brings its own empty lines
+        elif lines:
+            before += self._part("work")
+        return before + lines
 
     def unfinished(self) -> list[Line]:
         """Streamed text that still lacks its line end."""
@@ -96,13 +101,20 @@ class Transcript:
         body = list(itertools.islice(itertools.chain.from_iterable(hunks), PREVIEW_LINES + 1))
         if pending.truncated or len(body) > PREVIEW_LINES:
             body[PREVIEW_LINES:] = [plain(f"… there is more: {self._more_hint} {pending.id}", "yellow")]
-        return [[("bold yellow", "? "), *first], *head, *([("", "  "), *line] for line in body)]
+        return [[], [("bold yellow", "? "), *first], *head, *([("", "  "), *line] for line in body)]
+
+    def _part(self, speaker: str) -> list[Line]:
+        """An empty line between the agent's answer and its work."""
+        last, self._speaker = self._speaker, speaker
+        return [] if last in (None, speaker) else [*self.finish(), []]
 
     def _lines(self, event: events.Event) -> list[Line]:
         match event:
             case events.InputDelivered():
                 return [line for message in event.messages for line in self._message(message)]
             case events.OpStarted():
+                if turn := self._calls.get(event.parent or ""):
+                    turn.streamed = False  # what it said before this call stands
                 call = self._calls[event.op] = _Call(event.tool, describe_call(event.tool, event.args))
                 return [] if event.tool == "turn" else [[("cyan", "• "), ("", call.label)]]
             case events.PendingAdded():
@@ -113,11 +125,12 @@ class Transcript:
                 return [plain(f"  cancel asked for{_by(event.by)}", "dim")]
             case events.OpEnded():
                 return self._ended(self._calls.pop(event.op, _Call("", event.op)), event.outcome)
+            case events.ChangeApplied():
+                return [[("green", "  ✓ applied "), ("", event.path)]]
             case events.ChangeUndone():
                 return [[("green", "  ↶ undone "), ("", event.path)]]
             case events.Notice():
-                void = " (disregard the answer so far)" if event.kind == "retry" else ""
-                return block(event.text + void, "yellow", first="! ")
+                return self._notice(event)
             case events.PlanChanged():
                 return [
                     plain(f"  {_PLAN_MARKS[entry.status]} {entry.text}", "dim") for entry in event.entries
@@ -133,16 +146,13 @@ class Transcript:
     def _output(self, event: events.Output) -> list[Line]:
         if call := self._calls.get(event.op):
             call.streamed = True
-        lines = []
-        if event.stream == "text" and (thought := self._unfinished.pop((event.op, "reasoning"), None)):
-            lines += self._styled("reasoning", thought, self._prose)
         key = event.op, event.stream
         *rows, rest = (self._unfinished.pop(key, "") + event.text).split("\n")
         if len(rest) > UNFINISHED_LINE_CHARS:
             rows.append(rest)
         elif rest:
             self._unfinished[key] = rest
-        return lines + [line for row in rows for line in self._styled(event.stream, row, self._prose)]
+        return [line for row in rows for line in self._styled(event.stream, row, self._prose)]
 
     def _styled(self, stream: str, text: str, prose: Prose) -> list[Line]:
         text = text.removesuffix("\r")
@@ -153,8 +163,7 @@ class Transcript:
         return [[("red" if stream == "stderr" else "dim", "  │ "), ("", text)]]
 
     def _wrapped(self, line: Line) -> list[Line]:
-        columns = self._columns()
-        return wrap(line, columns, "  ") if columns else [line]
+        return wrap(line, self._columns(), "  ")
 
     def _message(self, message: Message) -> list[Line]:
         self._prose = Prose()
@@ -166,6 +175,13 @@ class Transcript:
             fate, style = (f"not sent: {file.dropped}", "yellow") if file.dropped else (file.kind, "dim")
             lines.append(plain(f"  + {file.name} ({fate})", style))
         return [*lines, []]
+
+    def _notice(self, event: events.Notice) -> list[Line]:
+        lines = block(event.text, "yellow", first="! ")
+        if event.kind == "retry" and (turn := self._calls.get(event.op)) and turn.streamed:
+            turn.streamed = False
+            lines.append(plain("  The unfinished answer above is void.", "yellow"))
+        return lines
 
     def _resolved(self, event: events.PendingResolved) -> list[Line]:
         what = shorten(self._waiting.pop(event.id, event.id), CALL_CHARS)
@@ -190,9 +206,8 @@ class Transcript:
         if outcome.exit_code or outcome.signal:
             how = f"exit {outcome.exit_code}" if outcome.exit_code else f"signal {outcome.signal}"
             lines.append([("red", f"  ✗ {how}: "), ("", call.label)])
-        if outcome.changes:
-            what = outcome.path or counted(len(outcome.changes), "change")
-            lines.append([("green", "  ✓ applied "), ("", what)])
+        if outcome.changes and outcome.path:
+            lines.append([("green", "  ✓ applied "), ("", outcome.path)])
             if outcome.diff and not call.reviewed:
                 lines += _cut(diffs.unified_lines(outcome.diff), PREVIEW_LINES)
         if outcome.job:

@@ -55,8 +55,8 @@ class Actions:
             send = talk.InputSend(
                 chat=self._chat, text=typed.text, attachments=self.attachments, id=uuid.uuid4().hex
             )
-            if (await self._client.call(send)).route != "shell":
-                self.attachments = []
+            await self._client.call(send)
+            self.attachments = []
 
     async def _review(self, rest: str, typed: Typed) -> None:
         seen: set[str] = set()

@@ -7,8 +7,10 @@ import msgspec
 import trio
 
 from stagedoor.protocol import events
-from stagedoor.protocol.commands.chats import ChatCancel, ChatEvents, Snapshot
+from stagedoor.protocol.commands.chats import ChatEvents, Snapshot
 from stagedoor.protocol.commands.conversation import InputParse, Parsed
+from stagedoor.protocol.commands.operations import OpCancel
+from stagedoor.protocol.shapes import OpenOp
 from stagedoor.ui.cli.chat import slash
 from stagedoor.ui.cli.chat.actions import Actions, Typed
 from stagedoor.ui.cli.chat.screen import Screen
@@ -114,8 +116,9 @@ class Conversation:
         if self._actions.editing:
             self._screen.set_draft("")
         elif self._state.working:
-            self._state.mark_cancelling(True)
-            self._nursery.start_soon(self._cancel)
+            for op in self._state.foreground():
+                op.cancel_requested = True
+                self._nursery.start_soon(self._cancel, op)
         else:
             self._hint = "Nothing is running. Ctrl-D leaves."
 
@@ -160,11 +163,11 @@ class Conversation:
             self._unsent.popleft()
             self._screen.say([])
 
-    async def _cancel(self) -> None:
+    async def _cancel(self, op: OpenOp) -> None:
         try:
-            await self._client.call(ChatCancel(chat=self._chat))
+            await self._client.call(OpCancel(chat=self._chat, op=op.op))
         except (RpcError, ClientError) as error:
-            self._state.mark_cancelling(False)
+            op.cancel_requested = False
             self._complain(error)
 
     async def _leave(self) -> None:
@@ -195,7 +198,7 @@ class Conversation:
     async def _recap(self, snapshot: Snapshot) -> None:
         info = snapshot.info
         lines = [[("bold", info.title or "New chat"), ("dim", f" · {info.workspace} · {info.chat}")]]
-        lines += protection_lines(snapshot.protection, snapshot.path_guard)
+        lines += protection_lines(snapshot.protection, snapshot.path_guard, self._screen.columns)
         page = await self._client.call(
             ChatEvents(chat=self._chat, before=snapshot.seq + 1, limit=RECAP_EVENTS)
         )

@@ -17,10 +17,10 @@ class Slash(NamedTuple):
 
 COMMANDS = {
     "review": Slash("", "decide what waits, hunk by hunk (Ctrl-O)"),
-    "accept": Slash("[0,2] [NOTE] | all", "accept the oldest approval, or all, or some hunks"),
+    "accept": Slash("[0,2] [NOTE] | all", "accept the oldest approval, some hunks, or all"),
     "reject": Slash("[NOTE] | all", "reject the oldest approval, or all"),
-    "always": Slash("", "run the command that waits, and allow its like from now on"),
-    "trust": Slash("", "accept, and let this turn's further writes through"),
+    "always": Slash("", "run the command, and always allow its like"),
+    "trust": Slash("", "accept, and let the turn's other writes through"),
     "show": Slash("[ID]", "show an approval whole"),
     "undo": Slash("", "take back this chat's newest change"),
     "queue": Slash("", "list the messages that wait, whole"),
@@ -39,8 +39,10 @@ COMMANDS = {
 ANSWERS = frozenset({"accept", "reject", "always", "trust"})
 
 _KEYS = """
-Enter sends, Alt-Enter or Ctrl-J starts a new line, Esc cancels, Up recalls, Tab completes.
-While the agent works a message steers it. Begin with "> " to queue it, or with "!" to interrupt.
+Enter sends, and Alt-Enter or Ctrl-J starts a new line.
+Esc cancels, Up recalls, Tab completes.
+While the agent works, a message steers it.
+Begin with "> " to queue it, or with "!" to interrupt.
 "$ COMMAND" runs a command of your own, on the real folder."""
 
 _SLASH = re.compile(r"/([a-z]+)(?: +(.*))?", re.DOTALL)

@@ -33,7 +33,9 @@ class ChatState:
             case events.OpStarted():
                 if not self.working:
                     self._busy_since = time.time()
-                self.ops[event.op] = OpenOp(op=event.op, tool=event.tool, state="queued", seq=event.seq)
+                self.ops[event.op] = OpenOp(
+                    op=event.op, tool=event.tool, state="queued", seq=event.seq, parent=event.parent
+                )
             case events.CancelRequested() if event.op in self.ops:
                 self.ops[event.op].cancel_requested = True
             case events.OpEnded():
@@ -51,11 +53,11 @@ class ChatState:
 
     @property
     def working(self) -> bool:
-        return any(op.tool != "job" for op in self.ops.values())
+        return bool(self.foreground())
 
-    def mark_cancelling(self, cancelling: bool) -> None:
-        for op in self.ops.values():
-            op.cancel_requested = cancelling
+    def foreground(self) -> list[OpenOp]:
+        """What Esc cancels. A turn takes its calls with it, and background jobs go on."""
+        return [op for op in self.ops.values() if op.tool != "job" and op.parent not in self.ops]
 
     def queue_rows(self, columns: int) -> list[Line]:
         rows = [

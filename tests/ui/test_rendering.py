@@ -1,0 +1,62 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stagedoor.protocol import events
+from stagedoor.protocol.shapes import Hunk
+from stagedoor.protocol.text import is_hidden
+from stagedoor.ui.cli.diffs import hunk_lines
+from stagedoor.ui.cli.failure import Failure
+from stagedoor.ui.cli.lookup import by_prefix
+from stagedoor.ui.cli.printing import plain, render, wrap
+from stagedoor.ui.cli.transcript import Transcript
+
+
+def texts(lines):
+    return [render(line, colour=False) for line in lines]
+
+
+def diff(old, new):
+    hunk = Hunk(index=0, old_start=1, old_count=1, new_start=1, new_count=1, old_text=old, new_text=new)
+    return list(hunk_lines(hunk))
+
+
+@given(st.text(st.characters()))
+def test_no_text_renders_as_a_hidden_character_or_a_second_line(text):
+    assert not any(is_hidden(char) or char == "\n" for char in render(plain(text), colour=False))
+
+
+@given(st.text("ab `*", max_size=80), st.integers(1, 30))
+def test_wrapping_loses_only_spaces(text, columns):
+    assert "".join(texts(wrap(plain(text), columns, "  "))).replace(" ", "") == text.replace(" ", "")
+
+
+@given(st.lists(st.text("ab \n", max_size=6)))
+def test_a_stream_reads_the_same_however_it_was_cut(pieces):
+    def told(pieces):
+        transcript = Transcript(lambda: None)
+        lines = [
+            line
+            for text in pieces
+            for line in transcript.tell(events.Output(op="t", stream="text", text=text))
+        ]
+        return texts(lines + transcript.finish())
+
+    assert told(pieces) == told(["".join(pieces)])
+
+
+def test_a_change_of_line_ending_can_be_seen():
+    assert texts(diff("a\r\n", "a\n"))[1:] == ["-a<U+000D>", "+a"]
+    assert texts(diff("a\n", "a"))[1:] == ["-a", "+a", "\\ No newline at end of file"]
+    assert texts(diff("a\r\n", "b\r\n")) == ["@@ -1,1 +1,1 @@ hunk 0 (CRLF)", "-a", "+b"]
+
+
+def test_the_changed_part_of_a_line_is_marked():
+    assert ("green reverse", "2") in diff("timeout = 10\n", "timeout = 20\n")[2]
+
+
+def test_a_prefix_must_be_unique_unless_it_is_a_whole_id():
+    known = {"ab": 1, "abc": 2, "abd": 3, "x": 4}
+    assert [by_prefix(prefix, known, "chat") for prefix in ("ab", "abd")] == [1, 3]
+    with pytest.raises(Failure, match="start of 3 ids: ab, abc, abd"):
+        by_prefix("a", known, "chat")
