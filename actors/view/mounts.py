@@ -1,0 +1,55 @@
+"""What an overlay view sees of the machine."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from stagedoor.actors.view.tree import lies_in
+
+TEMP_FOLDERS = ("/tmp", "/var/tmp")
+RUNTIME_FOLDERS = ("/run", "/var/run")
+
+
+def plan_mounts(
+    root: str, overlay: str, temp: str, hidden: Sequence[str], writable: Sequence[str], *, network: bool
+) -> tuple[list[tuple[str, str | None]], dict[str, str]]:
+    """Targets with their writable sources (None hides the target), outermost first; and symlinks to make."""
+    mounts: dict[str, str | None] = {}
+    links = {}
+    if not network:
+        # A socket in the file system leads out of a network namespace, even on a read-only mount.
+        for folder in _existing(RUNTIME_FOLDERS):
+            mounts[folder] = None
+            # NixOS reaches all of its programs through such links.
+            with os.scandir(folder) as entries:
+                links.update({entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()})
+        mounts.update(dict.fromkeys(path for path in _sockets() if not lies_in(path, root)))
+    mounts.update(dict.fromkeys(_existing(TEMP_FOLDERS), temp))
+    for path in _existing(writable):
+        if path != "/" and not any(lies_in(path, folder) for folder in (root, *hidden)):
+            mounts[path] = path
+    mounts.update(dict.fromkeys(hidden))
+    mounts[root] = overlay
+    return sorted(mounts.items()), links
+
+
+def mounts_below(root: str) -> list[str]:
+    with open("/proc/self/mountinfo", "rb") as file:
+        fields = [line.split(b" ")[4] for line in file]
+    points = (os.fsdecode(re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), field)) for field in fields)
+    return [point for point in points if point != root and lies_in(point, root)]
+
+
+def _existing(paths: Sequence[str]) -> set[str]:
+    return {os.path.realpath(path) for path in map(os.path.expanduser, paths) if os.path.exists(path)}
+
+
+def _sockets() -> Iterator[str]:
+    with open("/proc/net/unix", "rb") as file:
+        names = {line.rstrip(b"\n").split(None, 7)[-1] for line in file}
+    for name in names:
+        with suppress(OSError):
+            if name.startswith(b"/") and stat.S_ISSOCK(os.stat(name).st_mode):
+                yield os.path.realpath(os.fsdecode(name))
