@@ -1,12 +1,11 @@
 """The shell runner: the one actor that runs commands, for all chats."""
 
-from collections.abc import Callable
 from typing import assert_never
 
 import trio
 
 from stagedoor.actors.shell.command import Command
-from stagedoor.actors.shell.messages import Finished, Peek, Reserve, Run, ShellMessage, Stop, StopChat
+from stagedoor.actors.shell.messages import Finished, Peek, Reserve, Run, ShellMessage, Stop
 from stagedoor.actors.shell.processes import Processes
 from stagedoor.actors.shell.slots import Slots
 from stagedoor.protocol.limits import Limits
@@ -22,6 +21,7 @@ class ShellRunner(Actor[ShellMessage]):
         self._processes = processes
         self._slots = Slots(limits)
         self._running: dict[str, Command] = {}
+        self._emptied: trio.Event | None = None
 
     def receive(self, message: ShellMessage) -> None:
         match message:
@@ -32,9 +32,7 @@ class ShellRunner(Actor[ShellMessage]):
             case Peek(key, reply):
                 reply.send(self._running[key].output() if key in self._running else None)
             case Stop(key):
-                self._stop_all([key], lambda: None)
-            case StopChat(chat, reply):
-                self._stop_all(self._slots.keys(chat), lambda: reply.send(None))
+                self._stop(key)
             case _:
                 assert_never(message)
 
@@ -42,9 +40,11 @@ class ShellRunner(Actor[ShellMessage]):
         self._slots.grant()
 
     async def stop(self) -> None:
-        gone = trio.Event()
-        self._stop_all(self._slots.keys(), gone.set)
-        await gone.wait()
+        for key in self._slots.reserved():
+            self._stop(key)
+        if self._running:
+            self._emptied = trio.Event()
+            await self._emptied.wait()
 
     def _start(self, request: Run) -> None:
         if request.key in self._running:
@@ -60,26 +60,13 @@ class ShellRunner(Actor[ShellMessage]):
         del self._running[command.request.key]
         self._slots.release(command.request.key)
         command.request.reply.send(finished)
-        for callback in command.after_end:
-            callback()
+        if self._emptied and not self._running:
+            self._emptied.set()
         self._slots.grant()
 
-    def _stop_all(self, keys: list[str], when_gone: Callable[[], None]) -> None:
+    def _stop(self, key: str) -> None:
         """A running command keeps its slot until its processes are gone."""
-        commands = [self._running[key] for key in keys if key in self._running]
-        left = len(commands)
-
-        def count_down() -> None:
-            nonlocal left
-            left -= 1
-            if not left:
-                when_gone()
-
-        for key in keys:
-            if key not in self._running:
-                self._slots.release(key)
-        for command in commands:
-            command.after_end.append(count_down)
-            command.stop()
-        if not commands:
-            when_gone()
+        if key in self._running:
+            self._running[key].stop()
+        else:
+            self._slots.release(key)

@@ -1,6 +1,5 @@
 """One command, from its start until its last process is gone."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import trio
@@ -19,7 +18,6 @@ _DRAIN_SECONDS = 2
 class Command:
     def __init__(self, request: Run, limits: Limits, processes: Processes) -> None:
         self.request = request
-        self.after_end: list[Callable[[], None]] = []
         self._processes = processes
         self._capture = Capture(limits.output_bytes)
         self._live = LiveOutput(limits.output_event_bytes, request.on_output)

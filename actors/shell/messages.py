@@ -61,11 +61,4 @@ class Stop(Struct, frozen=True):
     key: str
 
 
-class StopChat(Struct, frozen=True):
-    """Stop all of a chat's commands, free its slots, and answer once the processes are gone."""
-
-    chat: str
-    reply: Reply[None]
-
-
-ShellMessage = Reserve | Run | Peek | Stop | StopChat
+ShellMessage = Reserve | Run | Peek | Stop

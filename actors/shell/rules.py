@@ -37,6 +37,7 @@ class Verdict(Struct, frozen=True):
     decision: Literal["allow", "deny", "ask"]
     rule: str | None = None  # the deny pattern that matched
     suggested: list[str] = []  # what "always allow" would store
+    unchecked: bool = False  # it was too tangled to search for what is denied, so it is held in every mode
 
 
 class _Pattern(NamedTuple):
@@ -78,8 +79,10 @@ def judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
     try:
         result = subprocess.run(argv, input=request, capture_output=True)
     except OSError:  # out of processes or files
-        return Verdict("ask")
-    return Verdict("ask") if result.returncode else Verdict(*marshal.loads(result.stdout))
+        result = None
+    if result is None or result.returncode:
+        return Verdict("ask", unchecked=bool(deny))
+    return Verdict(*marshal.loads(result.stdout))
 
 
 def _serve_apart() -> None:
@@ -92,7 +95,7 @@ def _serve_apart() -> None:
         with suppress(ValueError, OSError):  # it is lower already, or the system has none
             resource.setrlimit(kind, (limit, limit))
     verdict = _judge(*marshal.load(sys.stdin.buffer))
-    marshal.dump((verdict.decision, verdict.rule, verdict.suggested), sys.stdout.buffer)
+    marshal.dump((verdict.decision, verdict.rule, verdict.suggested, verdict.unchecked), sys.stdout.buffer)
 
 
 def _judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
@@ -139,7 +142,7 @@ def _search_denied(command: str, script: Script, plain: list[Words], deny: Seque
                 room_chars -= len(inner)
                 if room_chars >= 0:
                     parts += Script(inner).all_parts()
-    return None if whole and room_chars >= 0 else Verdict("ask")
+    return None if whole and room_chars >= 0 else Verdict("ask", unchecked=True)
 
 
 def _suggest(words: Words) -> str:

@@ -12,13 +12,12 @@ class Slots:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._requests: dict[str, Reserve] = {}  # waiting or granted
-        self._keys: dict[str, dict[str, None]] = {}  # the same, by chat
         self._lines: dict[str, dict[str, Reserve]] = {}  # the chat whose turn is next comes first
         self._commands = 0
         self._jobs: Counter[str] = Counter()
 
-    def keys(self, chat: str | None = None) -> list[str]:
-        return list(self._requests if chat is None else self._keys.get(chat, ()))
+    def reserved(self) -> list[str]:
+        return list(self._requests)
 
     def granted(self, key: str) -> bool:
         request = self._requests.get(key)
@@ -29,7 +28,6 @@ class Slots:
             request.reply.send(False)
             return
         self._requests[request.key] = request
-        self._keys.setdefault(request.chat, {})[request.key] = None
         if request.background:
             self._jobs[request.chat] += 1
             request.reply.send(True)
@@ -43,9 +41,6 @@ class Slots:
         if request is None:
             return
         chat = request.chat
-        del self._keys[chat][key]
-        if not self._keys[chat]:
-            del self._keys[chat]
         if request.background:
             self._jobs -= Counter([chat])
         elif granted:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from stagedoor.actors.shell.actor import ShellRunner
 from stagedoor.actors.shell.environment import command_launch
-from stagedoor.actors.shell.messages import Captured, Finished, Peek, Reserve, Run, Stop, StopChat
+from stagedoor.actors.shell.messages import Captured, Finished, Peek, Reserve, Run, Stop
 from stagedoor.actors.shell.processes import Exit
 from stagedoor.actors.shell.tree import RealProcesses
 from stagedoor.protocol.limits import Limits
@@ -155,19 +155,19 @@ async def test_the_ending_is_what_reached_the_command_first(autojump_clock, runs
         assert (await running.wait()).ending == ending
 
 
-async def test_stop_chat_waits_for_its_own_and_spares_the_others(autojump_clock):
+async def test_a_stopped_command_keeps_its_slot_until_it_is_gone(autojump_clock):
     async with runner(Script(), commands_at_once=2) as shell:
         mine, other = await shell.start("a1"), await shell.start("b1")
         my_next, other_next = shell.reserve("a2"), shell.reserve("b2")
         await trio.sleep(2)
-        gone = shell.send(StopChat, chat="a")
+        shell.mailbox.post(Stop("a2"))
+        shell.mailbox.post(Stop("a1"))
         assert await my_next.wait() is False
         await trio.sleep(GRACE - 1)
-        assert not gone.reply.done and not other_next.reply.done
-        await gone.wait()
-        assert mine.reply.done and not other.reply.done
+        assert not mine.reply.done and not other_next.reply.done
+        await mine.wait()
+        assert not other.reply.done
         assert await other_next.wait()
-        await shell.send(StopChat, chat="nobody").wait()
 
 
 def play(chunks, **limits):
