@@ -16,6 +16,7 @@ from stagedoor.actors.door.actor import Door
 from stagedoor.actors.door.router import Operator, Router
 from stagedoor.actors.door.watchers import Watchers
 from stagedoor.actors.journal.actor import Journal
+from stagedoor.actors.journal.retention import Retention
 from stagedoor.actors.journal.rows import Entry
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.notifier import Notifier, notices_of
@@ -60,6 +61,7 @@ class Tree:
         self._watchers = Watchers()
 
         journal = self._add("journal", Journal, parts.store, parts.threads(1), self._publish)
+        self._add("retention", Retention, journal, limits, parts.now)
         workspaces = {}
         for name, root, files in parts.folders:
             threads = parts.threads(limits.workspace_threads)

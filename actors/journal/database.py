@@ -18,9 +18,11 @@ MIGRATIONS = (
     CREATE TABLE events (chat TEXT NOT NULL, seq INTEGER NOT NULL, time REAL NOT NULL, body BLOB NOT NULL);
     CREATE UNIQUE INDEX events_by_chat ON events (chat, seq);
     CREATE TABLE ops (
-        chat TEXT NOT NULL, op TEXT NOT NULL, tool TEXT NOT NULL, fingerprint BLOB NOT NULL, outcome BLOB
+        chat TEXT NOT NULL, op TEXT NOT NULL, tool TEXT NOT NULL, fingerprint BLOB NOT NULL,
+        seq INTEGER NOT NULL, outcome BLOB
     );
     CREATE UNIQUE INDEX ops_by_chat ON ops (chat, op);
+    CREATE INDEX ops_open ON ops (chat, seq) WHERE outcome IS NULL;
     CREATE TABLE changes (
         chat TEXT NOT NULL, id TEXT NOT NULL, op TEXT NOT NULL, state TEXT NOT NULL, seq INTEGER NOT NULL,
         body BLOB NOT NULL, PRIMARY KEY (chat, id)

@@ -37,10 +37,12 @@ def write_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
     records: dict[Row, Row | None] = {}
     for entry in entries:
         chat, now, step = entry.chat.id, entry.chat.updated, entry.step
+        first_seq = entry.chat.seq - len(entry.encoded) + 1
         events += [(chat, event.seq, now, event.json) for event in entry.encoded]
         rules += [(rule.id, _to_json(rule)) for rule in step.rules]
         for op in step.ops.values():
-            ops[chat, op.op] = (chat, op.op, op.tool, op.fingerprint, op.outcome and _to_json(op.outcome))
+            outcome = op.outcome and _to_json(op.outcome)
+            ops[chat, op.op] = (chat, op.op, op.tool, op.fingerprint, first_seq, outcome)
         for key, row in step.changes.items():
             changes[chat, key] = (chat, key, row.op, row.state, row.seq, _to_json(row)) if row else None
         for key, change in step.contents.items():
