@@ -1,26 +1,48 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := protocol runtime actors ui
+TYPESCRIPT := typescript@5.9.3
 
-.PHONY: run test lint setup
+.PHONY: run test test-agents lint soak bench bench-peers docs setup
 
-run: setup
-	$(BIN)/stagedoor $(if $(DIR),serve "$(DIR)",demo)
+run: .venv/runnable
+	$(BIN)/stagedoor $(if $(DIR),serve --open "$(DIR)",demo)
 
 test: setup
+	tests/install-programs.sh
 	$(BIN)/pytest -q -n 2
+
+test-agents: setup
+	tests/agents/install.sh
+	$(BIN)/pytest -q -m agents tests/agents
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p stagedoor
-	PYTHONPATH=build/src $(BIN)/lint-imports
+	PYTHONPATH=build/src $(BIN)/lint-imports --no-logo
+	npx --yes --package $(TYPESCRIPT) tsc -p ui/web
+
+soak: setup
+	$(BIN)/python -m tests.simulation.soak
+
+bench: .venv/benchable
+	$(BIN)/python -m bench $(BENCH)
+
+bench-peers: .venv/benchable
+	$(BIN)/python -m bench.peers
+
+docs: setup
+	$(BIN)/python docs/generate.py
 
 setup: .venv/installed build/src/stagedoor
 
-.venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+.venv/installed: EXTRAS := [dev]
+.venv/benchable: EXTRAS := [bench]
+.venv/runnable .venv/installed .venv/benchable: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Stagedoor needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.$(EXTRAS)'
 	touch $@
 
 # mypy and editors do not follow the package-dir mapping, so they get this tree of links.

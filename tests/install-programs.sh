@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Installs the programs that the tests drive, where they are missing.
+set -euo pipefail
+PATH=$PATH:/usr/sbin:build/nginx/usr/sbin
+
+have() { for name in "$@"; do command -v "$name" >/dev/null && return; done; return 1; }
+
+missing=()
+have git || missing+=(git)
+have openssl || missing+=(openssl)
+have nginx || missing+=(nginx)
+have "${CHROMIUM:-chromium}" chromium-browser google-chrome google-chrome-stable || missing+=(chromium)
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+echo "The tests need: ${missing[*]}"
+if have apt-get; then
+    as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    # nginx's package would start a service on port 80; its binary alone is enough.
+    for name in "${missing[@]}"; do
+        if [ "$name" = nginx ]; then
+            mkdir -p build/nginx
+            (cd build/nginx && apt-get download -qq nginx && dpkg -x nginx_*.deb .)
+        else
+            "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$name" >/dev/null
+        fi
+    done
+elif have brew; then
+    brew install "${missing[@]}"
+else
+    echo "Install them with your package manager, and run this again." >&2
+    exit 1
+fi
