@@ -35,6 +35,7 @@ from stagedoor.protocol.text import shorten
 from stagedoor.runtime.reply import Reply
 
 _TITLE_CHARS = 80
+_MAX_NAMED_ATTACHMENTS = 1000  # those past the limit on attachments are still listed, as dropped
 _SHOWN_COMMAND_CHARS = 4000
 
 
@@ -93,6 +94,8 @@ class Inputs:
 
     def _route(self, command: InputParse | InputSend) -> Routed:
         self._check_length(command.text)
+        if len(command.attachments) > _MAX_NAMED_ATTACHMENTS:
+            raise RpcError("too_large", f"a message may name {_MAX_NAMED_ATTACHMENTS} attachments")
         return route(command.text, command.route)
 
     def _check_length(self, text: str) -> None:
@@ -203,9 +206,7 @@ class Inputs:
             self._turns.advance(entry)
             return entry.op, message.route
         if earlier:
-            first = earlier.message
-            text, attachments = f"{first.text}\n{message.text}", first.attachments + message.attachments
-            queue.amend(earlier, structs.replace(first, text=text, attachments=attachments))
+            queue.amend(earlier, _joined(earlier.message, message))
         else:
             queue.add(entry)
         if message.route == "interrupt":
@@ -256,9 +257,29 @@ class Inputs:
             self._check_length(command.text)
             if not command.text.strip() and not entry.message.attachments:
                 raise RpcError("invalid_params", "the message is empty; queue.remove takes it out")
-            queue.amend(entry, structs.replace(entry.message, text=command.text))
+            queue.amend(entry, _edited(entry.message, command.text))
         self._turns.advance()
         self._ledger.send(reply, Done())
+
+
+def _joined(first: Message, second: Message) -> Message:
+    shift = len(first.text) + 1
+    moved = [
+        structs.replace(each, span=each.span and (each.span[0] + shift, each.span[1] + shift))
+        for each in second.attachments
+    ]
+    return structs.replace(first, text=f"{first.text}\n{second.text}", attachments=first.attachments + moved)
+
+
+def _edited(message: Message, text: str) -> Message:
+    """A pasted attachment follows its path to the new place, and goes if the path was taken out."""
+    attachments = []
+    for each in message.attachments:
+        if each.span is None:
+            attachments.append(each)
+        elif (start := text.find(pasted := message.text[slice(*each.span)])) >= 0:
+            attachments.append(structs.replace(each, span=(start, start + len(pasted))))
+    return structs.replace(message, text=text, attachments=attachments)
 
 
 def _parsed_fields(routed: Routed, prepared: Prepared) -> dict[str, Any]:

@@ -33,10 +33,10 @@ _ANSWER_CHARS = 100_000
 
 
 class _Turn:
-    def __init__(self, op: Op, history_end: int) -> None:
+    def __init__(self, op: Op) -> None:
         self.op = op
         self.scope = trio.CancelScope()
-        self.history_end: int | None = history_end  # what `history` shows, until `opening` is taken
+        self.history_end: int | None = None  # what `history` shows, until `opening` is taken
         self.opening: list[UserEntry] = []
         self.interrupted = False
         self.listener: Reply[None] | None = None
@@ -124,8 +124,14 @@ class Turns:
         op = self._ledger.start(promised.op, "turn", {})
         self._ledger.move(op, "running")
         op.on_cancel = self._cancelled
-        self._turn = turn = _Turn(op, self._ledger.row.history_end)
-        turn.opening = self._deliver(turn, due, queued=opening is None)
+        self._turn = _Turn(op)
+        self._open(self._turn, due, queued=opening is None)
+
+    def _open(self, turn: _Turn, due: list[Waiting], *, queued: bool = True) -> None:
+        """Run the agent on these messages."""
+        turn.scope, turn.listener = trio.CancelScope(), None
+        turn.history_end = self._ledger.row.history_end
+        turn.opening = self._deliver(turn, due, queued=queued)
         self._ledger.effects.append(partial(self._ports.spawn, partial(self._run, turn)))
 
     def _deliver(self, turn: _Turn, due: list[Waiting], *, queued: bool = True) -> list[UserEntry]:
@@ -154,6 +160,10 @@ class Turns:
 
     def _returned(self, status: Status, text: str, code: str | None) -> None:
         turn = self._active
+        missed = self._queue.urgent()
+        if missed and status == "ok" and not turn.op.cancel_requested and not self._ledger.closing:
+            # Their senders were told that these steers go to this turn.
+            return self._open(turn, missed)
         self._cancel_calls(turn)
         turn.ending = status, clean(shorten(text, _ANSWER_CHARS)), code
         self.settle()
