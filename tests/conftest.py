@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, monkeypatch):
-    """No test sees the user's state, config or keys."""
+    """No test sees the user's state, config, keys or installed agents."""
     for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "HOME"):
         folder = tmp_path / "home" if name == "HOME" else tmp_path / "home" / name.lower()
         folder.mkdir(parents=True, exist_ok=True)
@@ -24,6 +24,7 @@ def own_folders(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "STAGEDOOR_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("STAGEDOOR_NO_PRESETS", "1")
 
 
 @pytest.fixture

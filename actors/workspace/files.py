@@ -33,6 +33,9 @@ class Write(Struct, frozen=True):
 class Files(Protocol):
     def read(self, tool: ReadingTool) -> Reading: ...
 
+    def read_whole(self, path: str) -> Reading:
+        """A text file's whole text, with no notices: for an ACP agent."""
+
     def propose(self, tool: WritingTool) -> Proposal:
         """Work out a tool's change, touching nothing. `before` equals `after` where it changes nothing."""
 

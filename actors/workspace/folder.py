@@ -50,6 +50,12 @@ class Folder:
         except OSError as error:
             raise from_os_error(error, tool.path or ".") from None
 
+    def read_whole(self, path: str) -> Reading:
+        try:
+            return self._reader.read_whole(path)
+        except OSError as error:
+            raise from_os_error(error, path) from None
+
     def propose(self, tool: WritingTool) -> Proposal:
         try:
             return self._review.propose(tool)

@@ -62,6 +62,11 @@ class Reader:
             result += f"\n[The file is large. Its outline, with line numbers to use as offsets:]\n{listing}"
         return Reading(result, place.path, digest(data))
 
+    def read_whole(self, path: str) -> Reading:
+        place = self._paths.resolve(path)
+        data, encoding = self._load(place, path)
+        return Reading(encoding.show(data), place.path, digest(data))
+
     def outline_file(self, tool: OutlineFile) -> Reading:
         place = self._paths.resolve(tool.path)
         data, encoding = self._load(place, tool.path)
