@@ -175,6 +175,18 @@ def test_attaching_shows_the_story_so_far_and_what_waits_once(talking, terminal,
         assert again.exit_code() == 0 and "The chat was deleted" in again.text
 
 
+def test_a_child_chats_approval_is_answered_from_its_parent(terminal, model, root):
+    model.script(
+        Reply(calls=[call("delegate", task="make a")]),
+        Reply(calls=[call("write_file", path="a", content="a")]),
+    )
+    terminal.type("go\r")
+    terminal.sees("? create a  Ctrl-O")
+    terminal.type("/accept\r")
+    terminal.sees("Ready")
+    assert (root / "a").read_text() == "a"
+
+
 def test_being_offline_is_plain_and_loses_no_message(talking, terminal, model):
     talking.kill()
     terminal.sees("Offline")

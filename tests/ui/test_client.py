@@ -1,4 +1,5 @@
 import json
+import math
 import signal
 import sys
 from functools import partial
@@ -91,6 +92,14 @@ async def test_an_error_of_the_body_comes_out_bare_and_a_closed_client_says_so(s
             raise KeyError
     with pytest.raises(ConnectionFailed, match="closed"):
         await client.call(ChatList())
+
+
+async def test_closing_does_not_wait_for_a_reply(server, monkeypatch):
+    monkeypatch.setattr("stagedoor.ui.client.connection.CLOSE_SECONDS", math.inf)
+    with trio.fail_after(30):
+        async with open_relay(server) as relay, connect(url=relay.url, token=server.token) as client:
+            relay.lose_replies()
+    assert not client.connected
 
 
 async def test_a_chat_feed_has_no_gap_and_no_repeat_across_cuts(server):

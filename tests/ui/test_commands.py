@@ -233,6 +233,14 @@ async def test_log_follows_through_a_restart_with_no_gap(server, root):
     assert logged[-1]["type"] == "chat_deleted"
 
 
+async def test_log_shows_the_end_of_output_that_was_too_long_to_stream(serve):
+    server = serve("[limits]\noutput_bytes = 2000\noutput_event_bytes = 4000")
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        await chat.outcome((await chat.call("input.send", text="$ seq 100000; exit 3"))["op"])
+    assert "  │ 99999\n  │ 100000\n  ✗ exit 3" in output(server.cli("log"))
+
+
 async def test_log_says_which_events_are_no_longer_kept(server):
     async with server.connect() as wire:
         chat = await wire.chat()

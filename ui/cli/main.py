@@ -1,5 +1,6 @@
 """The `stagedoor` command. A subcommand's code is imported only when it runs, so `--help` is quick."""
 
+import errno
 import importlib
 import io
 import os
@@ -10,6 +11,8 @@ from collections.abc import Sequence
 from stagedoor.protocol.text import visible
 from stagedoor.ui.cli.arguments import build_parser
 from stagedoor.ui.cli.failure import Failure
+
+_OUTPUT_ERRORS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,10 +28,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Failure as failure:
         print(f"stagedoor: {visible(str(failure))}".replace("\n", " "), file=sys.stderr)
         return 1
-    except BrokenPipeError:
-        # The reader has had enough. Python flushes once more at exit, and that must not fail too.
+    except OSError as error:
+        if error.errno not in _OUTPUT_ERRORS:
+            raise
+        # Python flushes once more at exit, and that must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        if error.errno == errno.EPIPE:  # the reader has had enough
+            return 128 + signal.SIGPIPE
+        print(f"stagedoor: {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return code

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from stagedoor.protocol import events
@@ -17,6 +17,7 @@ CALL_CHARS = 200
 UNFINISHED_LINE_CHARS = 8000
 PREVIEW_LINES = 60
 FAILURE_LINES = 8
+TAIL_LINES = 20
 
 STATUS_STYLES: dict[Status, str] = {
     "ok": "green",
@@ -51,6 +52,7 @@ class _Call:
     label: str
     reviewed: bool = False
     streamed: bool = False
+    stream_ends: dict[str, str] = field(default_factory=dict)
 
 
 class Transcript:
@@ -146,6 +148,7 @@ class Transcript:
     def _output(self, event: events.Output) -> list[Line]:
         if call := self._calls.get(event.op):
             call.streamed = True
+            call.stream_ends[event.stream] = event.text[-CALL_CHARS:]
         key = event.op, event.stream
         *rows, rest = (self._unfinished.pop(key, "") + event.text).split("\n")
         if len(rest) > UNFINISHED_LINE_CHARS:
@@ -160,7 +163,7 @@ class Transcript:
             return prose.lines(text, self._columns())
         if stream == "reasoning":
             return self._wrapped(plain(f"  {text}", "dim"))
-        return [[("red" if stream == "stderr" else "dim", "  │ "), ("", text)]]
+        return [_output_line(stream, text)]
 
     def _wrapped(self, line: Line) -> list[Line]:
         return wrap(line, self._columns(), "  ")
@@ -193,16 +196,14 @@ class Transcript:
     def _ended(self, call: _Call, outcome: Outcome) -> list[Line]:
         if outcome.status == "rejected" and call.reviewed:
             return []
+        lines = _unseen_output(call, outcome)
         if outcome.status != "ok":
             status = outcome.status.replace("_", " ")
             what = "the turn" if call.tool == "turn" else call.label
-            lines = [[(STATUS_STYLES[outcome.status], f"  ✗ {status}: "), ("", what)]]
+            lines.append([(STATUS_STYLES[outcome.status], f"  ✗ {status}: "), ("", what)])
             if outcome.status not in ("cancelled", "timed_out") and outcome.text:
                 lines += _cut(block(outcome.text, "dim", first="    "), FAILURE_LINES)
             return lines
-        lines = []
-        if not call.streamed and (output := (outcome.stdout or "") + (outcome.stderr or "")):
-            lines += _cut(block(output, first="  │ ", rest="  │ "), PREVIEW_LINES)
         if outcome.exit_code or outcome.signal:
             how = f"exit {outcome.exit_code}" if outcome.exit_code else f"signal {outcome.signal}"
             lines.append([("red", f"  ✗ {how}: "), ("", call.label)])
@@ -213,6 +214,22 @@ class Transcript:
         if outcome.job:
             lines.append(plain(f"  goes on as job {outcome.job}", "dim"))
         return lines
+
+
+def _unseen_output(call: _Call, outcome: Outcome) -> list[Line]:
+    """The end of a command's output, where the live stream stopped short of it."""
+    lines = []
+    for stream, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
+        seen = call.stream_ends.get(stream)
+        if text and (seen is None or (outcome.truncated and not text.endswith(seen))):
+            rows = text.removesuffix("\n").split("\n")
+            shown = [f"… the end of {stream}:"] * (len(rows) > TAIL_LINES) + rows[-TAIL_LINES:]
+            lines += [_output_line(stream, row[-UNFINISHED_LINE_CHARS:]) for row in shown]
+    return lines
+
+
+def _output_line(stream: str, text: str) -> Line:
+    return [("red" if stream == "stderr" else "dim", "  │ "), ("", text.removesuffix("\r"))]
 
 
 def _by(who: str | None) -> str:

@@ -112,7 +112,11 @@ class Link:
         return number, call
 
     async def aclose(self) -> None:
-        await self._socket.aclose()
+        """Say goodbye. The link ends once that is sent, so nobody is left to read the server's reply."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._socket.aclose)
+            await self.closed.wait()
+            nursery.cancel_scope.cancel()
 
     async def _write(self) -> None:
         """The only sender, since a send that a caller cancelled would leave half a frame on the wire."""

@@ -1,5 +1,6 @@
 """`stagedoor chat`."""
 
+import os
 import sys
 from argparse import Namespace
 from functools import partial
@@ -13,7 +14,7 @@ from stagedoor.ui.cli.session import connected
 
 
 def chat(args: Namespace) -> int:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
         raise Failure("`chat` needs a terminal; in a script use `stagedoor run` or `stagedoor log`")
     if args.chat is not None and args.latest:
         raise Failure("give a chat or --continue, not both")

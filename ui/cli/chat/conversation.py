@@ -1,5 +1,6 @@
 """Joins the screen to one chat: events in, typed lines out."""
 
+import signal
 from collections import deque
 from contextlib import suppress
 
@@ -23,7 +24,7 @@ from stagedoor.ui.tasks import open_nursery
 
 RECAP_EVENTS = 300
 UNSENT_LINES = 100
-STREAMING_ROWS = 8
+STREAMING_ROWS = 6
 PREVIEW_SECONDS = 0.15
 LEAVE_SECONDS = 2
 
@@ -57,6 +58,7 @@ class Conversation:
         await self._recap(self._feed.snapshot)
         async with open_nursery() as self._nursery:
             self._nursery.start_soon(self._listen)
+            self._nursery.start_soon(self._leave_on_signal)
             await self._screen.run()
             self._nursery.cancel_scope.cancel()
 
@@ -70,7 +72,8 @@ class Conversation:
         if self._screen.in_dialogue:
             rows, (style, activity) = [], ("yellow", "Reviewing · ? explains the keys · Esc goes back")
         else:
-            rows = self._transcript.unfinished()[-STREAMING_ROWS:]
+            streaming = self._transcript.unfinished()[-STREAMING_ROWS:]
+            rows = [[(style, text[-columns:]) for style, text in line] for line in streaming]
             rows += self._state.queue_rows(columns) + self._state.offer_rows()
             rows += [plain(f"+ {file.name or file.path}", "cyan") for file in self._actions.attachments]
             style, activity = self._state.activity()
@@ -175,6 +178,12 @@ class Conversation:
             while self._unsent:
                 async with self._worker:
                     pass
+        self._nursery.cancel_scope.cancel()
+
+    async def _leave_on_signal(self) -> None:
+        """Dying on the spot would leave the terminal raw."""
+        with trio.open_signal_receiver(signal.SIGTERM) as signals:
+            await anext(signals)
         self._nursery.cancel_scope.cancel()
 
     async def _preview_route(self, text: str, scope: trio.CancelScope) -> None:

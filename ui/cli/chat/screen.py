@@ -76,10 +76,13 @@ class Screen:
             dont_extend_height=True,
         )
         rows = [self._rows(controller.above, wrap=True), composer, self._rows(controller.below, wrap=False)]
+        output = Vt100_Output.from_pty(sys.stdout, enable_bell=False)
+        # Told where the cursor is, the layout would claim all rows below it, and scroll the transcript away.
+        output.enable_cpr = False
         self._app: Application[None] = Application(
             Layout(HSplit(rows), composer),
             key_bindings=self._keys(),
-            output=Vt100_Output.from_pty(sys.stdout, enable_bell=False),
+            output=output,
             erase_when_done=True,
             min_redraw_interval=REDRAW_SECONDS,
             refresh_interval=0.5,
@@ -231,6 +234,13 @@ class Screen:
                 self._settle(None)
             else:
                 self._controller.leave()
+
+        @keys.add("tab")
+        def _(event: KeyPressEvent) -> None:
+            if event.current_buffer.complete_state:
+                event.current_buffer.complete_next()
+            else:
+                event.current_buffer.start_completion(select_first=True)
 
         @keys.add("c-o")
         def _(event: KeyPressEvent) -> None:
