@@ -18,7 +18,7 @@ from stagedoor.protocol.commands.server import TokenRotate
 from stagedoor.ui.client import ConnectionFailed, HistoryGone, OutcomeUnknown, RpcError, connect
 from stagedoor.ui.folders import default_state
 from tests.support.wire import eventually
-from tests.ui.helpers import forget_events, open_relay, stage_edit
+from tests.ui.helpers import open_relay, stage_edit
 
 
 async def new_chat(client, **options):
@@ -219,16 +219,19 @@ async def test_a_feed_ends_with_its_chat_and_reports_a_start_that_is_not_there(s
             assert [type(event) async for event in feed] == [events.ChatDeleted]
 
 
-async def test_history_that_is_gone_gives_a_fresh_snapshot(server):
-    async with server.connect() as wire:
+async def test_history_that_retention_removed_gives_a_fresh_snapshot(serve):
+    server = serve("[limits]\nretention_days = 0.000001\nretention_check_seconds = 0.05")
+    async with server.connect() as wire, connect(state=server.state) as client:
         chat = await wire.chat()
         await rename(chat, range(5))
-    forget_events(server, up_to=2)
-    async with connect(state=server.state) as client, client.watch_chat(chat.id, after=0) as feed:
-        (gone,) = await take(feed)
-        assert (gone.snapshot.seq, gone.snapshot.info.title) == (5, "4")
-        await client.call(ChatRename(chat=chat.id, title="next"))
-        assert (await take(feed))[0].seq == 6
+        with trio.fail_after(30):
+            while (await chat.call("chat.events", before=2))["events"]:
+                await trio.sleep(0.02)
+        async with client.watch_chat(chat.id, after=0) as feed:
+            (gone,) = await take(feed)
+            assert (gone.snapshot.seq, gone.snapshot.info.title) == (5, "4")
+            await rename(chat, ["next"])
+            assert (await take(feed))[0].seq == 6
 
 
 async def test_a_call_that_is_not_safe_to_repeat_is_not_repeated(server):
