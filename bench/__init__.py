@@ -1,0 +1,1 @@
+"""Benchmarks that drive the real server from another process. docs/performance.md explains them."""

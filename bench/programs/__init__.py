@@ -1,0 +1,1 @@
+"""Programs that run beside the server, each in a process of its own."""

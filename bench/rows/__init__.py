@@ -1,0 +1,19 @@
+"""The benchmarks by name, in the order in which they run."""
+
+from collections.abc import Awaitable, Callable
+
+from bench.rows import churn, fanout, latency, output, overload, scale, start, turn, write
+from bench.run import Figure, Run
+
+ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
+    "write": write.measure,
+    "latency": latency.measure,
+    "turn": turn.measure,
+    "waiting": scale.measure_waiting,
+    "history": scale.measure_history,
+    "fanout": fanout.measure,
+    "start": start.measure,
+    "overload": overload.measure,
+    "output": output.measure,
+    "churn": churn.measure,
+}

@@ -1,0 +1,98 @@
+"""Whether many chats, or a long history, make anything dearer."""
+
+import asyncio
+import itertools
+import signal
+import time
+
+from bench.load import Chat, Step, in_rotation, open_chats, saturate
+from bench.rows.write import top_rate
+from bench.run import Figure, Run, expect
+from bench.server import serve, serve_in
+
+_CONFIG = "[limits]\npending_total = 20000\n"
+_READS_AT_ONCE = 250
+
+
+async def measure_waiting(run: Run) -> list[Figure]:
+    few = await top_rate(run)
+    connections, chats_each = run.size((100, 100), (10, 20))
+    count, quiet_seconds = connections * chats_each, run.size(10, 0.2)
+    with run.scratch() as scratch:
+        async with serve_in(scratch, _CONFIG) as server:
+            run.say(f"staging a write in each of {count:,} chats")
+            empty_bytes = server.process.memory_bytes()
+            groups = await open_chats(server, connections, chats_each)
+            await asyncio.gather(*map(_stage_in_each, groups))
+            chat_bytes = (server.process.memory_bytes() - empty_bytes) / count
+
+            run.say("waiting")
+            before = server.process.cpu_seconds()
+            await asyncio.sleep(quiet_seconds)
+            quiet_share = (server.process.cpu_seconds() - before) / quiet_seconds
+
+            run.say(f"writes in {count:,} chats")
+            many = await saturate(server.process, map(_accept_and_stage, groups), run.size(15, 0.3))
+            gauges = await server.gauges()
+            expect(gauges["live_chats"] == gauges["pending"] == count, "not every chat is live and waiting")
+            await server.process.stop(signal.SIGKILL)
+
+        run.say("recovering them after kill -9")
+        started = time.perf_counter()
+        async with serve_in(scratch, _CONFIG) as next_server:
+            recovery_seconds = time.perf_counter() - started
+            next_server.files.accepted = server.files.accepted
+            wire = await next_server.connect()
+            last = await wire.call("chat.list", limit=1)
+            expect(last["chats"][0]["status"] == "idle", "a chat was not recovered")
+    return [
+        Figure("Memory per waiting chat, at 10,000", chat_bytes / 1000, "KB", reach=30),
+        # The kernel counts CPU time in steps of 10 ms, so one step in 10 s is the least that can show.
+        Figure("CPU while they wait", round(quiet_share * 100, 3), "% of a core", reach=0.1),
+        Figure("Server CPU per write, 10,000 live chats", many.cpu_us, "µs"),
+        Figure("A write at 10,000 chats, against 100", many.cpu_us / few.cpu_us, "times", reach=1.5),
+        Figure("Ready again after kill -9 with all waiting", recovery_seconds, "s"),
+    ]
+
+
+async def _stage_in_each(chats: list[Chat]) -> None:
+    for chat in chats:
+        await chat.stage()
+
+
+def _accept_and_stage(chats: list[Chat]) -> Step:
+    """One write's worth of work, after which every chat waits again."""
+    rotation = itertools.cycle(chats)
+
+    async def step() -> None:
+        chat = next(rotation)
+        await chat.accept()
+        await chat.stage()
+
+    return step
+
+
+async def measure_history(run: Run) -> list[Figure]:
+    """One write at a time on both sides, since one chat alone cannot share its syncs as a hundred do."""
+    events, seconds = run.size((100_000, 5), (1000, 0.2))
+    async with serve(run) as server:
+        run.say("writes in 100 new chats, one at a time")
+        (new_chats,) = await open_chats(server, 1, run.size(100, 10))
+        new = await saturate(server.process, [in_rotation(new_chats)], seconds)
+
+        run.say(f"giving a chat {events:,} events")
+        wire = await server.connect()
+        chat = await Chat.create(wire, server.files)
+        (server.files.root / "read.txt").write_text("text\n")
+        read = {"chat": chat.id, "tool": "read_file", "args": {"path": "read.txt"}}
+        for first in range(0, events // 2, _READS_AT_ONCE):
+            ops = (f"read-{number}" for number in range(first, first + _READS_AT_ONCE))
+            await asyncio.gather(*(wire.call("tool.call", op=op, **read) for op in ops))
+        expect((await wire.call("chat.watch", chat=chat.id))["seq"] >= events, "the chat has too few events")
+
+        run.say("writes in that chat")
+        old = await saturate(server.process, [chat.write], seconds)
+    return [
+        Figure("Server CPU per write, one at a time, new chats", new.cpu_us, "µs"),
+        Figure("A write after 100,000 events, against that", old.cpu_us / new.cpu_us, "times", reach=1.5),
+    ]
