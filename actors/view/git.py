@@ -53,6 +53,12 @@ def _names(output: bytes | None) -> list[str]:
     return os.fsdecode(output or b"").split("\0")[:-1]
 
 
+@functools.lru_cache(maxsize=4)
+def _tracked(folder: str, index: Stamp) -> list[str] | None:
+    listing = _git(folder, "ls-files", "-z")
+    return None if listing is None else sorted(_names(listing))
+
+
 class Ignores:
     """The ignore rules as they stand now. In doubt a path is not ignored, and so is reviewed."""
 
@@ -110,8 +116,9 @@ class Ignores:
 
     def _index(self, owner: str) -> list[str] | None:
         if owner not in self._indexes:
-            listing = _git(os.path.join(self._real.top, owner), "ls-files", "-z")
-            self._indexes[owner] = None if listing is None else sorted(_names(listing))
+            index = self._real.status(join(owner, ".git/index"))
+            tracked = _tracked if index else _tracked.__wrapped__
+            self._indexes[owner] = tracked(os.path.join(self._real.top, owner), stamp(index))
         return self._indexes[owner]
 
     def _tracks(self, owner: str, path: str) -> bool:

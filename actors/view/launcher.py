@@ -9,8 +9,8 @@ This is a program of its own, started for every command, so it imports next to n
 The first two ignore TERM: whoever stops the tree signals every process in it.
 """
 
+import _ctypes  # `ctypes` takes as long to load as Python does
 import _signal  # type: ignore[import-not-found]  # `signal` would import enum
-import ctypes
 import marshal
 import os
 import sys
@@ -28,17 +28,27 @@ AF_INET, SOCK_DGRAM, SIOCSIFFLAGS, IFF_UP = 2, 2, 0x8914, 1
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 STOP_SIGNALS = (_signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP)
 
-libc = ctypes.CDLL(None, use_errno=True)
+
+class Function(_ctypes.CFuncPtr):
+    _flags_ = _ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_USE_ERRNO
+
+
+class Long(_ctypes._SimpleCData):  # type: ignore[type-arg]
+    _type_ = "l"
+
+
+class Libc:
+    _handle = _ctypes.dlopen(None)  # type: ignore[arg-type]
 
 
 def call(step: str, function: str, *args: int | str | bytes | None) -> int:
     words = [
-        ctypes.c_long(arg) if isinstance(arg, int) else os.fsencode(arg) if isinstance(arg, str) else arg
+        Long(arg) if isinstance(arg, int) else os.fsencode(arg) if isinstance(arg, str) else arg
         for arg in args
     ]
-    result: int = getattr(libc, function)(*words)
+    result: int = Function((function, Libc))(*words)  # type: ignore[arg-type]
     if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), step)
+        raise OSError(_ctypes.get_errno(), os.strerror(_ctypes.get_errno()), step)
     return result
 
 
@@ -93,6 +103,7 @@ def mount_overlay(folder: str, layer: str, root: str) -> None:
     real = name(root)
     if layer.startswith(root.rstrip("/") + "/"):
         # One lower layer may not lie in another, so the real folder goes behind an overlay of its own.
+        mount("tmpfs", f"{folder}/mount", RDONLY)
         mount("overlay", f"{folder}/real", RDONLY, f"userxattr,lowerdir={real}:{name(f'{folder}/mount')}")
         real = name(f"{folder}/real")
     layers = f"lowerdir={name(layer)}:{real},upperdir={name(f'{folder}/upper')}"

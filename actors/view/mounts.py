@@ -27,7 +27,10 @@ def plan_mounts(
                 links.update({entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()})
         mounts.update(dict.fromkeys(path for path in _sockets() if not lies_in(path, root)))
     mounts.update(dict.fromkeys(_existing(TEMP_FOLDERS), temp))
-    for path in _existing(writable):
+    listed = {os.path.normpath(os.path.expanduser(path)) for path in writable}
+    # One that lies in another needs no mount, and a command could have made it a symlink to anywhere.
+    outermost = [path for path in listed if not any(lies_in(path, other) for other in listed - {path})]
+    for path in _existing([path for path in outermost if not lies_in(path, root)]):
         if path != "/" and not any(lies_in(path, folder) for folder in (root, *hidden)):
             mounts[path] = path
     mounts.update(dict.fromkeys(hidden))
@@ -43,7 +46,7 @@ def mounts_below(root: str) -> list[str]:
 
 
 def _existing(paths: Sequence[str]) -> set[str]:
-    return {os.path.realpath(path) for path in map(os.path.expanduser, paths) if os.path.exists(path)}
+    return {os.path.realpath(path) for path in paths if os.path.exists(path)}
 
 
 def _sockets() -> Iterator[str]:

@@ -1,0 +1,61 @@
+async def test_ignored_output_stays_with_its_chat(stage):
+    assert await stage.run("mkdir -p out/x empty; echo o >out/x/o; echo l >d/run.log") == {}
+    assert stage.kept == ["d/run.log", "empty", "out"]
+    assert await stage.says("cat out/x/o d/run.log; cd empty") == "o\nl\n"
+    assert await stage.says("ls", chat="two") == stage.user("ls") == "a\nd\ntracked.log\n"
+    await stage.run("rm -r out", keep=False)
+    assert await stage.says("cat out/x/o; rm -r out; rmdir empty") == "o\n"
+    assert await stage.says("ls") == "a\nd\ntracked.log\n"
+
+
+async def test_only_the_real_rules_count_and_tracked_files_never_hide(stage):
+    changes = await stage.run("echo '*' >.gitignore; echo x | tee new tracked.log ':(odd)' 'x*.log'")
+    assert (list(changes), stage.kept) == ([".gitignore", ":(odd)", "new", "tracked.log"], ["x*.log"])
+
+
+async def test_a_nested_repository_has_its_own_rules(stage):
+    stage.user("git init -q out; cd out; echo '*.o' >.gitignore; echo s >source; git add .")
+    assert list(await stage.run("cd out; echo x | tee source a.log a.o")) == ["out/a.log", "out/source"]
+
+
+async def test_without_a_repository_only_new_files_are_ignored(stage):
+    stage.user("rm -rf .git; git init -q ..; echo '*' >../.gitignore")
+    assert list(await stage.run("echo x | tee new new.log tracked.log")) == ["new", "tracked.log"]
+
+
+async def test_the_real_disk_wins_over_the_layer(stage):
+    stage.user("mkdir -p out/deep; echo real | tee out/deep/x old.log")
+    await stage.run("rm -r out; echo agent | tee old.log new.log mine.log")
+    assert await stage.says("test ! -e out; cat old.log") == "agent\n"
+    stage.user("echo user | tee out/deep/x new.log; rm old.log")
+    assert await stage.says("test ! -e old.log; cat out/deep/x new.log mine.log") == "user\nuser\nagent\n"
+
+
+async def test_a_rebuilt_folder_hides_the_real_ones_content(stage):
+    stage.user("mkdir out; echo real >out/old")
+    await stage.run("rm -r out")
+    await stage.run("mkdir out; echo new >out/new")
+    assert await stage.says("ls out") == "new\n"
+
+
+async def test_a_commit_in_the_view_lasts_until_the_user_commits(stage):
+    await stage.run("git checkout -qb side; git commit -q --allow-empty -m agent")
+    assert stage.kept == [".git"]
+    stage.user("touch a; git status")
+    assert await stage.says("git log --format=%s") == "agent\nfirst\n"
+    stage.user("echo user >a; git commit -qam user")
+    assert await stage.says("git log --format=%s; git status --porcelain") == "user\nfirst\n"
+
+
+async def test_a_new_start_clears_what_was_left(stage):
+    await stage.run("echo x >left.log")
+    await stage.start()
+    assert await stage.says("ls") == "a\nd\ntracked.log\n"
+    assert not list(stage.state.rglob("left.log"))
+
+
+async def test_state_may_lie_in_the_workspace(stage):
+    stage.state = stage.root / "state"
+    await stage.start()
+    assert list(await stage.run("echo x | tee new new.log")) == ["new"]
+    assert await stage.says("cat new.log; test ! -e state/layers; echo hidden") == "x\nhidden\n"
