@@ -5,7 +5,7 @@ from posixpath import basename
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
-from pygments.token import _TokenType, string_to_tokentype
+from pygments.token import _TokenType
 from pygments.util import ClassNotFound
 
 # A length in UTF-16 units, as JavaScript counts, and a colour's name; plain text has the name "".
@@ -70,4 +70,4 @@ def _lexer(name: str, language: str) -> Lexer | None:
 
 @cache
 def _colour(kind: _TokenType) -> str:
-    return next((colour for name, colour in COLOURS.items() if kind in string_to_tokentype(name)), "")
+    return next((colour for name, colour in COLOURS.items() if f"{kind}.".startswith(f"Token.{name}.")), "")

@@ -35,7 +35,9 @@ def _nest(tokens: Sequence[Token]) -> list[Node]:
 
 
 def _attributes(token: Token) -> dict[str, Any]:
-    attributes = {name: token.attrs[name] for name in ("href", "start") if name in token.attrs}
+    attributes: dict[str, Any] = {
+        name: token.attrs[name] for name in ("href", "start") if name in token.attrs
+    }
     if "style" in token.attrs:
         attributes["align"] = str(token.attrs["style"]).removeprefix("text-align:")
     return attributes

@@ -1,6 +1,7 @@
 """The web page over HTTP: its files, and the rendering that it asks for."""
 
 import hashlib
+import re
 from pathlib import Path
 
 from stagedoor.runtime.http import Pages, Request, Response
@@ -58,13 +59,20 @@ def make_pages() -> Pages:
 
 
 def _load_files() -> dict[str, Response]:
-    """Requests are looked up in this table, so that no path of theirs ever reaches the disk."""
+    """Requests are looked up in this table, so that no path of theirs ever reaches the disk.
+
+    Scripts and styles are served under a hash of them all, so that a browser fetches them only once.
+    """
+    paths = sorted(path for path in STATIC.rglob("*") if path.suffix in CONTENT_TYPES)
+    bodies = {path.relative_to(STATIC): path.read_bytes() for path in paths}
+    version = hashlib.sha256(b"\0".join(bodies.values())).hexdigest()[:16]
     files = {}
-    for path in STATIC.rglob("*"):
-        if path.suffix in CONTENT_TYPES:
-            body = path.read_bytes()
-            tag = f'"{hashlib.sha256(body).hexdigest()[:20]}"'
-            headers = {**SECURITY_HEADERS, "Cache-Control": "no-cache", "ETag": tag}
-            url = "/" + path.relative_to(STATIC).as_posix()
-            files[url] = Response(200, body, CONTENT_TYPES[path.suffix], headers)
+    for path, body in bodies.items():
+        versioned = path.suffix in (".js", ".css")
+        if path.suffix == ".html":
+            body = re.sub(rb'="(js|css)/', rb'="v%b/\1/' % version.encode(), body)
+        caching = "max-age=31536000, immutable" if versioned else "no-cache"
+        headers = {**SECURITY_HEADERS, "Cache-Control": caching, "ETag": f'"{version}"'}
+        url = f"/v{version}/{path.as_posix()}" if versioned else f"/{path.as_posix()}"
+        files[url] = Response(200, body, CONTENT_TYPES[path.suffix], headers)
     return files

@@ -87,6 +87,11 @@ def numbered(count, **changed):
     return "".join(changed.get(f"at{n}", f"line {n}") + "\n" for n in range(1, count + 1))
 
 
+def big(word, every=1):
+    """100,000 lines, and just under 4 MiB."""
+    return "".join(f"{n:06} {word if n % every == 0 else 'old'} {'.' * 29}\n" for n in range(100_000))
+
+
 def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 

@@ -47,7 +47,7 @@ def test_invisible_characters_are_spelt_out(server, chat, root, visit):
 def test_the_page_hides_no_character_that_the_terminal_shows(server, visit):
     hidden = [point for point in range(sys.maxunicode + 1) if is_hidden(chr(point))]
     missed = """async (points) => {
-        const { hasHidden } = await import("./js/base/text.js");
+        const { hasHidden } = await import(new URL("base/text.js", document.scripts[0].src));
         return points.split(" ").filter((point) => !hasHidden(String.fromCodePoint(Number(point))));
     }"""
     assert visit(server).evaluate(missed, " ".join(map(str, hidden))) == []

@@ -1,6 +1,7 @@
 """The HTTP side of the page, through the real server."""
 
 import json
+import re
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -35,10 +36,11 @@ def workers(server):
 
 def test_serves_its_own_files_only_and_under_a_strict_policy(server):
     status, headers, body = fetch(server, "/")
-    assert status == 200 and b"js/main.js" in body
+    assert status == 200
     policy = headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
-    assert fetch(server, "/js/main.js")[1]["Content-Type"].startswith("text/javascript")
+    script = fetch(server, "/" + re.search(r'src="(.*main\.js)"', body.decode())[1])[1]
+    assert script["Content-Type"].startswith("text/javascript") and "immutable" in script["Cache-Control"]
     assert fetch(server, "/", **{"If-None-Match": headers["ETag"]})[0] == 304
     for path in ("/../pages.py", "/js/", "/js/%2e%2e/index.html", "/tsconfig.json", "/render/markdown"):
         assert fetch(server, path)[0] == 404, path

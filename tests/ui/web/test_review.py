@@ -1,5 +1,7 @@
 """Answering approvals in the page, checked on disk."""
 
+import random
+
 import pytest
 from playwright.sync_api import expect
 
@@ -37,6 +39,31 @@ def test_the_diff_marks_words_colours_code_unfolds_and_splits(server, chat, root
     expect(button(page, "Show 77 unchanged lines")).to_be_attached()
     button(page, "Side by side").click()
     expect(page.locator(".pair").first.locator(".code")).to_have_text(["total = price * count", "# why"])
+
+
+def test_an_unfolded_diff_shows_both_files_exactly(server, chat, root, visit):
+    rng = random.Random(1)
+    pairs = [("a\n", "new\na\n"), ("a\nb\n", "a\n"), ("a\n", ""), ("", "a\n"), ("\n\n", "\n")]
+    for _ in range(5):
+        lines = numbered(25).splitlines(keepends=True)
+        changed = [rng.choice([line] * 9 + ["", f"x {line}", f"{line}more\n"]) for line in lines]
+        pairs.append(("".join(lines), "".join(changed)))
+    for n, (old, new) in enumerate(pairs):
+        chat.propose(root / f"{n}.txt", old, new)
+    page = visit(server)
+    read = """([lines, column]) => [...document.querySelectorAll(lines)].map((line) =>
+        `${[...line.querySelectorAll(".number")].at(column).dataset.number} ${line.lastChild.textContent}`)"""
+    for n, texts in enumerate(pairs):
+        expect(page.get_by_role("article", name=f"{n}.txt").locator(".line").first).to_be_attached()
+        while page.locator(".fold .all").count():
+            page.locator(".fold .all").first.dispatch_event("click")
+        expected = [[f"{at} {line}" for at, line in enumerate(text.splitlines(), 1)] for text in texts]
+        unified = [".line:not(.added)", 0], [".line:not(.removed)", -1]
+        split = [".pair > :first-child:not(.none)", 0], [".pair > :last-child:not(.none)", 0]
+        for sides in (unified, split):
+            assert [page.evaluate(read, side) for side in sides] == expected
+            page.keyboard.press("s")
+        page.keyboard.press("n")
 
 
 def test_the_whole_review_works_from_the_keyboard(server, chat, root, visit):
@@ -81,7 +108,11 @@ def test_typing_in_a_chat_never_answers(server, chat, root, visit):
     transcript(page).focus()
     page.keyboard.type("a rat")
     expect(composer(page)).to_have_value("a rat")
-    page.keyboard.type("vr")
+    page.reload()
+    ready(page, "a.txt")
+    expect(composer(page)).to_be_focused()
+    page.keyboard.press("Escape")
+    page.keyboard.press("r")
     assert chat.outcome(pending["op"])["status"] == "rejected"
 
 
@@ -135,6 +166,20 @@ def test_accept_all_spans_chats_and_respects_dropped_hunks(server, chat, root, v
     rejected = [other.propose(root / name, None, "x\n") for name in ("d.txt", "e.txt")]
     button(page, "Reject all").click()
     assert [other.outcome(pending["op"])["status"] for pending in rejected] == ["rejected"] * 2
+
+
+def test_on_a_phone_the_list_unfolds_before_all_can_be_accepted(server, chat, root, visit):
+    for name in "ab":
+        chat.propose(root / name, None, "x\n")
+    page = visit(server, width=390, is_mobile=True, has_touch=True)
+    button(page, "Next approval").tap()
+    expect(button(page, "Accept all")).to_be_hidden()
+    button(page, "2 of 2 waiting").tap()
+    button(page, "Accept all").tap()
+    expect(page.get_by_text("Applied 2 changes")).to_be_visible()
+    button(page, "Show the chats").tap()
+    page.get_by_role("link", name="Tidy up").tap()
+    expect(transcript(page).locator(".standing")).to_have_text(["Applied"] * 2)
 
 
 def test_edits_on_disk_are_shown_and_a_conflict_is_explained(server, chat, root, visit):

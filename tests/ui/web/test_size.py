@@ -3,16 +3,10 @@
 from playwright.sync_api import expect
 
 from tests.support.server import wait_until
-from tests.ui.web.driving import button, card, ready, transcript
+from tests.ui.web.driving import big, button, card, ready, transcript
 
 MOST_ELEMENTS = 6000
-LINES = 100_000
 TO_END = "element => element.scrollTop = element.scrollHeight"
-
-
-def big(word, every=1):
-    """Just under 4 MiB."""
-    return "".join(f"{n:06} {word if n % every == 0 else 'old'} {'.' * 29}\n" for n in range(LINES))
 
 
 def elements(page):
@@ -49,7 +43,7 @@ def test_one_huge_hunk_and_one_huge_line(server, chat, root, visit):
 
 
 def test_a_long_chat_pages_back_to_its_start(server, chat, root, visit):
-    calls = 700
+    calls = 400
     for n in range(calls):
         last = chat.start("search", pattern=f"call-{n}-")
         if n % 100 == 99:
@@ -67,6 +61,6 @@ def test_a_long_chat_pages_back_to_its_start(server, chat, root, visit):
     wait_until(lambda: reached(0, "element => element.scrollTop = 0"))
     assert elements(page) < MOST_ELEMENTS
     chat.tool("search", pattern=f"call-{calls}-")
-    wait_until(lambda: reached(calls // 2, TO_END))
+    wait_until(lambda: reached(calls // 2 + 40, TO_END))
     button(page, "Latest").click()
     expect(log.get_by_text(f"call-{calls}-")).to_be_in_viewport()

@@ -62,7 +62,10 @@ const KEYS = {
   "]": () => stepChat(1),
   "[": () => stepChat(-1),
   "?": showKeys,
-  Escape: () => setDrawer(false),
+  Escape: () => {
+    setDrawer(false);
+    view?.leaveField();
+  },
 };
 
 /** @param {KeyboardEvent} event */

@@ -5,9 +5,19 @@ import { toasts } from "./toasts.js";
 /** Open a modal dialog, which leaves the page once it is closed.
  * @param {string} title @param {import("./dom.js").Child[]} content @param {string} [kind] a class */
 export function openDialog(title, content, kind) {
-  const head = h("header", "", h("h2", "", title), iconButton("close", "Close", () => dialog.close()));
+  const head = h(
+    "header",
+    "",
+    h("h2", "", title),
+    iconButton("close", "Close", () => dialog.close()),
+  );
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": title, class: kind }, head, h("div", "content", content));
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, class: kind, tabindex: -1 },
+    head,
+    h("div", "content", content),
+  );
   dialog.addEventListener("mousedown", (event) => event.target === dialog && dialog.close());
   dialog.addEventListener("close", () => {
     if (dialog.contains(toasts)) document.body.appendChild(toasts).showPopover();
@@ -15,6 +25,7 @@ export function openDialog(title, content, kind) {
   });
   document.body.append(dialog);
   dialog.showModal();
+  if (!dialog.querySelector("[autofocus]")) dialog.focus();
   return dialog;
 }
 
@@ -25,7 +36,9 @@ export function confirmed(title, text, verb) {
     button(verb, () => dialog.close("yes"), { class: "button danger" }),
   ];
   const dialog = openDialog(title, [h("p", "", text), h("footer", "", buttons)]);
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")));
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")),
+  );
 }
 
 /** @param {string} label @param {HTMLElement} control @param {import("./dom.js").Child} [hint] */

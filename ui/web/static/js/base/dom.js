@@ -15,7 +15,8 @@ export function h(tag, attributes = {}, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
     else if (name.startsWith("aria-") && value != null) element.setAttribute(name, String(value));
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : String(value));
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : String(value));
   }
   for (const child of children.flat()) if (child) element.append(child);
   return element;
@@ -34,7 +35,8 @@ export function fill(parent, ...children) {
 }
 
 /** @param {HTMLElement} parent @returns {HTMLElement[]} */
-const controls = (parent) => Array.from(parent.querySelectorAll("a, button, input, select, summary, textarea"));
+const controls = (parent) =>
+  Array.from(parent.querySelectorAll("a, button, input, select, summary, textarea"));
 
 /** Make these the children, and leave alone those that are in place. @param {Node} parent @param {Node[]} nodes */
 function arrange(parent, nodes) {
@@ -86,10 +88,15 @@ export const button = (label, onclick, attributes = {}) =>
 
 /** @param {[value: string, label: string][]} options @param {Attributes} attributes */
 export const select = (options, attributes = {}) =>
-  h("select", attributes, options.map(([value, label]) => h("option", { value }, label)));
+  h(
+    "select",
+    attributes,
+    options.map(([value, label]) => h("option", { value }, label)),
+  );
 
 /** Make a text area as tall as its text; its CSS sets the most. @param {HTMLTextAreaElement} area */
 export function fitHeight(area) {
   area.style.height = "auto";
-  if (area.value && area.scrollHeight) area.style.height = `${area.scrollHeight + area.offsetHeight - area.clientHeight}px`;
+  if (area.value && area.scrollHeight)
+    area.style.height = `${area.scrollHeight + area.offsetHeight - area.clientHeight}px`;
 }

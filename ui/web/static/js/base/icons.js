@@ -23,9 +23,12 @@ const PATHS = {
   inbox: "M2 9l2-6h8l2 6v4H2zm0 0h3.5l1 1.5h3l1-1.5H14",
   keys: "M1.5 4h13v8h-13zM4.5 6.7h.01M7 6.7h.01M9.3 6.7h.01M11.6 6.7h.01M5 9.5h6",
   menu: "M2.5 4h11m-11 4h11m-11 4h11",
+  more: "m4.5 6.5 3.5 3.5 3.5-3.5",
+  onward: "M3 8h10M9 4l4 4-4 4",
   plus: "M8 3v10M3 8h10",
   search: "M11.5 7a4.5 4.5 0 1 1-9 0 4.5 4.5 0 0 1 9 0m-1.2 3.3 3.4 3.4",
-  settings: "M2 5h6m3 0h3M2 11h3m3 0h6M11 5a1.5 1.5 0 1 1-3 0 1.5 1.5 0 0 1 3 0m-3 6a1.5 1.5 0 1 1-3 0 1.5 1.5 0 0 1 3 0",
+  settings:
+    "M2 5h6m3 0h3M2 11h3m3 0h6M11 5a1.5 1.5 0 1 1-3 0 1.5 1.5 0 0 1 3 0m-3 6a1.5 1.5 0 1 1-3 0 1.5 1.5 0 0 1 3 0",
   shield: `${SHIELD}M5.8 8l1.6 1.6 2.8-3`,
   split: "M2 3h12v10H2zm6 0v10",
   stop: "M4.5 4.5h7v7h-7z",
@@ -52,4 +55,9 @@ export function icon(name) {
 /** @param {IconName} name @param {string} label @param {(event: MouseEvent) => unknown} onclick
  * @param {import("./dom.js").Attributes} attributes */
 export const iconButton = (name, label, onclick, attributes = {}) =>
-  button(icon(name), onclick, { class: "button quiet square", "aria-label": label, title: label, ...attributes });
+  button(icon(name), onclick, {
+    class: "button quiet square",
+    "aria-label": label,
+    title: label,
+    ...attributes,
+  });

@@ -33,7 +33,8 @@ export function save(key, value) {
 export function keysAfter(start) {
   const keys = new Set(unsaved.keys());
   try {
-    for (const key of Object.keys(localStorage)) if (key.startsWith(PREFIX)) keys.add(key.slice(PREFIX.length));
+    for (const key of Object.keys(localStorage))
+      if (key.startsWith(PREFIX)) keys.add(key.slice(PREFIX.length));
   } catch {
     // Storage is off, so `unsaved` has them all.
   }

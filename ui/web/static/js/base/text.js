@@ -9,7 +9,9 @@ const TERMINAL_CODES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\
 
 /** @param {string} chars */
 const spell = (chars) =>
-  [...chars].map((char) => `<U+${char.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}>`).join("");
+  [...chars]
+    .map((char) => `<U+${char.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}>`)
+    .join("");
 
 /** Text with each hidden character spelt out and set apart. @param {string} text */
 export const visible = (text) =>
@@ -42,7 +44,12 @@ export const terminalText = (text) =>
 export function pathLabel(path) {
   const cut = path.lastIndexOf("/") + 1;
   const folder = cut > 0 && h("span", "folder", visibleName(path.slice(0, cut)));
-  return h("span", { class: "path", title: spelled(path) }, folder, h("span", "name", visibleName(path.slice(cut))));
+  return h(
+    "span",
+    { class: "path", title: spelled(path) },
+    folder,
+    h("span", "name", visibleName(path.slice(cut))),
+  );
 }
 
 /** @param {number} added @param {number} removed */
@@ -87,4 +94,6 @@ export function age(time) {
 
 /** `randomUUID` is missing from pages that are served without TLS. */
 export const randomId = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join(
+    "",
+  );

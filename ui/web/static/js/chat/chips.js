@@ -9,6 +9,10 @@ export const chip = (file, remove) =>
     { class: file.dropped ? "chip dropped" : "chip", title: file.path },
     icon(file.dropped ? "warning" : file.kind === "directory" ? "folder" : "file"),
     h("span", "name", visibleName(file.name)),
-    h("span", "hint", file.dropped ? `not sent: ${file.dropped}` : [file.kind, size(file.size)].filter(Boolean).join(" · ")),
+    h(
+      "span",
+      "hint",
+      file.dropped ? `not sent: ${file.dropped}` : [file.kind, size(file.size)].filter(Boolean).join(" · "),
+    ),
     remove && iconButton("close", `Remove ${file.name}`, remove),
   );

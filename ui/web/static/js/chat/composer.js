@@ -30,7 +30,13 @@ export class Composer {
   #area = h("textarea", { rows: 1, "aria-label": "Message" });
   #chips = h("ul", { class: "chips", "aria-label": "Attachments" });
   #route = select(
-    [["", "Auto"], ["steer", "Steer"], ["queue", "Queue"], ["interrupt", "Interrupt"], ["shell", "Shell"]],
+    [
+      ["", "Auto route"],
+      ["steer", "Steer"],
+      ["queue", "Queue"],
+      ["interrupt", "Interrupt"],
+      ["shell", "Shell"],
+    ],
     { "aria-label": "Route" },
   );
   #preview = h("output", { class: "route", "aria-label": "What sending does" });
@@ -41,7 +47,15 @@ export class Composer {
     "composer",
     this.#chips,
     this.#area,
-    h("div", "controls", iconButton("attach", "Attach files", () => this.#picker.click()), this.#picker, this.#route, this.#preview, this.#sendButton),
+    h(
+      "div",
+      "controls",
+      iconButton("attach", "Attach files", () => this.#picker.click()),
+      this.#picker,
+      this.#route,
+      this.#preview,
+      this.#sendButton,
+    ),
   );
 
   /** @type {Parsed | null} */ #parsed = null;
@@ -79,7 +93,9 @@ export class Composer {
 
   /** @param {HTMLElement} zone */
   takeDropsOn(zone) {
-    zone.addEventListener("dragover", (event) => zone.classList.toggle("dropping", event.dataTransfer?.types.includes("Files")));
+    zone.addEventListener("dragover", (event) =>
+      zone.classList.toggle("dropping", event.dataTransfer?.types.includes("Files")),
+    );
     zone.addEventListener("dragleave", () => zone.classList.remove("dropping"));
     zone.addEventListener("drop", (event) => {
       zone.classList.remove("dropping");
@@ -94,7 +110,9 @@ export class Composer {
   /** Follow the chat: the route depends on whether a turn runs. */
   draw() {
     const busy = [...this.#chat.ops.values()].some(({ tool }) => tool === "turn");
-    const idle = this.#chat.snapshot?.info.agent ? "Message the agent, or $ to run a command" : "$ to run a command";
+    const idle = this.#chat.snapshot?.info.agent
+      ? "Message the agent, or $ to run a command"
+      : "$ to run a command";
     this.#area.placeholder = busy ? "Steer the agent, or queue what comes next" : idle;
     if (busy === this.#busy) return;
     this.#busy = busy;
@@ -142,9 +160,14 @@ export class Composer {
     const asked = this.#asked;
     if (!text.trim()) return this.#show(null, "Sends the files alone");
     try {
-      const parsed = await connection.call("input.parse", { chat: this.#chat.id, text, route: route || undefined });
+      const parsed = await connection.call("input.parse", {
+        chat: this.#chat.id,
+        text,
+        route: route || undefined,
+      });
       const starts = !this.#busy && parsed.route !== "shell";
-      if (asked === this.#asked) this.#show(parsed, starts ? "Starts a turn" : (ROUTES[parsed.route] ?? parsed.route));
+      if (asked === this.#asked)
+        this.#show(parsed, starts ? "Starts a turn" : (ROUTES[parsed.route] ?? parsed.route));
     } catch (error) {
       if (asked === this.#asked) this.#show(null, reason(error));
     }
@@ -166,7 +189,11 @@ export class Composer {
       removeBlob(key);
       this.focus();
     };
-    fill(this.#chips, this.#parsed?.attachments.map((file) => chip(file)), files.map((file) => chip(file, () => remove(file))));
+    fill(
+      this.#chips,
+      this.#parsed?.attachments.map((file) => chip(file)),
+      files.map((file) => chip(file, () => remove(file))),
+    );
   }
 
   /** @param {File[]} files */
@@ -176,7 +203,10 @@ export class Composer {
       try {
         await this.#add(file);
       } catch (error) {
-        const why = error instanceof DOMException ? "The browser cannot read it. A folder cannot be attached." : reason(error);
+        const why =
+          error instanceof DOMException
+            ? "The browser cannot read it. A folder cannot be attached."
+            : reason(error);
         toast(`Could not attach ${file.name}`, { detail: why, problem: true });
       }
     }
@@ -188,7 +218,10 @@ export class Composer {
   async #add(file) {
     const chat = this.#chat.id;
     const { files } = loadDraft(chat);
-    const [most, mostBytes] = [directory.limit("attachments_per_message"), directory.limit("frame_bytes") * FILE_SHARE_OF_FRAME];
+    const [most, mostBytes] = [
+      directory.limit("attachments_per_message"),
+      directory.limit("frame_bytes") * FILE_SHARE_OF_FRAME,
+    ];
     if (files.length >= most) throw new Error(`a message holds at most ${number(most)} files`);
     if (files.reduce((sum, other) => sum + other.size, file.size) > mostBytes) {
       throw new Error(`the files of one message are at most ${size(mostBytes)} in all`);
@@ -197,8 +230,14 @@ export class Composer {
     await saveBlob(added.key, new Blob([await file.arrayBuffer()]));
     this.#change({ files: [...loadDraft(chat).files, added] });
     // The server knows what it really is, and whether it may go to a model. Sending asks again.
-    const parsed = await connection.call("input.parse", { chat, text: "", attachments: [await upload(added)] }).catch(() => null);
+    const parsed = await connection
+      .call("input.parse", { chat, text: "", attachments: [await upload(added)] })
+      .catch(() => null);
     const { kind = "", dropped } = parsed?.attachments[0] ?? {};
-    this.#change({ files: loadDraft(chat).files.map((other) => (other.key === added.key ? { ...added, kind, dropped } : other)) });
+    this.#change({
+      files: loadDraft(chat).files.map((other) =>
+        other.key === added.key ? { ...added, kind, dropped } : other,
+      ),
+    });
   }
 }

@@ -30,7 +30,8 @@ export function openChatSettings(snapshot) {
   }
 
   async function remove() {
-    const text = "Its work is cancelled, and its history, its undo and its child chats are removed. Files stay as they are.";
+    const text =
+      "Its work is cancelled, and its history, its undo and its child chats are removed. Files stay as they are.";
     if (!(await confirmed("Delete this chat?", text, "Delete"))) return;
     if (!(await attempt("Could not delete the chat", connection.call("chat.delete", { chat })))) return;
     dialog.close();
@@ -48,8 +49,17 @@ export function openChatSettings(snapshot) {
     { onsubmit },
     field("Title", name),
     modeChoice(mode),
-    h("p", snapshot.protection.confined && snapshot.path_guard ? "hint" : "hint caution", protectionText(snapshot)),
-    h("footer", "", button("Delete chat", remove, { class: "button quiet reject apart" }), h("button", "button primary", "Save")),
+    h(
+      "p",
+      snapshot.protection.confined && snapshot.path_guard ? "hint" : "hint caution",
+      protectionText(snapshot),
+    ),
+    h(
+      "footer",
+      "",
+      button("Delete chat", remove, { class: "button quiet reject apart" }),
+      h("button", "button primary", "Save"),
+    ),
   );
   const dialog = openDialog("Chat settings", [form]);
 }
@@ -62,7 +72,10 @@ export function openChanges(chat) {
 
   /** @param {number} [before] */
   async function load(before) {
-    const page = await attempt("Could not list the changes", connection.call("change.list", { chat, before, limit: PAGE_CHANGES }));
+    const page = await attempt(
+      "Could not list the changes",
+      connection.call("change.list", { chat, before, limit: PAGE_CHANGES }),
+    );
     if (!page) return;
     changes = [...(before ? changes : []), ...page.changes];
     const older = () => load(changes[changes.length - 1].seq);
@@ -75,10 +88,13 @@ export function openChanges(chat) {
 
   /** @param {AppliedChange} change @param {number} index */
   function row({ id, path, kind, time, undone }, index) {
-    const since = changes.slice(0, index + 1).flatMap((change) => (change.undone ? [] : [{ chat, id: change.id }]));
+    const since = changes
+      .slice(0, index + 1)
+      .flatMap((change) => (change.undone ? [] : [{ chat, id: change.id }]));
     const undoAll = async () => {
       const text = "This one and all that came after it in this chat, the newest first.";
-      if (await confirmed(`Undo ${plural(since.length, "change")}?`, text, "Undo")) await undo(since.toReversed());
+      if (await confirmed(`Undo ${plural(since.length, "change")}?`, text, "Undo"))
+        await undo(since.toReversed());
       load();
     };
     const undoOne = () => undo([{ chat, id }]).then(() => load());
@@ -100,6 +116,8 @@ export async function openProposal({ chat, id, path = "" }) {
   const detail = await attempt("Could not load the proposal", connection.call("pending.get", { chat, id }));
   if (!detail) return;
   const diff = detail.binary ? null : new DiffView(detail);
-  openDialog(spelled(path), [diff?.element ?? binaryBody(detail)], "wide").addEventListener("close", () => diff?.close());
+  openDialog(spelled(path), [diff?.element ?? binaryBody(detail)], "wide").addEventListener("close", () =>
+    diff?.close(),
+  );
   diff?.draw(false);
 }

@@ -21,7 +21,14 @@ export function itemView(item, surroundings) {
     case "message":
       return { element: message(item.message) };
     case "notice":
-      return { element: h("p", item.problem ? "notice problem" : "notice", item.problem && icon("warning"), h("span", "", spelled(item.text))) };
+      return {
+        element: h(
+          "p",
+          item.problem ? "notice problem" : "notice",
+          item.problem && icon("warning"),
+          h("span", "", spelled(item.text)),
+        ),
+      };
     case "text": {
       const markdown = new Markdown();
       return { element: markdown.element, update: (/** @type {TextItem} */ { text }) => markdown.set(text) };
@@ -49,6 +56,12 @@ function message({ text, attachments = [] }) {
     const rest = `… ${plural(text.length - MESSAGE_CHARS, "more character")}`;
     body.append(button(rest, () => (body.textContent = text), { class: "rest" }));
   }
-  const chips = attachments.length > 0 && h("ul", "chips", attachments.map((file) => chip(file)));
+  const chips =
+    attachments.length > 0 &&
+    h(
+      "ul",
+      "chips",
+      attachments.map((file) => chip(file)),
+    );
   return h("div", "message", h("span", "for-readers", "You:"), text && body, chips);
 }

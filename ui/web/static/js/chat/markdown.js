@@ -9,8 +9,28 @@ import { renderMarkdown } from "../server/render.js";
 /** @import { MarkdownNode } from "../server/render.js" */
 
 const TAGS = /** @type {const} */ ([
-  "p", "em", "strong", "s", "ul", "ol", "li", "blockquote", "br", "hr",
-  "table", "thead", "tbody", "tr", "th", "td", "h1", "h2", "h3", "h4", "h5", "h6",
+  "p",
+  "em",
+  "strong",
+  "s",
+  "ul",
+  "ol",
+  "li",
+  "blockquote",
+  "br",
+  "hr",
+  "table",
+  "thead",
+  "tbody",
+  "tr",
+  "th",
+  "td",
+  "h1",
+  "h2",
+  "h3",
+  "h4",
+  "h5",
+  "h6",
 ]);
 const SAFE_LINK = /^(https?:\/\/|mailto:)/i;
 const PAUSE_MS = 60;
@@ -33,7 +53,7 @@ export class Markdown {
 
   async #render() {
     this.#rendering = true;
-    for (let text = ""; text !== this.#text; ) {
+    for (let text = ""; text !== this.#text;) {
       text = this.#text;
       const started = performance.now();
       const tree = await renderMarkdown({ text });
@@ -43,7 +63,9 @@ export class Markdown {
       });
       this.element.classList.toggle("plain", !this.#blocks.length);
       fill(this.element, this.#blocks.length ? this.#blocks.map(({ node }) => node) : this.#text);
-      const pause = tree ? Math.max(PAUSE_MS, Math.min(performance.now() - started, 1000)) : PAUSE_AFTER_FAILURE_MS;
+      const pause = tree
+        ? Math.max(PAUSE_MS, Math.min(performance.now() - started, 1000))
+        : PAUSE_AFTER_FAILURE_MS;
       await new Promise((resolve) => setTimeout(resolve, pause));
     }
     this.#rendering = false;
@@ -70,9 +92,15 @@ function codeBlock(text, lines) {
   /** @type {import("../server/render.js").Runs | undefined} */
   const runs = lines?.flatMap((line) => [...line, [1, ""]]);
   const copy = async () => {
-    const copied = await attempt("Could not copy", navigator.clipboard.writeText(text).then(() => true));
+    const copied = await attempt(
+      "Could not copy",
+      navigator.clipboard.writeText(text).then(() => true),
+    );
     if (copied) control.textContent = "Copied";
   };
-  const control = button("Copy", copy, { hidden: !navigator.clipboard, onblur: () => (control.textContent = "Copy") });
+  const control = button("Copy", copy, {
+    hidden: !navigator.clipboard,
+    onblur: () => (control.textContent = "Copy"),
+  });
   return h("div", "code-block", h("pre", "", h("code", "", paint(text, runs))), control);
 }

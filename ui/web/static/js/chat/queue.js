@@ -30,13 +30,21 @@ export class Queue {
 
   draw() {
     const { queue = [], queue_paused: paused } = this.#chat.snapshot ?? {};
-    const sending = this.#outbox.filter(({ chat, id }) => chat === this.#chat.id && !queue.some((entry) => entry.id === id));
+    const sending = this.#outbox.filter(
+      ({ chat, id }) => chat === this.#chat.id && !queue.some((entry) => entry.id === id),
+    );
     const resume = () => button("Resume", () => this.#call("queue.resume", {}));
     fill(
       this.element,
-      paused && queue.length > 0 && this.#rows.get(["paused"], () => h("li", "paused", h("span", "grow", "The queue is paused."), resume())),
+      paused &&
+        queue.length > 0 &&
+        this.#rows.get(["paused"], () =>
+          h("li", "paused", h("span", "grow", "The queue is paused."), resume()),
+        ),
       queue.map((message) => this.#rows.get([message, paused], () => this.#row(message, Boolean(paused)))),
-      sending.map(({ id, text }) => this.#rows.get([id], () => h("li", "sending", h("span", "tag", "Sending…"), preview(text)))),
+      sending.map(({ id, text }) =>
+        this.#rows.get([id], () => h("li", "sending", h("span", "tag", "Sending…"), preview(text))),
+      ),
     );
     this.#rows.sweep();
   }
@@ -49,7 +57,8 @@ export class Queue {
       h("span", "tag", paused ? WHEN.queue : (WHEN[route] ?? route)),
       preview(text),
       attachments.length > 0 && h("span", "hint", plural(attachments.length, "file")),
-      (route === "queue" || paused) && iconButton("up", "Deliver now", () => this.#call("queue.promote", { id })),
+      (route === "queue" || paused) &&
+        iconButton("up", "Deliver now", () => this.#call("queue.promote", { id })),
       iconButton("edit", "Edit the message", () => this.#edit(id)),
       iconButton("close", "Remove the message", () => this.#call("queue.remove", { id })),
     );
@@ -63,14 +72,27 @@ export class Queue {
   /** In a dialog, so that the typed text stays if the message is delivered meanwhile. @param {string} id */
   async #edit(id) {
     // The queue of an event has long texts cut.
-    const listed = await attempt("Could not read the queue", connection.call("queue.list", { chat: this.#chat.id }));
+    const listed = await attempt(
+      "Could not read the queue",
+      connection.call("queue.list", { chat: this.#chat.id }),
+    );
     const message = listed?.queue.find((entry) => entry.id === id);
     if (!message) return listed && toast("That message no longer waits");
     const area = h("textarea", { rows: 6, autofocus: true }, message.text);
     const store = async () => (await this.#call("queue.edit", { id, text: area.value })) && dialog.close();
-    area.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && store());
-    const buttons = [button("Cancel", () => dialog.close()), button("Save", store, { class: "button primary" })];
-    const dialog = openDialog("Edit the queued message", [field("Text", area), h("footer", "", buttons)], "medium");
+    area.addEventListener(
+      "keydown",
+      (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && store(),
+    );
+    const buttons = [
+      button("Cancel", () => dialog.close()),
+      button("Save", store, { class: "button primary" }),
+    ];
+    const dialog = openDialog(
+      "Edit the queued message",
+      [field("Text", area), h("footer", "", buttons)],
+      "medium",
+    );
   }
 }
 

@@ -37,10 +37,17 @@ const text = (value) => (typeof value === "string" ? value : "");
 
 /** @param {ToolItem} item */
 export function describe({ tool, args, outcome }) {
-  const [icon, verb] = TOOLS.get(tool) ?? /** @type {[IconName, string]} */ (["settings", capital(tool.replaceAll("_", " "))]);
+  const [icon, verb] =
+    TOOLS.get(tool) ?? /** @type {[IconName, string]} */ (["settings", capital(tool.replaceAll("_", " "))]);
   const sought = [args.pattern, args.glob].map(text).filter(Boolean).join(" in ");
   const path = text(args.path) || outcome?.path || (tool === "list_directory" ? "." : "");
-  return { icon, verb, command: text(args.command), path: sought ? "" : path, other: sought || text(args.task ?? args.title ?? args.job) };
+  return {
+    icon,
+    verb,
+    command: text(args.command),
+    path: sought ? "" : path,
+    other: sought || text(args.task ?? args.title ?? args.job),
+  };
 }
 
 /** @param {ToolItem} item @returns {Standing} */
@@ -50,7 +57,8 @@ export function standing({ outcome, cancelling, running, approvals, landed, undo
     if (approvals.some(({ resolution }) => !resolution)) return ["Waiting for you", "warn"];
     return [tool === "run_shell" && !running ? "Queued" : "Running", "busy"];
   }
-  if (approvals.length === 1 && approvals[0].resolution === "expired") return ["Expired at a restart", "warn"];
+  if (approvals.length === 1 && approvals[0].resolution === "expired")
+    return ["Expired at a restart", "warn"];
   if (outcome.status !== "ok") return ENDINGS[outcome.status] ?? [capital(outcome.status), ""];
   if (outcome.signal) return [`Signal ${outcome.signal}`, "bad"];
   if (outcome.exit_code) return [`Exit ${outcome.exit_code}`, "bad"];
@@ -67,6 +75,7 @@ export function verdict({ landed, undone, outcome }, id, approval) {
   const accepted = resolution === "accepted" || resolution === "merged";
   if (accepted && !landed.has(id)) return outcome ? "Did not land" : "Accepted";
   if (resolution === "accepted") return "Applied";
-  if (resolution === "merged") return hunks ? `Kept ${hunks.length} of ${pending.hunk_count} hunks` : "Amended";
+  if (resolution === "merged")
+    return hunks ? `Kept ${hunks.length} of ${pending.hunk_count} hunks` : "Amended";
   return capital(resolution ?? "waiting");
 }

@@ -1,8 +1,17 @@
 /** A tool call in the transcript: a line that says what it is, its result, and the raw call behind a fold. */
 
 import { ElementCache, button, fill, h } from "../base/dom.js";
-import { icon } from "../base/icons.js";
-import { lineCounts, pathLabel, shorten, spelled, terminalText, visible, visibleName, withoutAdvice } from "../base/text.js";
+import { icon, iconButton } from "../base/icons.js";
+import {
+  lineCounts,
+  pathLabel,
+  shorten,
+  spelled,
+  terminalText,
+  visible,
+  visibleName,
+  withoutAdvice,
+} from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { excerpt, unifiedRows } from "../diff/excerpt.js";
 import { undo } from "../review/answers.js";
@@ -24,7 +33,8 @@ export class ToolView {
   #details = h("details", { ontoggle: () => this.#drawFolded() }, this.#summary, this.#folded);
   #result = h("div", "result");
   #output = h("pre", { class: "output", tabindex: 0, role: "group", "aria-label": "Output" });
-  element = h("div", "tool", this.#details, this.#result);
+  #corner = h("div", "corner");
+  element = h("div", "tool", this.#details, this.#corner, this.#result);
 
   /** @type {ToolItem | null} */ #item = null;
   #parts = new ElementCache();
@@ -43,31 +53,49 @@ export class ToolView {
     const [label, tone] = standing(item);
     const { outcome, approvals } = item;
     const parts = this.#parts;
-    const held = new Map(approvals.filter(({ pending }) => pending.path).map((approval) => [approval.pending.id, approval]));
+    const held = new Map(
+      approvals.filter(({ pending }) => pending.path).map((approval) => [approval.pending.id, approval]),
+    );
     const files = [...new Set([...held.keys(), ...item.landed.keys()])];
     const single = Boolean(path) && files.length === 1;
     const title = () =>
-      path ? pathLabel(path) : h("span", command ? "subject mono" : "subject", visibleName(shorten((command || other).replace(/\n/g, " ↵ "), TITLE_CHARS)));
+      path
+        ? pathLabel(path)
+        : h(
+            "span",
+            command ? "subject mono" : "subject",
+            visibleName(shorten((command || other).replace(/\n/g, " ↵ "), TITLE_CHARS)),
+          );
     fill(
       this.#summary,
-      parts.get(["verb"], () => h("span", "verb", icon(name), verb)),
-      parts.get(["title", path], title),
-      label && parts.get(["standing", label], () => h("span", `standing ${tone}`, tone === "busy" && icon("working"), label)),
+      parts.get(["verb", verb], () => h("span", "verb", icon(name), verb)),
+      parts.get(["title", path, command, other], title),
+      label &&
+        parts.get(["standing", label], () =>
+          h("span", `standing ${tone}`, tone === "busy" && icon("working"), label),
+        ),
     );
-    const notes = new Set([outcome?.note, ...approvals.map(({ note }) => note)].filter((note) => note !== undefined));
-    const explained = outcome && !["ok", "rejected", "cancelled"].includes(outcome.status) && outcome.stdout === undefined;
+    const notes = new Set(
+      [outcome?.note, ...approvals.map(({ note }) => note)].filter((note) => note !== undefined),
+    );
+    const explained =
+      outcome && !["ok", "rejected", "cancelled"].includes(outcome.status) && outcome.stdout === undefined;
     fill(
       this.#result,
       this.#drawOutput(item),
       explained && parts.get(["why"], () => h("p", "why", spelled(withoutAdvice(outcome.text)))),
-      outcome?.diff && parts.get(["diff"], () => excerpt(unifiedRows(outcome.diff ?? ""), outcome.path ?? path)),
+      outcome?.diff &&
+        parts.get(["diff"], () => excerpt(unifiedRows(outcome.diff ?? ""), outcome.path ?? path)),
       !single && files.slice(0, LISTED_FILES).map((id) => this.#file(item, id, held.get(id))),
       files.length > LISTED_FILES && h("p", "file hint", `and ${files.length - LISTED_FILES} more files`),
-      [...notes].map((note) => parts.get(["note", note], () => h("p", "note", h("span", "hint", "Note "), note))),
-      this.#actions(item, single ? held.get(files[0]) : undefined),
+      [...notes].map((note) =>
+        parts.get(["note", note], () => h("p", "note", h("span", "hint", "Note "), note)),
+      ),
+      this.#remarks(item, single ? held.get(files[0]) : undefined),
     );
+    fill(this.#corner, this.#action(item));
     parts.sweep();
-    this.element.classList.toggle("boxed", this.#result.hasChildNodes());
+    this.element.classList.toggle("boxed", this.#result.hasChildNodes() || label === "Waiting for you");
     this.element.classList.toggle("held", label === "Waiting for you");
     this.#drawFolded();
   }
@@ -93,7 +121,12 @@ export class ToolView {
 
   /** @param {ToolItem} item @param {string} id @param {Approval | undefined} approval */
   #file(item, id, approval) {
-    const { kind = "edit", path = item.landed.get(id) ?? "", added = 0, removed = 0 } = approval?.pending ?? {};
+    const {
+      kind = "edit",
+      path = item.landed.get(id) ?? "",
+      added = 0,
+      removed = 0,
+    } = approval?.pending ?? {};
     const fate = verdict(item, id, approval);
     return this.#parts.get([id, fate], () =>
       h(
@@ -103,37 +136,50 @@ export class ToolView {
         pathLabel(path),
         lineCounts(added, removed),
         h("span", "standing", fate),
-        approval?.resolution === "expired" && button("Show", () => openProposal(approval.pending), { class: "rest" }),
+        approval?.resolution === "expired" &&
+          button("Show", () => openProposal(approval.pending), { class: "rest" }),
       ),
     );
   }
 
-  /** @param {ToolItem} item @param {Approval | undefined} own the approval of a call that writes one file */
-  #actions(item, own) {
-    const { op, outcome, approvals, landed, undone, child, running, cancelling } = item;
+  /** The one thing to do about the call now. @param {ToolItem} item */
+  #action({ op, outcome, approvals, landed, undone, running, cancelling }) {
     const { chat, review } = this.#surroundings;
     const waiting = approvals.find(({ resolution }) => !resolution)?.pending.id;
-    const changes = [...landed.keys()].filter((id) => !undone.includes(id));
-    const stoppable = running && !outcome && !cancelling && !waiting;
-    const expired = own?.resolution === "expired";
-    const amended = own?.resolution === "merged";
-    if (!waiting && !changes.length && !stoppable && !expired && !child) return null;
-    const stop = () => attempt("Could not stop it", connection.call("op.cancel", { chat, op }));
-    const quiet = { class: "button quiet" };
-    return this.#parts.get(["actions", waiting, changes, stoppable, expired, child], () =>
-      h(
-        "div",
-        "actions",
-        own && waiting && lineCounts(own.pending.added ?? 0, own.pending.removed ?? 0),
-        amended && h("span", "hint", verdict(item, own.pending.id, own)),
-        h("span", "grow"),
-        child && h("a", { ...quiet, href: chatLink(child) }, "Open the child chat"),
-        expired && button("Show the proposal", () => openProposal(own.pending), quiet),
-        stoppable && button([icon("stop"), "Stop this"], stop, quiet),
-        changes.length > 0 && button([icon("undo"), "Undo"], () => undo(changes.map((id) => ({ chat, id }))), quiet),
-        waiting && button("Show in the review", () => review(waiting), quiet),
-      ),
+    if (waiting)
+      return this.#parts.get(["review", waiting], () =>
+        iconButton("onward", "Show in the review", () => review(waiting)),
+      );
+    if (running && !outcome && !cancelling) {
+      const stop = () => attempt("Could not stop it", connection.call("op.cancel", { chat, op }));
+      return this.#parts.get(["stop"], () => iconButton("stop", "Stop this command", stop));
+    }
+    const changes = [...landed.keys()].filter((id) => !undone.includes(id)).map((id) => ({ chat, id }));
+    return (
+      changes.length > 0 &&
+      this.#parts.get(["undo", changes], () => iconButton("undo", "Undo", () => undo(changes)))
     );
+  }
+
+  /** @param {ToolItem} item @param {Approval | undefined} own the approval of a call that writes one file */
+  #remarks(item, own) {
+    const { child } = item;
+    const amended = own?.resolution === "merged" && item.outcome && verdict(item, own.pending.id, own);
+    return [
+      child &&
+        this.#parts.get(["child"], () =>
+          h("p", "", h("a", { href: chatLink(child) }, "Open the child chat")),
+        ),
+      own?.resolution === "expired" &&
+        this.#parts.get(["expired"], () =>
+          h(
+            "p",
+            "",
+            button("Show the proposal", () => openProposal(own.pending), { class: "rest" }),
+          ),
+        ),
+      amended && this.#parts.get([amended], () => h("p", "hint", amended)),
+    ];
   }
 
   #drawFolded() {

@@ -6,18 +6,23 @@ import { emptyState } from "../frame/bar.js";
 import { itemView } from "./items.js";
 
 const FIRST_ITEMS = 50;
-const STEP_ITEMS = 30;
+const STEP_ITEMS = 15;
 const MOST_ITEMS = 200;
 const NEAR_PIXELS = 600;
 const END_PIXELS = 24;
 
 export class Transcript {
   #items = h("div", "items");
-  #scroller = h("div", { class: "scrolls", tabindex: 0, role: "log", "aria-live": "off", "aria-label": "Transcript" }, this.#items);
+  #scroller = h(
+    "div",
+    { class: "scrolls", tabindex: 0, role: "log", "aria-live": "off", "aria-label": "Transcript" },
+    this.#items,
+  );
   #latest = button([icon("down"), "Latest"], () => this.follow(), { class: "button latest", hidden: true });
   element = h("div", "transcript", this.#scroller, this.#latest);
 
-  /** @type {Map<string, import("./items.js").ItemView & {stamp?: number, source?: object}>} */ #views = new Map();
+  /** @type {Map<string, import("./items.js").ItemView & {stamp?: number, source?: object}>} */ #views =
+    new Map();
   #following = true;
   #lastTop = 0;
   /** The window: its size, and unless it follows the end, the key of its last item. */
@@ -65,8 +70,13 @@ export class Transcript {
     const start = Math.max(0, end - this.#size);
     const views = new Map(all.slice(start, end).map((item) => [item.key, this.#view(item)]));
     this.#views = views;
-    if (views.size) fill(this.#items, [...views.values()].map(({ element }) => element));
-    else if (!this.#chat.hasOlder && !this.#items.querySelector(".empty")) fill(this.#items, this.#invitation());
+    if (views.size)
+      fill(
+        this.#items,
+        [...views.values()].map(({ element }) => element),
+      );
+    else if (!this.#chat.hasOlder && !this.#items.querySelector(".empty"))
+      fill(this.#items, this.#invitation());
     this.#holdPlace();
     this.#moveWindow(all, start, end);
     this.#latest.hidden = this.#following || (end === all.length && this.#fromEnd() < NEAR_PIXELS / 3);
@@ -132,7 +142,15 @@ export class Transcript {
   #invitation() {
     const shell = ["Start a line with ", h("code", "", "$"), " to run a command yourself."];
     return this.#chat.snapshot?.info.agent
-      ? emptyState("edit", "What should the agent do?", h("p", "", "Paste or drop files to attach them. ", shell))
-      : emptyState("command", "This chat has no agent", h("p", "", "Tool calls from other programs show here. ", shell));
+      ? emptyState(
+          "edit",
+          "What should the agent do?",
+          h("p", "", "Paste or drop files to attach them. ", shell),
+        )
+      : emptyState(
+          "command",
+          "This chat has no agent",
+          h("p", "", "Tool calls from other programs show here. ", shell),
+        );
   }
 }

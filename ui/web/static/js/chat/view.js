@@ -47,7 +47,12 @@ export class ChatView {
     this.#queue = new Queue(chat, until);
     this.#composer = new Composer(chat, () => this.#transcript.follow(), until);
     const dock = h("div", "dock", this.#activity.element, this.#queue.element, this.#composer.element);
-    const conversation = h("section", { class: "conversation", "aria-label": "Conversation" }, this.#transcript.element, dock);
+    const conversation = h(
+      "section",
+      { class: "conversation", "aria-label": "Conversation" },
+      this.#transcript.element,
+      dock,
+    );
     this.#composer.takeDropsOn(conversation);
     this.#panes = h("div", "view-body panes", conversation, this.#review.element);
     const tabs = h("div", "tabs", this.#tabs.chat, this.#tabs.review);
@@ -93,7 +98,10 @@ export class ChatView {
     this.element.classList.toggle("has-review", pending.size > 0 && !gone);
     if (gone) {
       const back = h("a", { class: "button", href: "#inbox" }, "Go to the inbox");
-      return fill(this.#panes, emptyState("failed", "This chat is gone", h("p", "", "It was deleted, or never existed."), back));
+      return fill(
+        this.#panes,
+        emptyState("failed", "This chat is gone", h("p", "", "It was deleted, or never existed."), back),
+      );
     }
     if (!snapshot) return;
     this.#drawBar(snapshot);
@@ -104,8 +112,10 @@ export class ChatView {
     if (this.#drawn) return;
     this.#drawn = true;
     if (this.element.contains(document.activeElement)) return;
-    if (pending.size) this.#goToReview();
-    else if (this.#compose && matchMedia("(pointer: fine)").matches) this.#composer.focus();
+    if (pending.size) this.#showPane("review");
+    // Someone who clicks on a chat may start to type at once.
+    if (!this.#compose) this.#goToReview();
+    else if (matchMedia("(pointer: fine)").matches) this.#composer.focus();
   }
 
   /** @param {Snapshot} snapshot */
@@ -116,24 +126,42 @@ export class ChatView {
     const settings = () => openChatSettings(this.#chat.snapshot ?? snapshot);
     const parts = this.#parts;
     const scripted = directory.facts?.agents.find(({ name }) => name === agent)?.kind === "scripted";
-    const facts = `${workspace} · ${agent ?? "no agent"}${scripted ? " (scripted)" : ""}`;
+    const facts = `${workspace} · ${agent ?? "no agent"}${scripted ? " (scripted)" : ""}${tokens(this.#chat.timeline.usage)}`;
     setTitle(title);
     fill(
       this.#heading,
       parts.get(["title", title], () => h("h1", { title }, visibleName(title))),
       parts.get(["facts", facts, parentTitle], () =>
-        h("p", "", visibleName(facts), parent && [" · for ", h("a", { href: chatLink(parent) }, visibleName(parentTitle ?? ""))] || null),
+        h(
+          "p",
+          "",
+          visibleName(facts),
+          (parent && [" · for ", h("a", { href: chatLink(parent) }, visibleName(parentTitle ?? ""))]) || null,
+        ),
       ),
     );
     fill(
       this.#barEnd,
-      parts.get(["mode", mode], () => button(capital(mode), settings, { class: `protection mode-${mode}`, title: MODES[mode] })),
+      parts.get(["mode", mode], () =>
+        button(capital(mode), settings, { class: `protection mode-${mode}`, title: MODES[mode] }),
+      ),
       parts.get([snapshot.protection, snapshot.path_guard], () => protectionBadge(snapshot)),
       parts.get(["changes"], () =>
-        button([icon("history"), h("span", "", "Changes")], () => openChanges(chat), { class: "button quiet", "aria-label": "Changes" }),
+        button([icon("history"), h("span", "", "Changes")], () => openChanges(chat), {
+          class: "button quiet",
+          "aria-label": "Changes",
+        }),
       ),
       parts.get(["settings"], () => iconButton("settings", "Chat settings", settings)),
     );
     parts.sweep();
   }
+}
+
+/** How full the model's context was at its last request. @param {LiveChat["timeline"]["usage"]} usage */
+function tokens(usage) {
+  if (!usage) return "";
+  const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
+  const window = usage.context_tokens ? ` of ${compact(usage.context_tokens)}` : "";
+  return ` · ${compact(usage.input_tokens + usage.output_tokens)}${window} tokens`;
 }

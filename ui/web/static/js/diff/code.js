@@ -13,7 +13,7 @@ const MORE_CHARS = 20_000;
 export function paint(text, runs, marks = [], from = 0, to = text.length) {
   /** @type {(Node | string)[]} */ const nodes = [];
   let [run, runEnd, mark] = [-1, 0, 0];
-  for (let at = from; at < to; ) {
+  for (let at = from; at < to;) {
     while (runEnd <= at) runEnd += runs?.[++run]?.[0] ?? Infinity;
     while (marks[mark]?.[1] <= at) mark++;
     const [markFrom, markTo] = marks[mark] ?? [Infinity, Infinity];
@@ -44,6 +44,9 @@ export class CodeCell {
     this.remark = remark;
     this.#from = text.length > LINE_CHARS ? Math.max(0, (marks[0]?.[0] ?? 0) - LINE_CHARS / 10) : 0;
     this.#to = this.#from + LINE_CHARS;
+    // A wrapped line goes on under its own start. That would move tab stops.
+    if (!text.includes("\t"))
+      this.element.style.setProperty("--hang", `${2 + (/^ {0,12}/.exec(text)?.[0].length ?? 0)}ch`);
     this.#draw();
   }
 

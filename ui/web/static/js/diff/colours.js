@@ -24,7 +24,10 @@ export class Colours {
     const first = line - (line % this.#pieceLines);
     if (!this.#pieces.has(first)) {
       const text = this.#lines.slice(first, first + this.#pieceLines);
-      this.#pieces.set(first, text.length > WHOLE_CHARS ? Promise.resolve(null) : highlight({ text, path: this.#path }));
+      this.#pieces.set(
+        first,
+        text.length > WHOLE_CHARS ? Promise.resolve(null) : highlight({ text, path: this.#path }),
+      );
     }
     return (await this.#pieces.get(first))?.[line - first];
   }

@@ -37,7 +37,10 @@ export function unifiedRows(diff) {
 export function excerpt(rows, path) {
   const element = h("div", "diff excerpt");
   const lines = rows.filter((row) => row.kind !== "break");
-  element.style.setProperty("--digits", String(Math.max(2, ...lines.map((line) => String(line.number).length))));
+  element.style.setProperty(
+    "--digits",
+    String(Math.max(2, ...lines.map((line) => String(line.number).length))),
+  );
   const sides = ["added", "removed"].map((other) => {
     const own = lines.filter((line) => line.kind !== other);
     return { own, colours: new Colours(new Lines(own.map((line) => `${line.text}\n`).join("")), path) };
@@ -55,7 +58,9 @@ export function excerpt(rows, path) {
   const showAll = () => element.replaceChildren(...rows.map(build));
   element.append(...rows.slice(0, first).map(build));
   if (first < rows.length) {
-    element.append(h("div", "fold", button(`Show ${plural(rows.length - first, "more line")}`, showAll, { class: "all" })));
+    element.append(
+      h("div", "fold", button(`Show ${plural(rows.length - first, "more line")}`, showAll, { class: "all" })),
+    );
   }
   return element;
 }
@@ -68,6 +73,11 @@ function marksAt(rows, index) {
   while (rows[middle]?.kind === "removed") middle++;
   let end = middle;
   while (rows[end]?.kind === "added") end++;
-  const marks = wordMarks(middle - start, end - middle, (at) => rows[start + at].text, (at) => rows[middle + at].text);
+  const marks = wordMarks(
+    middle - start,
+    end - middle,
+    (at) => rows[start + at].text,
+    (at) => rows[middle + at].text,
+  );
   return index < middle ? marks("old", index - start) : marks("new", index - middle);
 }

@@ -23,7 +23,8 @@ export class Layout {
     let [oldAt, newAt] = [0, 0];
     /** @param {Stretch["kind"]} kind @param {number} rows @param {number} hunk */
     const add = (kind, rows, hunk, oldStep = rows, newStep = oldStep) => {
-      if (rows) this.#stretches.push({ kind, row: this.rows, rows, old: oldAt, new: newAt, hunk, hidden: oldStep });
+      if (rows)
+        this.#stretches.push({ kind, row: this.rows, rows, old: oldAt, new: newAt, hunk, hidden: oldStep });
       this.rows += rows;
       oldAt += oldStep;
       newAt += newStep;

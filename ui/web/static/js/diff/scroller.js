@@ -19,7 +19,10 @@ export class RowScroller {
   constructor(element, build) {
     this.element = element;
     this.#build = build;
-    this.#observer = new IntersectionObserver((entries) => this.#seen(entries), { root: element, rootMargin: "600px" });
+    this.#observer = new IntersectionObserver((entries) => this.#seen(entries), {
+      root: element,
+      rootMargin: "600px",
+    });
   }
 
   /** Start again with this many rows, and show one of them. @param {number} rows @param {number} row
@@ -87,7 +90,10 @@ export class RowScroller {
   #fill(block) {
     if (block.firstChild) return;
     const first = Number(block.dataset.row);
-    fill(block, Array.from({ length: Math.min(BLOCK_ROWS, this.#rows - first) }, (_, at) => this.#build(first + at)));
+    fill(
+      block,
+      Array.from({ length: Math.min(BLOCK_ROWS, this.#rows - first) }, (_, at) => this.#build(first + at)),
+    );
     block.style.height = "";
     // Observed anew, so that a block that was filled and never came into view is emptied too.
     this.#observer.unobserve(block);

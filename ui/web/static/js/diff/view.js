@@ -54,7 +54,11 @@ export class DiffView {
     this.#split = split;
     this.element.classList.toggle("split", split);
     this.#arrange();
-    this.#scroller.reset(this.#layout.rows, this.current ? this.#layout.hunkRows[this.current] : 0, HUNK_OFFSET_PIXELS);
+    this.#scroller.reset(
+      this.#layout.rows,
+      this.current ? this.#layout.hunkRows[this.current] : 0,
+      HUNK_OFFSET_PIXELS,
+    );
   }
 
   /** Go to a neighbouring hunk. @param {number} step @returns {boolean} whether there is one */
@@ -142,7 +146,9 @@ export class DiffView {
       "div",
       "fold",
       button(`Show ${plural(hidden, "unchanged line")}`, open("top", hidden), { class: "all" }),
-      many && hunk > 0 && iconButton("down", `Show the next ${UNFOLD_LINES} lines`, open("top", UNFOLD_LINES)),
+      many &&
+        hunk > 0 &&
+        iconButton("down", `Show the next ${UNFOLD_LINES} lines`, open("top", UNFOLD_LINES)),
       many &&
         hunk < this.#hunks.length &&
         iconButton("up", `Show the ${UNFOLD_LINES} lines before`, open("bottom", UNFOLD_LINES)),
@@ -167,13 +173,21 @@ export class DiffView {
   #same(oldLine, newLine) {
     const cell = () => this.#cell("new", newLine, []);
     if (!this.#split) return lineElement("same", [oldLine + 1, newLine + 1], cell());
-    return h("div", "pair", lineElement("same", [oldLine + 1], cell()), lineElement("same", [newLine + 1], cell()));
+    return h(
+      "div",
+      "pair",
+      lineElement("same", [oldLine + 1], cell()),
+      lineElement("same", [newLine + 1], cell()),
+    );
   }
 
   /** @param {Stretch} stretch @param {number} at */
   #change(stretch, at) {
     const { old_count, new_count } = this.#hunks[stretch.hunk];
-    if (!this.#split) return at < old_count ? this.#changed("old", stretch, at) : this.#changed("new", stretch, at - old_count);
+    if (!this.#split)
+      return at < old_count
+        ? this.#changed("old", stretch, at)
+        : this.#changed("new", stretch, at - old_count);
     return h(
       "div",
       "pair",
@@ -187,11 +201,16 @@ export class DiffView {
     const { old_count, new_count } = this.#hunks[stretch.hunk];
     /** @param {Side} of */
     const reader = (of) => (/** @type {number} */ index) => this.#text(of, stretch[of] + index);
-    const marks = this.#marks.get(stretch.hunk) ?? wordMarks(old_count, new_count, reader("old"), reader("new"));
+    const marks =
+      this.#marks.get(stretch.hunk) ?? wordMarks(old_count, new_count, reader("old"), reader("new"));
     this.#marks.set(stretch.hunk, marks);
     const line = stretch[side] + at;
     const numbers = this.#split ? [line + 1] : side === "old" ? [line + 1, null] : [null, line + 1];
-    return lineElement(side === "old" ? "removed" : "added", numbers, this.#cell(side, line, marks(side, at)));
+    return lineElement(
+      side === "old" ? "removed" : "added",
+      numbers,
+      this.#cell(side, line, marks(side, at)),
+    );
   }
 
   /** @param {Side} side @param {number} line */
@@ -204,7 +223,11 @@ export class DiffView {
   #cell(side, line, marks) {
     const whole = this.lines[side].at(line);
     const mixed = this.lines.old.hasBareFeeds || this.lines.new.hasBareFeeds;
-    const ending = !whole.endsWith("\n") ? "no newline at the end" : mixed && whole.endsWith("\r\n") ? "CRLF" : "";
+    const ending = !whole.endsWith("\n")
+      ? "no newline at the end"
+      : mixed && whole.endsWith("\r\n")
+        ? "CRLF"
+        : "";
     const cell = new CodeCell(this.#text(side, line), marks, ending);
     this.#colours[side].of(line).then((runs) => cell.colour(runs));
     return cell;

@@ -31,7 +31,9 @@ function pairLines(oldCount, newCount, oldLine, newLine) {
     Array.from({ length: newCount }, (_, index) => newLine(index)),
   ];
   if (sides.flat().reduce((sum, line) => sum + line.length, 0) > MATCHED_CHARS) return null;
-  const [olds, news] = sides.map((lines) => lines.map((line) => new Set(line.match(WORDS)?.filter((word) => word.trim()))));
+  const [olds, news] = sides.map((lines) =>
+    lines.map((line) => new Set(line.match(WORDS)?.filter((word) => word.trim()))),
+  );
   return align(oldCount, newCount, (i, j) => {
     const shared = [...olds[i]].filter((word) => news[j].has(word)).length;
     const likeness = (2 * shared) / (olds[i].size + news[j].size);
@@ -51,7 +53,7 @@ function align(rows, columns, score) {
     }
   }
   const pairs = [];
-  for (let i = 0, j = 0; i < rows && j < columns; ) {
+  for (let i = 0, j = 0; i < rows && j < columns;) {
     const at = i * width + j;
     const gain = score(i, j);
     if (gain > 0 && best[at] === best[at + width + 1] + gain) pairs.push([i++, j++]);
@@ -68,7 +70,9 @@ function compare(before, after) {
   const split = middles.every((middle) => middle.length < MATCHED_CHARS);
   const [olds, news] = middles.map((middle) => (split ? [...(middle.match(WORDS) ?? [])] : [middle]));
   const searched = olds.length * news.length <= TABLE_CELLS;
-  const pairs = searched ? align(olds.length, news.length, (i, j) => (olds[i] === news[j] ? olds[i].length : 0)) : [];
+  const pairs = searched
+    ? align(olds.length, news.length, (i, j) => (olds[i] === news[j] ? olds[i].length : 0))
+    : [];
   const shared = pairs.reduce((sum, [i]) => sum + olds[i].length, start + end);
   const indent = Math.min(start, before.length - before.trimStart().length);
   const shorter = Math.min(before.length, after.length);
@@ -99,7 +103,8 @@ function unpaired(words, paired, at) {
     const last = marks.at(-1);
     if (!paired.has(index)) {
       // One space between two changed words reads better as part of the change.
-      if (last && (last[1] === at || (last[1] === at - 1 && words[index - 1] === " "))) last[1] = at + word.length;
+      if (last && (last[1] === at || (last[1] === at - 1 && words[index - 1] === " ")))
+        last[1] = at + word.length;
       else marks.push([at, at + word.length]);
     }
     at += word.length;

@@ -26,7 +26,10 @@ export function setTitle(name = place) {
 
 export function notificationsButton() {
   const ask = async () => (control.hidden = (await Notification.requestPermission()) !== "default");
-  const control = button([icon("bell"), "Notify me"], ask, { class: "button quiet", hidden: permission() !== "default" });
+  const control = button([icon("bell"), "Notify me"], ask, {
+    class: "button quiet",
+    hidden: permission() !== "default",
+  });
   return control;
 }
 
@@ -41,7 +44,10 @@ function announce() {
   shown?.close();
   try {
     // With one tag, several tabs make one notification.
-    shown = new Notification(spelled(`${directory.title(first.chat)} waits for you`), { body, tag: first.id });
+    shown = new Notification(spelled(`${directory.title(first.chat)} waits for you`), {
+      body,
+      tag: first.id,
+    });
   } catch {
     return; // phones allow them only to a service worker
   }

@@ -11,7 +11,9 @@ import { inbox } from "../state/inbox.js";
  * @typedef {{element: HTMLElement, press: (event: KeyboardEvent) => boolean, leaveField: () => void}} View */
 
 const count = h("span", { class: "badge", "aria-hidden": true });
-const menu = iconButton("menu", "Show the chats", () => setDrawer(true), { class: "button quiet square menu" });
+const menu = iconButton("menu", "Show the chats", () => setDrawer(true), {
+  class: "button quiet square menu",
+});
 menu.append(count);
 inbox.changed.listen(() => (count.textContent = inbox.pending.size ? number(inbox.pending.size) : ""));
 
@@ -26,4 +28,5 @@ export function setDrawer(open) {
 export const topBar = (...content) => h("header", "bar", menu, content);
 
 /** @param {import("../base/icons.js").IconName} name @param {string} title @param {Child[]} content */
-export const emptyState = (name, title, ...content) => h("div", "empty", icon(name), h("h2", "", title), content);
+export const emptyState = (name, title, ...content) =>
+  h("div", "empty", icon(name), h("h2", "", title), content);

@@ -1,7 +1,6 @@
 /** One review of all that waits, across chats. */
 
 import { fill, h, oncePerFrame } from "../base/dom.js";
-import { icon } from "../base/icons.js";
 import { plural, visibleName } from "../base/text.js";
 import { keyButton } from "../review/card.js";
 import { Review } from "../review/review.js";
@@ -22,10 +21,11 @@ export function inboxView(until) {
   /** @type {unknown} */ let shownFacts = null;
 
   const draw = oncePerFrame(() => {
-    if (until.aborted || !inbox.loaded) return;
+    if (until.aborted || !inbox.loaded || !directory.loaded) return;
     if (inbox.pending.size) fill(body, review.element);
     else fill(body, nothingWaits(newChat));
     review.show([...inbox.pending.values()]);
+    if (inbox.pending.size && document.activeElement === document.body) review.focus();
     if (directory.facts && directory.facts !== shownFacts) fill(protection, protectionBadge(directory.facts));
     shownFacts = directory.facts;
   });
@@ -39,7 +39,7 @@ export function inboxView(until) {
 function origin({ chat }) {
   const workspace = directory.chats.get(chat)?.workspace;
   const label = visibleName([directory.title(chat), workspace].filter(Boolean).join(" · "));
-  return h("a", { class: "origin", href: chatLink(chat) }, icon("child"), h("span", "", label));
+  return h("a", { class: "origin", href: chatLink(chat) }, label);
 }
 
 /** @param {HTMLElement} newChat */

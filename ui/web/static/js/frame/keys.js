@@ -32,7 +32,7 @@ const KEYS = {
     ["/", "Write a message"],
     ["v", "Go to the review"],
     ["h", "Applied changes, to undo"],
-    ["Esc", "Leave a text field"],
+    ["Esc", "Leave a field for the review"],
   ],
 };
 
@@ -40,7 +40,11 @@ export function showKeys() {
   const groups = Object.entries(KEYS).map(([name, keys]) => {
     const rows = keys.flatMap(([key, what]) => [
       h("dt", "", what),
-      h("dd", "", key.split(" ").map((one) => h("kbd", "", one))),
+      h(
+        "dd",
+        "",
+        key.split(" ").map((one) => h("kbd", "", one)),
+      ),
     ]);
     return h("section", "", h("h3", "", name), h("dl", "", rows));
   });
@@ -53,9 +57,12 @@ export function showKeys() {
 export function listenForKeys(press, leaveField) {
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
-    const field = /** @type {HTMLElement} */ (event.target).closest("textarea, select, input:not([type=checkbox])");
+    const field = /** @type {HTMLElement} */ (event.target).closest(
+      "textarea, select, input:not([type=checkbox])",
+    );
     // Some layouts need Alt or AltGr for a bracket; a letter with a modifier is the browser's.
-    const modified = event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^[a-z]/i.test(event.key));
+    const modified =
+      event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^[a-z]/i.test(event.key));
     // With Caps Lock on, `a` must not accept all.
     const capsLocked = /^[A-Z]$/.test(event.key) && !event.shiftKey;
     if (field instanceof HTMLElement) {

@@ -26,7 +26,10 @@ export const modeChoice = (chosen) =>
 export function openNewChat() {
   const facts = directory.facts;
   if (!facts) return toast("A new chat needs the server, and the page is offline");
-  const workspace = select(facts.workspaces.map(({ name }) => [name, name]), { name: "workspace", autofocus: true });
+  const workspace = select(
+    facts.workspaces.map(({ name }) => [name, name]),
+    { name: "workspace", autofocus: true },
+  );
   /** @type {[string, string][]} */
   const agents = facts.agents.map(({ name, kind, model }) => [name, `${name} (${model ?? kind})`]);
   const agent = select([...agents, ["", "None: only your own $ commands"]], { name: "agent" });
@@ -56,7 +59,12 @@ export function openNewChat() {
     field("Agent", agent, facts.agent_hint),
     modeChoice("supervised"),
     h("p", facts.protection.confined && facts.path_guard ? "hint" : "hint caution", protectionText(facts)),
-    h("footer", "", button("Cancel", () => dialog.close()), create),
+    h(
+      "footer",
+      "",
+      button("Cancel", () => dialog.close()),
+      create,
+    ),
   );
   const dialog = openDialog("New chat", [form]);
 }

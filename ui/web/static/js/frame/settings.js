@@ -14,7 +14,11 @@ export function applyScheme() {
 }
 
 export function openSettings() {
-  const scheme = select([["", "As the system"], ["light", "Light"], ["dark", "Dark"]]);
+  const scheme = select([
+    ["", "As the system"],
+    ["light", "Light"],
+    ["dark", "Dark"],
+  ]);
   scheme.value = load("scheme") ?? "";
   scheme.addEventListener("change", () => {
     save("scheme", scheme.value || null);
@@ -46,7 +50,8 @@ async function listRules(list) {
       h("span", `tag ${action === "deny" ? "bad" : "good"}`, action),
       h("code", "grow", visible(pattern)),
       h("span", "hint", source === "config" ? "from the config" : (workspace ?? "")),
-      source !== "config" && button("Remove", () => remove(id), { class: "button quiet", "aria-label": `Remove ${pattern}` }),
+      source !== "config" &&
+        button("Remove", () => remove(id), { class: "button quiet", "aria-label": `Remove ${pattern}` }),
     ),
   );
   if (rows) fill(list, rows.length ? rows : h("li", "hint", "None. “Always allow” on a command adds one."));

@@ -26,8 +26,19 @@ export class Sidebar {
   #redraw = oncePerFrame(() => this.#draw());
 
   #count = h("span", "badge");
-  #inbox = h("a", { class: "nav-row", href: "#inbox" }, icon("inbox"), h("span", "title", "Inbox"), this.#count);
-  #filter = h("input", { type: "search", placeholder: "Filter chats", "aria-label": "Filter chats", oninput: this.#redraw });
+  #inbox = h(
+    "a",
+    { class: "nav-row", href: "#inbox" },
+    icon("inbox"),
+    h("span", "title", "Inbox"),
+    this.#count,
+  );
+  #filter = h("input", {
+    type: "search",
+    placeholder: "Filter chats",
+    "aria-label": "Filter chats",
+    oninput: this.#redraw,
+  });
   #list = h("div", "chats scrolls");
   #more = button("Show older chats", () => this.#showMore(), { class: "button quiet" });
   element = h(
@@ -72,17 +83,24 @@ export class Sidebar {
   #draw() {
     const wanted = this.#filter.value.trim().toLowerCase();
     const chats = [...directory.chats.values()]
-      .filter((info) => `${chatTitle(info)} ${info.workspace} ${info.agent ?? ""}`.toLowerCase().includes(wanted))
+      .filter((info) =>
+        `${chatTitle(info)} ${info.workspace} ${info.agent ?? ""}`.toLowerCase().includes(wanted),
+      )
       .sort((a, b) => b.created - a.created);
     // Active chats keep their order among themselves, so that a row does not move with each approval.
     const active = chats.filter(({ status }) => status === "waiting" || status === "working");
     const rest = chats.filter(({ status }) => status !== "waiting" && status !== "working");
-    const groups = { Active: active, Recent: rest.sort((a, b) => b.updated - a.updated).slice(0, this.#shown) };
+    const groups = {
+      Active: active,
+      Recent: rest.sort((a, b) => b.updated - a.updated).slice(0, this.#shown),
+    };
     this.order = Object.values(groups).flatMap((group) => group.map(({ chat }) => chat));
     fill(
       this.#list,
       ...Object.entries(groups).map(([name, group]) =>
-        group.length ? [this.#rows.get([name], () => h("h2", "", name)), ...group.map((info) => this.#row(info))] : [],
+        group.length
+          ? [this.#rows.get([name], () => h("h2", "", name)), ...group.map((info) => this.#row(info))]
+          : [],
       ),
       !chats.length && directory.facts && h("p", "hint", wanted ? "No chat matches." : "No chats yet."),
       (rest.length > this.#shown || Boolean(directory.next)) && this.#more,
@@ -97,7 +115,9 @@ export class Sidebar {
   #row(info) {
     const { chat, status, pending_count: count, parent } = info;
     const title = chatTitle(info);
-    const facts = [info.agent, (directory.facts?.workspaces.length ?? 0) > 1 && info.workspace].filter(Boolean);
+    const facts = [info.agent, (directory.facts?.workspaces.length ?? 0) > 1 && info.workspace].filter(
+      Boolean,
+    );
     const end = count ? number(count) : age(info.updated);
     const row = this.#rows.get([chat, status, title, end], () =>
       h(
@@ -106,7 +126,12 @@ export class Sidebar {
         icon(status),
         h("span", "title", parent && icon("child"), visibleName(title)),
         h("span", count ? "badge" : "age", end),
-        h("span", "facts", h("span", "status", STATUSES[status] ?? status), facts.map((fact) => ` · ${fact}`)),
+        h(
+          "span",
+          "facts",
+          h("span", "status", STATUSES[status] ?? status),
+          facts.map((fact) => ` · ${fact}`),
+        ),
       ),
     );
     row.ariaCurrent = chat === this.#open ? "page" : null;

@@ -44,5 +44,7 @@ function withEndingsOf(original, edited) {
   }
   const usual = Object.keys(counts).reduce((best, ending) => (counts[ending] > counts[best] ? ending : best));
   const lines = edited.split("\n");
-  return lines.map((line, at) => (at < lines.length - 1 ? line + (endings.get(line)?.pop() ?? usual) : line)).join("");
+  return lines
+    .map((line, at) => (at < lines.length - 1 ? line + (endings.get(line)?.pop() ?? usual) : line))
+    .join("");
 }

@@ -24,21 +24,24 @@ export const subject = (pending) => shorten(pending.path ?? pending.command ?? "
  * @param {Pending[]} pendings @param {Action} action @param {Extras} extras */
 export async function answer(pendings, action, extras = {}) {
   /** @type {Answered[]} */ const results = [];
+  const sent = new Map(pendings.map(({ id }) => [id, decisionFor(id)]));
   for (const { id } of pendings) answering.add(id);
   answersChanged.emit();
   for (const batch of batches(pendings)) {
     try {
-      results.push(...(await (batch.length > 1 ? sendMany(batch, action) : sendOne(batch[0], action, extras))));
+      results.push(
+        ...(await (batch.length > 1 ? sendMany(batch, action) : sendOne(batch[0], action, extras))),
+      );
     } catch (error) {
       if (failedWith(error, "unknown_pending")) continue;
       const unknown = failedWith(error, "offline", "still_running", "internal");
       const title = unknown ? "The answer may not have arrived" : `Could not ${action} ${subject(batch[0])}`;
       toast(title, { detail: reason(error), problem: true });
-      if (!results.length) return settle(pendings, results);
+      if (!results.length) return settle(sent, results);
       break; // what follows may depend on this one
     }
   }
-  settle(pendings, results);
+  settle(sent, results);
   report(pendings, results);
 }
 
@@ -75,13 +78,13 @@ async function sendOne({ chat, id, hunk_count = 0 }, action, extras) {
   return [await connection.call("pending.resolve", params)];
 }
 
-/** @param {Pending[]} pendings @param {Answered[]} results */
-function settle(pendings, results) {
+/** @param {Map<string, import("./decisions.js").Decision>} sent @param {Answered[]} results */
+function settle(sent, results) {
   const byId = new Map(results.map(({ id, result }) => [id, result]));
-  for (const { id } of pendings) {
+  for (const [id, decision] of sent) {
     answering.delete(id);
     const result = byId.get(id);
-    if (result || !inbox.pending.has(id)) forget(id, result === "applied" || result === "rejected");
+    if (result || !inbox.pending.has(id)) forget(id, result === "applied" || result === "rejected", decision);
   }
   answersChanged.emit();
 }
@@ -101,14 +104,23 @@ function report(pendings, results) {
   if (problems.length) {
     const [first] = problems;
     const why = first.result === "conflict" ? "conflicts with the file on disk" : "failed";
-    const title = problems.length > 1 ? `${problems.length} changes were not applied` : `${subject(first.pending)} ${why}`;
+    const title =
+      problems.length > 1
+        ? `${problems.length} changes were not applied`
+        : `${subject(first.pending)} ${why}`;
     const lines = problems.slice(0, LISTED_PROBLEMS).map(({ text, pending }) => text || subject(pending));
     toast(title, { detail: lines.map(withoutAdvice).join("\n"), problem: true });
   }
-  const summary = [["applied", "Applied", "change"], ["started", "Started", "command"], ["rejected", "Rejected", "proposal"]]
+  const summary = [
+    ["applied", "Applied", "change"],
+    ["started", "Started", "command"],
+    ["rejected", "Rejected", "proposal"],
+  ]
     .map(([kind, verb, noun]) => {
       const those = having(kind);
-      return those.length ? `${verb} ${all.length > 1 ? plural(those.length, noun) : subject(those[0].pending)}` : "";
+      return those.length
+        ? `${verb} ${all.length > 1 ? plural(those.length, noun) : subject(those[0].pending)}`
+        : "";
     })
     .filter(Boolean);
   const applied = having("applied").map(({ pending }) => pending);
@@ -126,7 +138,10 @@ export async function undo(changes) {
   }
   const problems = results.filter(({ result }) => result !== "applied");
   if (problems.length) {
-    const detail = problems.slice(0, LISTED_PROBLEMS).map(({ text, result }) => withoutAdvice(text || result)).join("\n");
+    const detail = problems
+      .slice(0, LISTED_PROBLEMS)
+      .map(({ text, result }) => withoutAdvice(text || result))
+      .join("\n");
     toast(`Could not undo ${plural(problems.length, "change")}`, { detail, problem: true });
   }
   if (results.length > problems.length) toast(`Undid ${plural(results.length - problems.length, "change")}`);

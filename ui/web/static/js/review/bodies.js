@@ -28,7 +28,14 @@ export function commandBody({ command = "", suggested_rules: rules = [] }) {
     hasHidden(command) && h("p", "caution", "It holds invisible characters, which are spelt out here."),
     commandText(command),
     rules.length > 0 &&
-      h("p", "rules", "“Always allow” stops asking for ", rules.map((rule) => h("code", "", visible(rule)))),
+      h(
+        "p",
+        "rules",
+        "“Always allow” stops asking for ",
+        rules.map((rule) => h("code", "", visible(rule))),
+      ),
+    rules.some((rule) => rule.endsWith(" $")) &&
+      h("p", "hint", "A rule that ends in $ allows no further arguments."),
   );
 }
 

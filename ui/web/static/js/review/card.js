@@ -39,10 +39,15 @@ export class Card {
 
   #banners = h("div", { class: "banners", role: "status" });
   #body = h("div", "card-body");
-  #note = h("textarea", { rows: 1, "aria-label": "Note for the agent", placeholder: "Note for the agent", "data-key": "m" });
+  #note = h("textarea", {
+    rows: 1,
+    "aria-label": "Note for the agent",
+    placeholder: "Note for the agent",
+    "data-key": "m",
+  });
   #acceptLabel = h("span");
   #editLabel = h("span");
-  #splitButton = keyButton([icon("split"), h("span", "", "Side by side")], "s", () => this.#toggleSplit(), "quiet");
+  #splitButton = keyButton([icon("split"), "Side by side"], "s", () => this.#toggleSplit(), "quiet");
   #editButton = keyButton([icon("edit"), this.#editLabel], "e", () => this.#toggleEditor(), "quiet");
   #rejectButton = keyButton(["Reject"], "r", () => this.#answer("reject"), "reject");
   #acceptButton = keyButton([this.#acceptLabel], "a", () => this.#answer("accept"), "primary");
@@ -53,12 +58,19 @@ export class Card {
     this.pending = pending;
     this.#dropped = new Set(decisionFor(pending.id).dropped);
     if (pending.turn && pending.kind !== "command") {
-      const trust = keyButton(["Accept, trust this turn"], "t", () => this.#answer("accept", { trust_turn: true }), "extra");
+      const trust = keyButton(
+        ["Accept, trust this turn"],
+        "t",
+        () => this.#answer("accept", { trust_turn: true }),
+        "extra",
+      );
       trust.title = "Accept, and let the rest of this turn's writes through unasked";
       this.#accepts.unshift(trust);
     }
     if (pending.suggested_rules?.length) {
-      this.#accepts.unshift(keyButton(["Always allow"], "w", () => this.#answer("accept", { always: true }), "extra"));
+      this.#accepts.unshift(
+        keyButton(["Always allow"], "w", () => this.#answer("accept", { always: true }), "extra"),
+      );
     }
     const title = h("h2", "", pending.path ? pathLabel(pending.path) : "Run this command?");
     const kind = pending.path && h("span", `tag kind-${pending.kind}`, KINDS[pending.kind] ?? pending.kind);
@@ -99,7 +111,8 @@ export class Card {
     const unseen = kind !== "command" && !this.#detail;
     // Not `disabled`, which would take the focus away.
     this.#rejectButton.ariaDisabled = String(blocked);
-    for (const accept of this.#accepts) accept.ariaDisabled = String(blocked || unseen || (hunks > 0 && !kept && !edit));
+    for (const accept of this.#accepts)
+      accept.ariaDisabled = String(blocked || unseen || (hunks > 0 && !kept && !edit));
     const plain = kind === "command" ? "Run" : "Accept";
     const partial = `Accept ${number(kept)} of ${number(hunks)}`;
     this.#acceptLabel.textContent = edit ? "Accept my edit" : this.#dropped.size ? partial : plain;
@@ -121,7 +134,9 @@ export class Card {
   }
 
   focus() {
-    /** @type {HTMLElement | null} */ (this.#body.querySelector("[tabindex]"))?.focus({ preventScroll: true });
+    /** @type {HTMLElement | null} */ (this.#body.querySelector("[tabindex]"))?.focus({
+      preventScroll: true,
+    });
   }
 
   close() {
@@ -148,7 +163,8 @@ export class Card {
 
   /** @param {KeyboardEvent} event */
   #keydown(event) {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) this.#acceptButton.click();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat)
+      this.#acceptButton.click();
   }
 
   /** @param {Action} action @param {import("./answers.js").Extras} [extras] */
@@ -221,15 +237,23 @@ export class Card {
   #drawBanners() {
     /** @param {string} kind @param {string} title @param {string} text */
     const banner = (kind, title, text) =>
-      h("div", `banner ${kind}`, icon("warning"), h("p", "", title && h("strong", "", `${title} `), visible(text)));
+      h(
+        "div",
+        `banner ${kind}`,
+        icon("warning"),
+        h("p", "", title && h("strong", "", `${title} `), visible(text)),
+      );
     const { disk, conflict = "" } = this.#detail ?? {};
-    const ways = this.#hasChoice() ? "Drop the hunks that clash, or reject it" : "Reject it";
+    const ways = this.#hasChoice()
+      ? "Drop the hunks that clash, or reject it"
+      : "Reject it, and the agent can try again";
     const cause = capital(/^Conflict in .*: (.*?\.) Nothing was written/.exec(conflict)?.[1] ?? conflict);
-    const explanation = `${cause} As it stands, accepting writes nothing. ${ways} and the agent can try again.`;
+    const explanation = `${cause} Accepting it as it is writes nothing. ${ways}.`;
     fill(
       this.#banners,
       disk === "conflict" && banner("bad", "Conflicts with the file on disk.", explanation),
-      disk === "mergeable" && banner("warn", "Changed on disk since this was proposed.", "Accepting keeps both edits."),
+      disk === "mergeable" &&
+        banner("warn", "Changed on disk since this was proposed.", "Accepting keeps both edits."),
       (this.pending.remarks ?? []).map((remark) => banner("", "", capital(remark))),
     );
   }

@@ -26,13 +26,17 @@ export function decide(id, change) {
 }
 
 /** Forget a decision. Text that was edited and did not land is offered for copying first.
- * @param {string} id @param {boolean} settled whether the edit landed, or was rejected by its author */
-export function forget(id, settled) {
-  const { edit } = decisionFor(id);
+ * @param {string} id @param {boolean} settled whether the edit landed, or was rejected by its author
+ * @param {Decision} decision as it was sent, since another tab may have forgotten it by now */
+export function forget(id, settled, { edit } = decisionFor(id)) {
   save(`decision:${id}`, null);
   if (!edit || settled) return;
   const show = () => {
-    const area = h("textarea", { class: "source", readonly: true, "aria-label": "Your edited text" }, edit.text);
+    const area = h(
+      "textarea",
+      { class: "source", readonly: true, "aria-label": "Your edited text" },
+      edit.text,
+    );
     openDialog("Your edited text", [area], "wide");
   };
   const detail = "The change that you were editing no longer waits.";

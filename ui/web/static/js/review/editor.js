@@ -1,7 +1,7 @@
 /** Editing a proposal's text before it is accepted. */
 
 import { h } from "../base/dom.js";
-import { number } from "../base/text.js";
+import { hasHidden, number } from "../base/text.js";
 import { keptLines } from "./amend.js";
 import { decide, decisionFor } from "./decisions.js";
 
@@ -39,8 +39,21 @@ export function editor(detail, hunk, onEdit) {
     onEdit();
   });
   const whole = from === 0 && to === lines.count;
-  const extent = whole ? "The whole file" : `Lines ${number(from + 1)} to ${number(to)} of ${number(lines.count)}`;
-  const element = h("div", "editor", h("p", "", `${extent}, as it will be written`), area);
+  const extent = whole
+    ? "The whole file"
+    : `Lines ${number(from + 1)} to ${number(to)} of ${number(lines.count)}`;
+  const element = h(
+    "div",
+    "editor",
+    h(
+      "p",
+      "",
+      `${extent}, as it will be written. `,
+      hasHidden(area.value) &&
+        h("span", "caution", "It holds invisible characters, which only the diff shows."),
+    ),
+    area,
+  );
 
   function focus() {
     const caret = lines.slice(from, line).replaceAll("\r\n", "\n").length;

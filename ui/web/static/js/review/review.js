@@ -1,7 +1,7 @@
 /** Approvals to go through: their list, and the chosen one's card. The inbox and each chat have one. */
 
 import { ElementCache, button, fill, h, oncePerFrame } from "../base/dom.js";
-import { icon } from "../base/icons.js";
+import { icon, iconButton } from "../base/icons.js";
 import { lineCounts, number, pathLabel, shorten, visibleName } from "../base/text.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
@@ -24,6 +24,18 @@ export class Review {
   #options;
 
   #count = h("h2");
+  /** On a phone the list is folded away, to leave room for the diff. */
+  #place = h("span");
+  #unfold = button([this.#place, icon("more")], () => this.#showList(this.#unfold.ariaExpanded !== "true"), {
+    class: "button quiet unfold",
+    "aria-expanded": false,
+  });
+  #steps = h(
+    "div",
+    "steps",
+    iconButton("up", "Previous approval", () => this.#step(-1)),
+    iconButton("down", "Next approval", () => this.#step(1)),
+  );
   #list = h("div", { class: "review-rows scrolls", role: "group", "aria-label": "Waiting" });
   #slot = h("div", "review-slot");
   #all = [
@@ -33,7 +45,7 @@ export class Review {
   element = h(
     "section",
     { class: "review", tabindex: -1, "aria-label": "Review" },
-    h("div", "review-list", h("header", "", this.#count, this.#all), this.#list),
+    h("div", "review-list", h("header", "", this.#count, this.#unfold, this.#steps, this.#all), this.#list),
     this.#slot,
   );
 
@@ -42,7 +54,10 @@ export class Review {
   constructor(options, until) {
     this.#options = options;
     for (const signal of [connection.changed, answersChanged]) signal.listen(() => this.#refresh(), until);
-    directory.changed.listen(oncePerFrame(() => this.#drawList()), until);
+    directory.changed.listen(
+      oncePerFrame(() => this.#drawList()),
+      until,
+    );
     until.addEventListener("abort", () => this.#card?.close());
   }
 
@@ -67,6 +82,7 @@ export class Review {
 
   /** @param {string} id */
   choose(id) {
+    this.#showList(false);
     const pending = this.#pendings.find((item) => item.id === id);
     if (!pending || id === this.#card?.pending.id) return;
     this.#open(pending);
@@ -104,6 +120,12 @@ export class Review {
   #step(step) {
     const next = this.#pendings[this.#pendings.findIndex(({ id }) => id === this.#card?.pending.id) + step];
     if (next) this.choose(next.id);
+  }
+
+  /** @param {boolean} shown */
+  #showList(shown) {
+    this.#unfold.ariaExpanded = String(shown);
+    this.element.classList.toggle("unfolded", shown);
   }
 
   #settleTime() {
@@ -152,20 +174,28 @@ export class Review {
     this.#rows.sweep();
     fill(this.#list, rows);
     this.#count.textContent = `${number(this.#pendings.length)} waiting`;
+    const place = this.#pendings.findIndex(({ id }) => id === this.#card?.pending.id) + 1;
+    this.#place.textContent = `${number(place)} of ${this.#count.textContent}`;
     this.element.classList.toggle("single", rows.length === 1);
   }
 
   /** @param {Pending} pending */
   #row({ id, kind, path, command = "", added = 0, removed = 0 }) {
-    const label = path ? pathLabel(path) : h("span", "path", h("span", "name", visibleName(shorten(command, COMMAND_CHARS))));
-    return button([icon(kind), label, lineCounts(added, removed)], () => this.choose(id), { class: `review-row kind-${kind}` });
+    const label = path
+      ? pathLabel(path)
+      : h("span", "path", h("span", "name", visibleName(shorten(command, COMMAND_CHARS))));
+    return button([icon(kind), label, lineCounts(added, removed)], () => this.choose(id), {
+      class: `review-row kind-${kind}`,
+    });
   }
 }
 
 /** Each chat's approvals together. A chat keeps its place, so that the list does not jump.
  * @param {Pending[]} pendings @param {Pending[]} shown */
 function byChat(pendings, shown) {
-  /** @type {Map<string, Pending[]>} */ const chats = new Map([...shown, ...pendings].map(({ chat }) => [chat, []]));
+  /** @type {Map<string, Pending[]>} */ const chats = new Map(
+    [...shown, ...pendings].map(({ chat }) => [chat, []]),
+  );
   for (const pending of pendings) chats.get(pending.chat)?.push(pending);
   return [...chats.values()].flat();
 }

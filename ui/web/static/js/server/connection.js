@@ -29,7 +29,8 @@ class Connection {
   /** @type {Signal<{changed?: ChatInfo[], deleted?: string[]}>} */ chats = new Signal();
 
   /** @type {WebSocket | null} */ #socket = null;
-  /** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */ #calls = new Map();
+  /** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */ #calls =
+    new Map();
   #lastId = 0;
   #framesHeard = 0;
   #retryMs = FIRST_RETRY_MS;
@@ -90,7 +91,8 @@ class Connection {
     if (message.method === "chats") return this.chats.emit(message.params ?? {});
     const call = this.#calls.get(message.id);
     this.#calls.delete(message.id);
-    if (message.error) call?.reject(new CallError(message.error.data?.code ?? "internal", message.error.message));
+    if (message.error)
+      call?.reject(new CallError(message.error.data?.code ?? "internal", message.error.message));
     else call?.resolve(message.result);
   }
 

@@ -9,6 +9,7 @@ class Directory {
   /** @type {ServerFacts | null} */ facts = null;
   /** @type {Map<string, ChatInfo>} */ chats = new Map();
   /** The cursor of the next page. @type {string | undefined} */ next;
+  loaded = false;
   changed = new Signal();
   /** @type {Signal<string>} */ deleted = new Signal();
 
@@ -49,6 +50,7 @@ class Directory {
   #add(page) {
     for (const info of page.chats) if (!this.chats.has(info.chat)) this.chats.set(info.chat, info);
     this.next = page.next;
+    this.loaded = true;
     this.changed.emit();
   }
 }

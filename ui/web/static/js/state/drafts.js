@@ -24,7 +24,10 @@ export const loadDraft = (chat) => load(`draft:${chat}`) ?? { text: "", route: "
 export function saveDraft(chat, draft) {
   const empty = !draft.text && !draft.route && !draft.files.length;
   if (!save(`draft:${chat}`, empty ? null : draft) && !empty) {
-    toast("The draft will not outlast a reload", { detail: "The browser's storage is full or off.", problem: true });
+    toast("The draft will not outlast a reload", {
+      detail: "The browser's storage is full or off.",
+      problem: true,
+    });
   }
 }
 
@@ -60,7 +63,7 @@ export async function upload({ key, name }) {
 async function flush() {
   if (flushing) return;
   flushing = true;
-  for (let message; connection.online && (message = outbox()[0]); ) {
+  for (let message; connection.online && (message = outbox()[0]);) {
     try {
       await deliver(message);
     } catch (error) {
@@ -79,17 +82,30 @@ async function flush() {
 /** @param {Outgoing} message */
 async function deliver({ id, chat, text, route, files }) {
   const attachments = await Promise.all(files.map(upload));
-  const sent = await connection.call("input.send", { chat, id, text, route: route || undefined, attachments });
+  const sent = await connection.call("input.send", {
+    chat,
+    id,
+    text,
+    route: route || undefined,
+    attachments,
+  });
   save(`outbox:${id}`, null);
   for (const file of files) removeBlob(file.key);
-  const dropped = sent.attachments.filter((file) => file.dropped).map((file) => `${file.name}: ${file.dropped}`);
-  if (dropped.length) toast("Not every file reached the agent", { detail: dropped.join("\n"), problem: true });
+  const dropped = sent.attachments
+    .filter((file) => file.dropped)
+    .map((file) => `${file.name}: ${file.dropped}`);
+  if (dropped.length)
+    toast("Not every file reached the agent", { detail: dropped.join("\n"), problem: true });
 }
 
 /** @param {Outgoing} message @param {unknown} error */
 function giveBack({ chat, text, route, files }, error) {
   const draft = loadDraft(chat);
-  saveDraft(chat, { text: [text, draft.text].filter(Boolean).join("\n"), route, files: [...files, ...draft.files] });
+  saveDraft(chat, {
+    text: [text, draft.text].filter(Boolean).join("\n"),
+    route,
+    files: [...files, ...draft.files],
+  });
   toast("Not sent; the message is back in the draft", { detail: reason(error), problem: true });
 }
 

@@ -36,7 +36,8 @@ class Inbox {
       } else if (event.type === "pending_resolved") {
         this.pending.delete(event.id);
         this.answered.set(event.id, event.resolution);
-        if (this.answered.size > REMEMBERED_ANSWERS) this.answered.delete(this.answered.keys().next().value ?? "");
+        if (this.answered.size > REMEMBERED_ANSWERS)
+          this.answered.delete(this.answered.keys().next().value ?? "");
         changed = true;
       }
     }

@@ -73,7 +73,10 @@ export class LiveChat {
   async #watch(resume = this.snapshot !== null) {
     this.#watching = false;
     try {
-      const snapshot = await connection.call("chat.watch", { chat: this.id, after: resume ? this.#seq : undefined });
+      const snapshot = await connection.call("chat.watch", {
+        chat: this.id,
+        after: resume ? this.#seq : undefined,
+      });
       if (this.#until.aborted) return;
       if (resume && snapshot.seq < this.#seq) return this.#watch(false); // the server's state was restored
       this.snapshot = snapshot;

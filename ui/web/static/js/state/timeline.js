@@ -16,9 +16,6 @@
 
 const LIVE_OUTPUT_CHARS = 32_000;
 
-/** @type {Record<string, string>} */
-const TURN_ENDINGS = { cancelled: "Cancelled", timed_out: "Timed out", lost: "Interrupted", failed: "Failed" };
-
 export class Timeline {
   /** @type {Item[]} */ items = [];
   /** Of the last model request. @type {{input_tokens: number, output_tokens: number, context_tokens?: number} | null} */
@@ -29,7 +26,8 @@ export class Timeline {
   /** @type {Map<string, ToolItem>} */ #tools = new Map();
   /** By the id of an approval or a change. @type {Map<string, ToolItem>} */ #owners = new Map();
   /** @type {Map<string, PlanItem>} */ #plans = new Map();
-  /** What each turn's present model request has streamed. @type {Map<string, TextItem[]>} */ #streamed = new Map();
+  /** What each turn's present model request has streamed. @type {Map<string, TextItem[]>} */ #streamed =
+    new Map();
 
   /** @param {string} chat @param {ChatEvent[]} events @param {OpenOp[]} open which may be older than the events */
   constructor(chat, events, open) {
@@ -37,7 +35,8 @@ export class Timeline {
     for (const op of open) {
       if (op.seq >= (events[0]?.seq ?? Infinity)) continue;
       const item = this.#start(op);
-      if (item) Object.assign(item, { running: op.state === "running", cancelling: Boolean(op.cancel_requested) });
+      if (item)
+        Object.assign(item, { running: op.state === "running", cancelling: Boolean(op.cancel_requested) });
     }
     for (const event of events) this.add(event);
   }
@@ -62,7 +61,8 @@ export class Timeline {
         if (tool) tool.child = event.child;
         break;
       case "output":
-        if (event.stream === "text" || event.stream === "reasoning") this.#stream(event.op, event.stream, event.text, base);
+        if (event.stream === "text" || event.stream === "reasoning")
+          this.#stream(event.op, event.stream, event.text, base);
         else if (tool) tool.output = (tool.output + event.text).slice(-LIVE_OUTPUT_CHARS);
         break;
       case "pending_added":
@@ -73,8 +73,11 @@ export class Timeline {
         this.#owner(event.op, event.id, event.seq).landed.set(event.id, event.path);
         break;
       case "pending_resolved": {
-        const approval = this.#touch(event.id, event.seq)?.approvals.find(({ pending }) => pending.id === event.id);
-        if (approval) Object.assign(approval, { resolution: event.resolution, note: event.note, hunks: event.hunks });
+        const approval = this.#touch(event.id, event.seq)?.approvals.find(
+          ({ pending }) => pending.id === event.id,
+        );
+        if (approval)
+          Object.assign(approval, { resolution: event.resolution, note: event.note, hunks: event.hunks });
         break;
       }
       case "change_undone":
@@ -111,7 +114,14 @@ export class Timeline {
 
   /** @param {{op: string, tool: string, seq: number, args?: Record<string, any>, parent?: string}} start */
   #addTool({ op, tool, seq, args = {}, parent }) {
-    const blank = { running: false, cancelling: false, output: "", approvals: [], landed: new Map(), undone: [] };
+    const blank = {
+      running: false,
+      cancelling: false,
+      output: "",
+      approvals: [],
+      landed: new Map(),
+      undone: [],
+    };
     /** @type {ToolItem} */
     const item = { type: "tool", key: `op:${op}`, stamp: seq, op, tool, args, parent, ...blank };
     this.#tools.set(op, item);
@@ -147,9 +157,7 @@ export class Timeline {
       }
     }
     if (!turn || outcome.status === "ok") return;
-    const ending = TURN_ENDINGS[outcome.status] ?? outcome.status;
-    const asked = outcome.status === "cancelled";
-    this.items.push({ ...base, type: "notice", text: asked ? ending : `${ending}: ${outcome.text}`, problem: !asked });
+    this.items.push({ ...base, type: "notice", text: outcome.text, problem: outcome.status !== "cancelled" });
   }
 
   /** @param {string} op @param {TextItem["type"]} type @param {string} text @param {Base} base */
