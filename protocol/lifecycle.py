@@ -30,6 +30,7 @@ TRANSITIONS: dict[OpenState, dict[OpenState | Status, str]] = {
     "running": {
         "ok": "done",
         "failed": "error",
+        "rejected": "all that an ACP agent wrote or asked was rejected",
         "conflict": "the file changed",
         "timed_out": "stopped: out of time",
         "cancelled": "stopped: asked to",

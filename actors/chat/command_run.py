@@ -14,7 +14,7 @@ from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.events import OpRunning, Output
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.text import clean
-from stagedoor.protocol.tools import RunShell
+from stagedoor.protocol.tools import ListDirectory, RunShell
 from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Future, Reply
 
@@ -90,10 +90,22 @@ class CommandRun:
         row, limits = self._ledger.row, self._ports.limits
         with self._waiting:
             if not await self._slot.wait():
+                if not self.tool.background:
+                    raise Refusal("cannot_start", "The command could not start: the server is stopping.")
                 raise Refusal("too_many_jobs", f"The server already runs {limits.jobs_total} jobs. Stop one.")
+            if self.tool.background:
+                await self._check_folder()
         if self._views is None or self._waiting.cancel_called:
             return None
         return await self._views.open(row.id, row.root, network=self._network)
+
+    async def _check_folder(self) -> None:
+        """A job's call is answered before its process starts, so it would not hear of a missing folder."""
+        try:
+            await self._ports.looked(lambda files: files.read(ListDirectory()))
+        except Refusal as refusal:
+            text = f"The command could not start in {self._ledger.row.root}: {refusal.text}"
+            raise Refusal("cannot_start", text) from None
 
     async def _execute(self, view: View | None) -> Finished:
         services = self._ports.services
@@ -162,10 +174,12 @@ class CommandRun:
 
     def _end(self, finished: Finished, report: Report | None) -> None:
         if finished.ending == "never_started":
-            if self.op.cancel_requested and finished.error is None:
-                self._ledger.end(self.op, "cancelled", "Cancelled before it started. Nothing was run.")
-            else:
+            if finished.error is not None:
                 self._refuse(Refusal("cannot_start", clean(f"The command could not start: {finished.error}")))
+            elif self.op.cancel_requested:
+                self._ledger.end(self.op, "cancelled", "Cancelled before it started. Nothing was run.")
+            else:  # its slot went with the runner that gave it
+                self._lose()
             return
         status, headline = self._verdict(finished, report)
         lines = [output_text(finished.output), headline]

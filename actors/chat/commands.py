@@ -17,6 +17,7 @@ from stagedoor.protocol.tools import RunShell
 from stagedoor.runtime.reply import Reply
 
 _UNCONFINED = "Asked although the chat is sandboxed: this server cannot confine commands."
+_UNCHECKED = "Asked in every mode: it is too tangled to be checked against the deny rules."
 
 
 class Commands:
@@ -89,10 +90,11 @@ class Commands:
         unconfined = not network and not self._ports.services.protection.confined
         if verdict.decision == "deny":
             self._ledger.refuse(op, "denied", f"The user's rule `{verdict.rule}` forbids this command.")
-        elif verdict.decision == "allow" or not ("supervised" in modes or unconfined):
+        elif verdict.decision == "allow" or not ("supervised" in modes or unconfined or verdict.unchecked):
             self._start(op, tool, network, None, None)
         else:
-            remarks = [_UNCONFINED] * unconfined + ["Runs on in the background."] * tool.background
+            remarks = [_UNCONFINED] * unconfined + [_UNCHECKED] * verdict.unchecked
+            remarks += ["Runs on in the background."] * tool.background
             decide = partial(self._start, op, tool, network)
             self.ask(op, tool.command, decide, remarks=remarks, suggested_rules=verdict.suggested)
 

@@ -49,10 +49,11 @@ class FileTools:
         def over(result: Reading | Refusal) -> None:
             if not slow:
                 self._lane.release()
-            if isinstance(result, Refusal):
-                return self._ledger.refuse(op, result.code, result.text)
+            # Also where the content is withheld, or a binary file could never be replaced or deleted.
             if result.path is not None and result.digest is not None:
                 self._remember(result.path, result.digest)
+            if isinstance(result, Refusal):
+                return self._ledger.refuse(op, result.code, result.text)
             self._ledger.end(op, "ok", result.text, path=result.path)
 
         self._ledger.move(op, "running")

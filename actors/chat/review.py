@@ -1,6 +1,7 @@
 """Turning what a process changed in its view into pending changes of its operation."""
 
 from functools import partial
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -9,14 +10,23 @@ from stagedoor.actors.chat.landing import Landed
 from stagedoor.actors.chat.ledger import Ledger, Op
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.staging import Fate, Staging
-from stagedoor.actors.view.interface import View
-from stagedoor.actors.workspace.changes import Proposal, Refusal
+from stagedoor.actors.view.interface import Collected
+from stagedoor.actors.workspace.changes import Change, Proposal, Refusal
 from stagedoor.protocol.events import ChangeApplied
+from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.reply import Reply
 
 _REPORT_CHARS = 32_000
 _NAMED_PATHS = 20
+
+
+class Changes(Protocol):
+    """What a review needs of a view."""
+
+    async def collect(self) -> Collected: ...
+
+    async def change(self, path: str) -> Change | None: ...
 
 
 class Report(Struct):
@@ -26,6 +36,8 @@ class Report(Struct):
     surprises: list[str] = []  # the lines about what did not land as it was written
     applied: list[str] = []  # change ids
     decided: list[str] = []  # paths
+    statuses: list[Status] = []  # of the changes that were offered
+    notes: list[str] = []
     withdrawn: int = 0
     merged: bool = False
 
@@ -76,7 +88,7 @@ class Review:
         self._stopped = False
         self._all_decided: Reply[Report] | None = None
 
-    async def run(self, view: View) -> Report:
+    async def run(self, view: Changes) -> Report:
         """Offer each change as there is room for it, and return once all are decided."""
         ports, report = self._offers.ports, self._report
         try:
@@ -148,6 +160,7 @@ class Review:
 
     def _not_offered(self, path: str, why: str) -> None:
         self._report.decided.append(path)
+        self._report.statuses.append("failed")
         self._report.add(clean(f"The change to {path} cannot be offered, and did not land: {why}"))
 
     def _drop(self, paths: list[str]) -> None:
@@ -160,6 +173,8 @@ class Review:
         if fate.landed.wrote:
             self._offers.ledger.emit(ChangeApplied(op=self._op.id, id=fate.id, path=path))
             report.applied.append(fate.id)
+        report.statuses.append(fate.landed.status)
+        report.notes += [fate.note] if fate.note else []
         report.merged |= bool(plan and plan.difference)
         report.decided.append(path)
         report.add(fate.tell(with_diff=False), surprise=not plan or bool(plan.difference or fate.note))

@@ -201,7 +201,9 @@ class Connection:
                     return
                 if not page or page[0].seq != watch.cursor + 1:
                     return self.scope.cancel()  # better no connection than a gap; resuming tells why
-                watch.cursor = page[-1].seq
                 for event in page:
+                    watch.cursor = event.seq
                     self.outbox.add_event(event)
+                    if self.outbox.half_full:  # the rest of its room is for live events
+                        break
         watch.catching_up = False

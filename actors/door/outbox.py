@@ -31,6 +31,10 @@ class Outbox:
         self._emptied = trio.lowlevel.ParkingLot()
         self._sending = False
 
+    @property
+    def half_full(self) -> bool:
+        return self._event_bytes * 2 >= self._limits.outbox_bytes
+
     def add_reply(self, frame: bytes, binary: bool) -> None:
         if self._has_room(self._reply_bytes, self._limits.outbox_reply_bytes):
             self._reply_bytes += len(frame)

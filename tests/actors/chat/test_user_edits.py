@@ -189,3 +189,14 @@ async def test_undo_since_a_point_goes_newest_first_and_reports_conflicts(server
         results = (await wire.call("change.undo", chat=chat.id, since=since))["results"]
     assert [each["result"] for each in results] == ["conflict", "applied", "applied", "applied"]
     assert {path.name: path.read_text() for path in root.iterdir()} == {"f": "kept" + TEXT[1:], "y": "mine"}
+
+
+@pytest.mark.parametrize(("path", "data"), [("a.png", b"\x89PNG\r\n\x1a\n\0\0"), (".env", b"KEY=1\n")])
+async def test_a_file_whose_content_is_withheld_can_be_deleted_after_a_read(server, root, path, data):
+    (root / path).write_bytes(data)
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        assert (await chat.tool("delete_file", path=path))["code"] == "not_read"
+        assert (await chat.tool("read_file", path=path))["status"] == "failed"
+        assert await chat.answer(await chat.stage("delete_file", path=path)) == "applied"
+    assert not (root / path).exists()
