@@ -7,8 +7,8 @@ import os
 import resource
 import sys
 import tempfile
-import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -23,6 +23,7 @@ from stagedoor.protocol.commands.server import ServerFacts, Tokens
 from stagedoor.protocol.text import visible
 from stagedoor.runtime.logs import log_to_stderr
 from stagedoor.ui.cli.failure import Failure
+from stagedoor.ui.cli.opening import Opener
 from stagedoor.ui.folders import default_config, default_state
 from stagedoor.ui.web.pages import make_pages
 
@@ -69,6 +70,7 @@ def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders:
         behind_proxy=args.behind_proxy or section.behind_proxy,
         path_guard=section.path_guard and not args.no_path_guard,
     )
+    opener = Opener(make_pages())
     options = Options(
         folders=folders,
         state=Path(args.state or default_state()),
@@ -76,13 +78,13 @@ def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders:
         config_path=config_path,
         host=args.host,
         port=args.port,
-        pages=make_pages(),
+        pages=opener.pages,
     )
-    trio.run(serve, options, lambda url, tokens, facts: _greet(args, url, tokens, facts))
+    trio.run(serve, options, partial(_greet, args, opener))
     log.info("stopped")
 
 
-def _greet(args: argparse.Namespace, url: str, tokens: Tokens, facts: ServerFacts) -> None:
+def _greet(args: argparse.Namespace, opener: Opener, url: str, tokens: Tokens, facts: ServerFacts) -> None:
     gc.freeze()  # what exists by now stays, so no collection need look at it again
     log.info("listening", extra={"url": url, "protection": facts.protection.kind})
     page = url.replace("ws", "http", 1).removesuffix("ws")
@@ -103,15 +105,7 @@ def _greet(args: argparse.Namespace, url: str, tokens: Tokens, facts: ServerFact
     with suppress(OSError):
         print(visible("\n".join(lines)), flush=True)
     if args.open_page:
-        threading.Thread(target=_open_page, args=(link,), daemon=True).start()
-
-
-def _open_page(link: str) -> None:
-    import webbrowser
-
-    # With no screen, `webbrowser` would start a text browser in this terminal.
-    if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
-        webbrowser.open(link)
+        opener.open(page, tokens.token)
 
 
 def _raise_file_limit() -> None:
