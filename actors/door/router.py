@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from typing import Any, Protocol
 
+from msgspec import structs
+
 from stagedoor.actors.chat.approvals import within_budget
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.rules import check_title
@@ -17,6 +19,7 @@ from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.commands import chats, review, server
 from stagedoor.protocol.commands.base import Command, Done
 from stagedoor.protocol.errors import RpcError
+from stagedoor.protocol.shapes import Rule
 from stagedoor.runtime.reply import Reply
 from stagedoor.runtime.sockets import Socket
 
@@ -86,7 +89,7 @@ class Router:
             case server.TokenRotate():
                 self._operator.rotate(command, connection, reply)
             case server.RuleList():
-                reply.send(server.Rules(rules=list(self.services.rulebook.rules.values())))
+                reply.send(server.Rules(rules=list(map(self._shown, self.services.rulebook.rules.values()))))
             case server.RuleRemove():
                 self._remove_rule(command.id, reply)
             case _:
@@ -137,6 +140,11 @@ class Router:
             return chats.ChatPage(chats=infos, next=f"{last.created!r}/{last.id}" if last else None)
 
         self.services.journal.post(Query(load, reply))
+
+    def _shown(self, rule: Rule) -> Rule:
+        """A rule is stored for a folder, and clients know a served folder by its name."""
+        served = self.services.workspaces.get(rule.workspace or "")
+        return structs.replace(rule, workspace=served.name) if served else rule
 
     def _remove_rule(self, id: str, reply: Reply[Done]) -> None:
         rules = self.services.rulebook.rules

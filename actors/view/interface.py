@@ -17,7 +17,7 @@ from stagedoor.protocol.shapes import Protection
 
 class Collected(Struct, frozen=True):
     paths: list[str]  # to offer for review, in an order in which they can be applied
-    kept: list[str] = []  # the topmost git-ignored and .git paths that changed; they stay in the layer
+    kept: list[str] = []  # what stays in the layer: topmost git-ignored and .git paths, new empty folders
 
 
 class View(Protocol):

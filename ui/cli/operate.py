@@ -37,8 +37,7 @@ async def rules(client: Client, args: Namespace) -> int:
     if args.json:
         say_json(found)
     elif found:
-        names = {workspace.path: workspace.name for workspace in client.server.workspaces}
-        rows = [_rule_row(rule, names) for rule in found]
+        rows = [_rule_row(rule) for rule in found]
         say_table(("ID", "ACTION", "FROM", "WORKSPACE", "PATTERN"), rows)
     else:
         remark("There is no rule.")
@@ -76,11 +75,11 @@ def _tree(actor: ActorStatus, branch: str, indent: str) -> Iterator[list[Span]]:
         yield [("dim", f"{indent}└─ and {actor.more_children:,} more"), ("", ""), ("", "")]
 
 
-def _rule_row(rule: Rule, names: dict[str, str]) -> list[Span]:
+def _rule_row(rule: Rule) -> list[Span]:
     return [
         ("cyan", rule.id),
         ("green" if rule.action == "allow" else "red", rule.action),
         ("", rule.source),
-        ("", names.get(rule.workspace, rule.workspace) if rule.workspace else "all"),
+        ("", rule.workspace or "all"),
         ("", rule.pattern),
     ]
