@@ -121,6 +121,10 @@ class Proxy(socketserver.ThreadingTCPServer):
                 upstream.sendall(re.sub(rb"\A(GET|POST) /stage/", rb"\1 /", data))
             upstream.shutdown(socket.SHUT_RDWR)
 
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
     def cut(self):
         for client in self._clients:
             with suppress(OSError):
@@ -132,7 +136,6 @@ class Proxy(socketserver.ThreadingTCPServer):
 def proxy(agent_server):
     with Proxy(agent_server) as proxy:
         yield proxy
-        proxy.shutdown()
 
 
 def test_under_a_prefix_a_message_whose_answer_was_lost_is_sent_once(proxy, agent_chat, model, visit):
@@ -163,6 +166,21 @@ def test_a_connection_that_died_in_sleep_is_noticed_and_caught_up(proxy, agent_c
     proxy.cut()
     ready(page, "b.txt")
     expect(transcript(page).locator(".standing")).to_have_text(["Applied", "Waiting for you"])
+
+
+def test_a_page_that_missed_what_is_no_longer_kept_starts_afresh(serve, connect, root, visit):
+    server = serve("[limits]\nretention_days = 0.000001\nretention_check_seconds = 0.05\n")
+    chat = connect(server).chat()
+    with Proxy(server) as proxy:
+        page = visit(None, link=f"{proxy.link}&chat={chat.id}")
+        expect(composer(page)).to_be_focused()
+        proxy.deaf = True
+        chat.tool("list_directory")
+        chat.propose(root / "a.txt", None, "a\n")
+        wait_until(lambda: chat.call("chat.events", limit=100)["events"][0]["seq"] > 2)
+        proxy.cut()
+        ready(page, "a.txt")
+        expect(transcript(page).locator(".verb")).to_have_text(["Write"])
 
 
 def test_after_a_rotation_the_page_says_how_to_sign_in(server, chat, visit):

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from stagedoor.actors.agent.sample import create_sample
 from tests.support.model import Failure, Gate, Reply, call
 from tests.support.server import wait_until
 from tests.ui.web.driving import button, composer, say, transcript
@@ -38,6 +39,14 @@ def test_a_new_chat_takes_its_workspace_agent_and_mode(serve, model, root, tmp_p
     button(page, "Delete").click()
     expect(page.get_by_text("No chats yet.")).to_be_visible()
     assert program.call("chat.list")["chats"] == []
+
+
+def test_one_press_takes_a_newcomer_to_the_demos_review(serve, root, visit):
+    create_sample(root)
+    page = visit(serve('[agents.demo]\nkind = "scripted"\n'))
+    button(page, "Start the demo").click()
+    expect(button(page, "Accept")).to_be_enabled()
+    expect(page.locator(".heading")).to_contain_text("(scripted)")
 
 
 def test_a_chat_shows_the_protection_that_it_has(serve, connect, visit):

@@ -59,6 +59,7 @@ export function standing({ outcome, cancelling, running, approvals, landed, undo
   }
   if (approvals.length === 1 && approvals[0].resolution === "expired")
     return ["Expired at a restart", "warn"];
+  if (outcome.code === "not_found") return ["Not found", ""];
   if (outcome.status !== "ok") return ENDINGS[outcome.status] ?? [capital(outcome.status), ""];
   if (outcome.signal) return [`Signal ${outcome.signal}`, "bad"];
   if (outcome.exit_code) return [`Exit ${outcome.exit_code}`, "bad"];
@@ -79,3 +80,7 @@ export function verdict({ landed, undone, outcome }, id, approval) {
     return hunks ? `Kept ${hunks.length} of ${pending.hunk_count} hunks` : "Amended";
   return capital(resolution ?? "waiting");
 }
+
+/** Whether an outcome's text says more than its standing. @param {import("../server/wire.js").Outcome} outcome */
+export const needsExplaining = ({ status, code }) =>
+  !["ok", "rejected", "cancelled"].includes(status) && code !== "not_found";

@@ -18,7 +18,7 @@ import { undo } from "../review/answers.js";
 import { connection } from "../server/connection.js";
 import { chatLink } from "../state/directory.js";
 import { openProposal } from "./dialogs.js";
-import { describe, standing, verdict } from "./tool-words.js";
+import { describe, needsExplaining, standing, verdict } from "./tool-words.js";
 
 /** @import { Approval, ToolItem } from "../state/timeline.js" */
 /** @typedef {{chat: string, review: (id: string) => void}} Surroundings */
@@ -78,8 +78,7 @@ export class ToolView {
     const notes = new Set(
       [outcome?.note, ...approvals.map(({ note }) => note)].filter((note) => note !== undefined),
     );
-    const explained =
-      outcome && !["ok", "rejected", "cancelled"].includes(outcome.status) && outcome.stdout === undefined;
+    const explained = outcome?.stdout === undefined && outcome && needsExplaining(outcome);
     fill(
       this.#result,
       this.#drawOutput(item),

@@ -90,10 +90,12 @@ export class Transcript {
     return Object.assign(view, { stamp: item.stamp, source: item });
   }
 
-  /** @param {{key: string}[]} all @param {number} start @param {number} end */
+  /** @param {import("../state/timeline.js").Item[]} all @param {number} start @param {number} end */
   #moveWindow(all, start, end) {
     const [size, shown] = [this.#size, end - start];
     let last = end;
+    // The page of history may begin in the middle of an answer.
+    if (start === 0 && ["text", "reasoning"].includes(all[0]?.type)) this.#chat.loadOlder();
     if (this.#scroller.scrollTop < NEAR_PIXELS && (start > 0 || this.#chat.hasOlder)) {
       if (start === 0) this.#chat.loadOlder();
       else if (size < MOST_ITEMS) this.#size += STEP_ITEMS;

@@ -13,6 +13,7 @@ import { answering, decisionFor, forget, isBlank } from "./decisions.js";
 
 const NAME_CHARS = 60;
 const LISTED_PROBLEMS = 5;
+const UNDOS_AT_ONCE = 64;
 
 /** An answer went out, or came back. */
 export const answersChanged = new Signal();
@@ -131,10 +132,15 @@ function report(pendings, results) {
 /** Undo changes, the last one first. @param {{chat: string, id: string}[]} changes */
 export async function undo(changes) {
   const results = [];
-  for (const { chat, id } of changes.toReversed()) {
-    const answered = await attempt("Could not undo", connection.call("change.undo", { chat, id }));
-    if (!answered) break;
-    results.push(...answered.results);
+  for (const left = changes.toReversed(); left.length;) {
+    // The server keeps the order of one chat's calls, so those need not wait for each other.
+    const end = left.findIndex(({ chat }, index) => chat !== left[0].chat || index === UNDOS_AT_ONCE);
+    const calls = left
+      .splice(0, end < 0 ? left.length : end)
+      .map(({ chat, id }) => connection.call("change.undo", { chat, id }));
+    const answers = await Promise.all(calls.map((call) => attempt("Could not undo", call)));
+    results.push(...answers.flatMap((answered) => answered?.results ?? []));
+    if (answers.includes(undefined)) break;
   }
   const problems = results.filter(({ result }) => result !== "applied");
   if (problems.length) {
