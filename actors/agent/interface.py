@@ -56,7 +56,7 @@ class Agent(Protocol):
     async def run(self, turn: Turn) -> str:
         """Work until done, and return the last answer. A cancel of the turn cancels this call.
 
-        Input that arrives after the last `take_input` starts the next turn.
+        Input that arrives after the last `take_input` makes the chat call this again, in the same turn.
         """
 
 
