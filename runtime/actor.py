@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import trio
 
+from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.reply import Future, Reply
 
 M = TypeVar("M")
@@ -145,6 +146,7 @@ class Actor(Generic[M]):
         """Release what this life held, however it ended. Its tasks are gone."""
 
     async def run(self, started: Callable[[], None] = lambda: None) -> None:
+        death = None
         try:
             async with trio.open_nursery() as self.nursery:
                 await self.start()
@@ -152,6 +154,10 @@ class Actor(Generic[M]):
                 await self.mailbox.feed(self.receive, self.after_batch)
                 await self.stop()
                 self.nursery.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            if isinstance(cause := group.exceptions[0], RpcError):  # its text is meant for callers
+                death = ActorDied(f"{self.mailbox.name} ended before it answered: {cause}")
+            raise
         finally:
             self.ended()
-            self.mailbox.abandon()
+            self.mailbox.abandon(death)

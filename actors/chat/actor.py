@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from copy import copy
 from functools import partial
 
@@ -21,7 +20,7 @@ from stagedoor.protocol.commands.base import Done
 from stagedoor.protocol.commands.chats import ChatDelete
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import ChatDeleted
-from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.actor import Actor, ActorDied, Mailbox
 from stagedoor.runtime.reply import Reply
 
 
@@ -56,10 +55,13 @@ class Chat(Actor[ChatMessage]):
             stored = await self._load()
             findings = await recovery.examine(stored, services)
         except RpcError as error:
+            if error.code == "internal":  # the journal failed; a later life may find it well
+                raise
             self._absent = error
             self._directory.retire(self._id)
             return
         self._ledger = ledger = Ledger(stored.row, stored.known_ops, services.now)
+        ledger.closing = "shutdown" if self._directory.draining else None
         self._ports = Ports(ledger, self.mailbox, self.nursery, services, self._directory)
         self._rules = rules = Rules(stored, ledger, self._ports, self._account)
         self._listed = None if self._new else _listing_of(stored.row)
@@ -172,6 +174,7 @@ class Chat(Actor[ChatMessage]):
 
     def _not_stored(self, error: Exception) -> None:
         self._broken = True
+        self._absent = None  # it may be the erasure that failed
         self._ports.crash(error)
 
     async def _clear_up(self) -> None:
@@ -179,14 +182,23 @@ class Chat(Actor[ChatMessage]):
         services = self._services
         await self._rules.turns.stop_agent()
         for child in await query(services.journal, lambda store: store.children(self._id)):
-            with suppress(RpcError):
+            try:
                 await self._rules.children.request(ChatDelete(chat=child)).wait()
+            except (RpcError, ActorDied) as error:
+                if not isinstance(error, RpcError) or error.code != "unknown_chat":
+                    return self._ports.resume(partial(self._stay, child, error))
         if services.views:
             await services.views.forget(self._id)
         if self._ledger.row.agent:
             folder = os.path.join(services.attachments, self._id)
             await services.offload(partial(shutil.rmtree, folder, ignore_errors=True))
         self._ports.resume(self._erase)
+
+    def _stay(self, child: str, cause: Exception) -> None:
+        self._ledger.closing = "shutdown" if self._directory.draining else None
+        error = RpcError("internal", f"not deleted, since its child chat {child} could not be: {cause}")
+        while self._deleters:
+            self._ledger.fail(self._deleters.pop(), error)
 
     def _erase(self) -> None:
         ledger = self._ledger

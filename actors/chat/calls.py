@@ -51,7 +51,7 @@ class Calls:
         self._jobs = jobs
         self._children = children
 
-    def from_client(self, command: ToolCall, caller: Caller, reply: Reply[Outcome]) -> None:
+    def from_client(self, command: ToolCall, caller: Caller, reply: Reply[Outcome], *, again: bool) -> None:
         ledger, limits = self._ledger, self._ports.limits
         try:
             arguments = _encode_sorted((command.tool, command.args))
@@ -63,6 +63,8 @@ class Calls:
             if (op := ledger.ops.get(command.op)) and caller not in op.callers:
                 op.callers.append(caller)
             return
+        if again:
+            raise RpcError("internal", "the chat crashed before it took the call; nothing was done")
         if len(command.op) > limits.id_chars:
             raise RpcError("too_large", f"`op` may have {limits.id_chars} characters")
         ledger.check_room(limits)

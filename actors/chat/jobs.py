@@ -94,17 +94,21 @@ class Jobs:
             done(f"{output_text(Captured(output.stdout, output.stderr))}\nIt is still running.")
 
         def failed(error: Exception) -> None:
-            ledger.refuse(op, "unknown_job", f"Failed: {error}. list_jobs names the jobs that run.")
+            unknown = isinstance(error, RpcError) and error.code == "unknown_op"
+            text = f"Failed: {error}. list_jobs names the jobs that run."
+            ledger.refuse(op, "unknown_job" if unknown else "internal", text)
 
-        ended: Reply[Outcome] = self._ports.reply(lambda outcome: done(outcome.text), failed)
+        def ended(outcome: Outcome) -> None:
+            done(outcome.text)
+
         if isinstance(tool, ListJobs):
             done(
                 "\n".join(f"{job.job}: {shorten(job.command, 500)}" for job in self.listing())
                 or "No job runs."
             )
         elif isinstance(tool, StopJob):
-            self.stop(tool.job, None, ended)
+            self.stop(tool.job, None, self._ports.reply(ended, failed))
         elif tool.job in self._runs:
             self.read(tool.job, self._ports.reply(read, failed))
         else:
-            self._ended_job(tool.job, ended)
+            self._ended_job(tool.job, self._ports.reply(ended, failed))

@@ -104,7 +104,9 @@ class Landing:
 
     def _start(self) -> None:
         proposal = self._proposal
-        if proposal and self._verdict.resolution == "accepted" and not self._change.contested:
+        # After a crash, a file that the user made while a create was held could pass for that create.
+        doubtful = self._change.contested or (self._answer and self._change.kind != "edit")
+        if proposal and self._verdict.resolution == "accepted" and not doubtful:
             # The file is most likely still what the proposal found, which saves a look.
             self._intend(Plan(change=self._change, after_digest=proposal.after_digest, diff=proposal.diff))
         else:
@@ -122,7 +124,7 @@ class Landing:
         self._attempts += 1
         step, id = self._ledger.step, self._row.id
         step.changes[id] = self._row
-        if plan.change is not self._stored:
+        if plan.change != self._stored:
             step.contents[id] = self._stored = plan.change
         reply: Reply[bool] = self._ports.reply(
             lambda landed: self._written(plan, landed), lambda error: self._failed(plan, error)

@@ -21,6 +21,9 @@ class Request(Struct, frozen=True):
     command: ChatCommand[Any]
     caller: Caller
     reply: Reply[Any]
+    again: bool = (
+        False  # a tool call that the chat's last life died with: it gets its outcome, and never starts
+    )
 
 
 class Disconnected(Struct, frozen=True):

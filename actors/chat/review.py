@@ -111,9 +111,8 @@ class Review:
         if collected.kept:
             names = ", ".join(collected.kept[:_NAMED_PATHS]) + ", …" * (len(collected.kept) > _NAMED_PATHS)
             where = "stay in this chat's layer: later commands see them, the real folder does not"
-            report.add(
-                clean(f"Git-ignored and .git changes are not reviewed, and {where}: {names}"), surprise=False
-            )
+            what = "Git-ignored and .git changes, and new empty folders,"
+            report.add(clean(f"{what} are not reviewed, and {where}: {names}"), surprise=False)
         return report
 
     def stop(self) -> None:

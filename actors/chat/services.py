@@ -41,6 +41,8 @@ class Agents(Protocol):
 class Directory(Protocol):
     """The chats' supervisor, as a chat sees it."""
 
+    draining: bool  # the server is stopping
+
     def post(self, chat: str, message: ChatMessage) -> None: ...
 
     def create(self, row: ChatRow, reply: Reply[None]) -> None: ...

@@ -12,14 +12,15 @@ from stagedoor.actors.chat.services import Services
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.rows import ChatRow
 from stagedoor.protocol.errors import RpcError
-from stagedoor.runtime.actor import Actor, Mailbox, MailboxFull
+from stagedoor.runtime.actor import Actor, ActorDied, Mailbox, MailboxFull
 from stagedoor.runtime.reply import Future, Reply
 from stagedoor.runtime.supervisor import Child, GaveUp, Policy
 
 log = logging.getLogger(__name__)
 
-# A chat that uses up its restarts is dropped, and tried again by its next message.
+# A chat that uses up its restarts is dropped, and tried again by its next message or after a pause.
 CHAT_POLICY = Policy(max_restarts=5, within_seconds=10, max_backoff_seconds=0.5)
+_RETRY_SECONDS = 10
 _RECOVERIES_AT_ONCE = 256
 
 
@@ -33,8 +34,9 @@ class Chats:
         self._services = services
         self._actors: dict[str, Chat] = {}
         self._resting: dict[str, float] = {}  # when each may leave memory; the longest idle comes first
+        self._given_up: set[str] = set()
         self._sweeping = False
-        self._draining = False
+        self.draining = False
 
     def post(self, chat: str, message: ChatMessage) -> None:
         """Route a message. New work that finds no room is refused; answers and cancels always get in."""
@@ -80,22 +82,26 @@ class Chats:
 
     async def drain(self) -> None:
         """Cancel every open operation, and return when each has its outcome."""
-        self._draining = True
+        self.draining = True
         await self._await_each(list(self.live), Drain)
 
     async def _await_each(self, chats: Iterable[str], kind: type[Sync | Drain]) -> None:
-        futures: list[Future[None]] = []
-        for chat in chats:
+        async def ask(chat: str) -> None:
             with suppress(RpcError):
                 mailbox = (self.live.get(chat) or self._wake(chat, None)).mailbox
-                futures.append(Future())
-                mailbox.post(kind(futures[-1].reply))
-        for future in futures:
-            await future.arrival()
+                while not mailbox.closed:
+                    with suppress(ActorDied):  # its next life has the operations to end
+                        answer: Future[None] = Future()
+                        mailbox.post(kind(answer.reply))
+                        return await answer.wait()
+
+        async with trio.open_nursery() as nursery:
+            for chat in chats:
+                nursery.start_soon(ask, chat)
 
     def _wake(self, chat: str, new: ChatRow | None) -> Child[ChatMessage]:
         limits = self._services.limits
-        if self.nursery is None or self._draining:
+        if self.nursery is None or self.draining:
             raise RpcError("shutting_down", "the server is stopping")
         if len(self.live) >= limits.live_chats:
             idle = next((each for each in self._resting if self._actors[each].may_leave_memory), None)
@@ -118,12 +124,20 @@ class Chats:
 
     async def _run(self, chat: str, child: Child[ChatMessage]) -> None:
         try:
-            await child.run()
+            return await child.run()
         except GaveUp as error:
             log.error("%s", error, extra={"chat": chat})
         finally:
             if self.live.get(chat) is child:
                 self.retire(chat)
+        # What it left open stays in every inbox until one of its lives has recovered.
+        if chat not in self._given_up:
+            self._given_up.add(chat)
+            await trio.sleep(_RETRY_SECONDS)
+            self._given_up.remove(chat)
+            if chat not in self.live:
+                with suppress(RpcError):
+                    self._wake(chat, None)
 
     async def _sweep(self) -> None:
         limits = self._services.limits
@@ -144,7 +158,13 @@ class ChatSupervisor(Actor[None]):
         self._chats = chats
 
     async def start(self) -> None:
-        self._chats.nursery = self.nursery
+        await self.nursery.start(self._lend_nursery)
 
-    def ended(self) -> None:
-        self._chats.nursery = None
+    async def _lend_nursery(self, task_status: trio.TaskStatus[None]) -> None:
+        """A task, so that the nursery is taken back while it is still open."""
+        self._chats.nursery = self.nursery
+        try:
+            task_status.started()
+            await trio.sleep_forever()
+        finally:
+            self._chats.nursery = None

@@ -48,7 +48,6 @@ class Connection:
                     self._nursery.start_soon(self._write, socket)
                     await self._read(socket)
         finally:
-            self.scope.cancel()
             self._close()
 
     async def _read(self, socket: Socket) -> None:
@@ -56,7 +55,9 @@ class Connection:
             while True:
                 self._take(await socket.receive())
         except PeerGone:
-            self.scope.cancel()
+            pass
+        finally:
+            self.scope.cancel()  # before the nursery closes, so that no replay is started in it
 
     async def _write(self, socket: Socket) -> None:
         try:
@@ -150,14 +151,12 @@ class Connection:
 
     def _ask_outcome(self, command: ToolCall | OpWait, reply: Reply[Any], tries: int) -> None:
         """If the chat crashes, its next life knows the outcome."""
-        chat, op = command.chat, command.op
+        chat, again = command.chat, tries < _MAX_ASKS_AGAIN
 
         def failed(error: Exception) -> None:
             del self._asking[inner]
             if isinstance(error, ActorDied) and tries:
-                return self._ask_outcome(OpWait(chat=chat, op=op), reply, tries - 1)
-            if tries < _MAX_ASKS_AGAIN and isinstance(error, RpcError) and error.code == "unknown_op":
-                error = RpcError("internal", "the chat crashed before it took the call; nothing was done")
+                return self._ask_outcome(command, reply, tries - 1)
             reply.fail(error)
 
         def answered(outcome: object) -> None:
@@ -166,7 +165,7 @@ class Connection:
 
         inner: Reply[Any] = Reply(answered, failed)
         self._asking[inner] = chat if isinstance(command, ToolCall) else None
-        self._router.chats.post(chat, Request(command, self.caller, inner))
+        self._router.chats.post(chat, Request(command, self.caller, inner, again))
 
     def _watch_answered(self, command: ChatWatch, reply: Reply[Any], result: Snapshot | Exception) -> None:
         wanted = self._watching.get(command.chat) is reply
