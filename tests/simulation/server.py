@@ -1,0 +1,206 @@
+"""One life of the server: the production tree, on parts that a schedule can delay, fail and kill."""
+
+import sqlite3
+from contextlib import suppress
+
+import trio
+
+from stagedoor.actors.chat.messages import Caller
+from stagedoor.actors.config import Config
+from stagedoor.actors.journal.store import Store
+from stagedoor.actors.tree import Parts, Tree
+from stagedoor.protocol.limits import Limits
+from tests.simulation.agent import Agents
+from tests.simulation.disk import ROOT, PowerCut, WatchedFolder
+from tests.simulation.processes import TIMEOUT_SECONDS, Processes, Views
+from tests.simulation.record import Injected
+
+# Small, so that short schedules reach them.
+LIMITS = Limits(
+    pending_per_chat=3,
+    pending_total=5,
+    workspace_seconds=2,
+    workspace_threads=2,
+    command_seconds=TIMEOUT_SECONDS,
+    commands_at_once=2,
+    jobs_per_chat=2,
+    queue_entries=4,
+    chat_idle_seconds=8,
+    outbox_bytes=4000,
+    page_items=16,
+)
+HANG_SECONDS = 5
+_CONFIG = Config(limits=LIMITS)
+
+
+class FailingStore(Store):
+    def __init__(self, life):
+        super().__init__(life.world.db)
+        self.script = []  # for each of the next transactions: None, "error", or what to do once it is stored
+        self._known = set()
+        self._life = life
+
+    def transact(self, entries, queries):
+        record = self._life.record
+        cue = self.script.pop(0) if self.script else None
+        if cue == "error":
+            record.fault("journal error")
+            raise sqlite3.OperationalError("database or disk is full")
+        results = super().transact(entries, queries)
+        for entry in entries:
+            self._known.add(entry.chat.id)
+            record.committed(entry)
+        if cue:
+            cue()
+            record.reached["kill after a commit"] += self._life.dead and bool(entries)
+        return results
+
+    def load_chat(self, chat):
+        if chat in self._known and chat in self._life.record.chats and not self._life.record.faults:
+            self._life.record.reached["chat back from eviction"] += 1
+        return super().load_chat(chat)
+
+
+class Life:
+    def __init__(self, world):
+        self.world = world
+        self.record, self.rng, self.disk, self.new_id = world.record, world.rng, world.disk, world.new_id
+        self.dead = False
+        self.ready = False
+        self.stopping = False
+        self.hang_in = None  # so many pauses of a disk job from now
+        self.store = FailingStore(self)
+        self.views = Views(self)
+        self.disk.kill = self.kill
+        self._scope = trio.CancelScope()
+        self._working = set()
+        self._actors = {}
+        self._door = None
+        self._sockets = []
+        parts = Parts(
+            config=_CONFIG,
+            store=self.store,
+            folders=[("project", ROOT, WatchedFolder(LIMITS, self.disk, self.record))],
+            processes=Processes(self),
+            views=self.views,
+            agents=Agents(self),
+            threads=lambda count: self._on_disk if count == LIMITS.workspace_threads else self._offload,
+            now=trio.current_time,
+            new_id=self.new_id,
+            environment={},
+            attachments="/dev/null/attachments",  # cannot exist
+            hidden=[],
+        )
+        self.tree = Tree(parts, None, self._listen)
+        for child in self.tree.children:
+            child._make = self._keeping(child.mailbox.name, child._make)
+
+    async def run(self):
+        try:
+            with self._scope:
+                async with trio.open_nursery() as self._nursery:
+                    await self._nursery.start(self.tree.run)
+                    self.ready = True
+                    self.world.server_ready()
+        finally:
+            self._die()
+
+    def kill(self):
+        """As `kill -9`: from this moment nothing reaches the disk, the journal or a client."""
+        self.record.fault("server crash")
+        self._die()
+
+    def shut_down(self):
+        if self.ready and not self.stopping:
+            self.stopping = True
+            self._nursery.start_soon(self._shut_down)
+
+    def crash(self, name, *, in_loop):
+        """Raise in a task of the actor, or in a chat's loop, behind the messages that wait."""
+        actor = self._actors.get(name) or self.tree.chats._actors.get(name)
+        if not hasattr(actor, "nursery"):
+            return
+        with suppress(RuntimeError):  # it is between two lives
+            if in_loop and hasattr(actor, "_ports"):
+                actor._ports.crash(Injected())
+            else:
+                actor.nursery.start_soon(_raise)
+            self.record.fault(f"{name.split()[0] if name in self._actors else 'chat'} crash")
+
+    def accept(self, name, socket):
+        if self.dead or self._door is None:
+            return False
+        self._sockets.append(socket)
+        self._door.start_soon(self._serve, name, socket)
+        return True
+
+    async def pause(self):
+        luck = self.rng.random()
+        if luck < 0.04:
+            await trio.sleep(luck)
+        elif luck < 0.4:
+            await trio.lowlevel.checkpoint()
+
+    async def _offload(self, work, *, abandon=False, pause=None):
+        pause = pause or self.pause
+        await trio.lowlevel.checkpoint()
+        with trio.CancelScope(shield=not abandon) as scope, suppress(PowerCut):
+            self._working.add(scope)
+            try:
+                await pause()
+                if not self.dead:
+                    result = work()
+                    await pause()
+                    if not self.dead:
+                        return result
+            finally:
+                self._working.remove(scope)
+        await trio.sleep_forever()
+
+    async def _on_disk(self, work, *, abandon=False):
+        return await self._offload(work, abandon=abandon, pause=self._pause_or_hang)
+
+    async def _pause_or_hang(self):
+        if self.hang_in is not None:
+            self.hang_in -= 1
+            if self.hang_in < 0:
+                self.hang_in = None
+                self.record.reached["hang"] += 1
+                await trio.sleep(HANG_SECONDS)
+        await self.pause()
+
+    async def _listen(self):
+        try:
+            async with trio.open_nursery() as self._door:
+                await trio.sleep_forever()
+        finally:
+            self._door = None
+
+    async def _serve(self, name, socket):
+        try:
+            await self.tree.router.serve(Caller(name), socket)
+        finally:
+            socket.close()
+
+    async def _shut_down(self):
+        await self.tree.stop()
+        self.record.reached["shutdown"] += self.record.rest is None
+        self.record.shutdowns.append([op.started for op in self.record.open_ops()])
+
+    def _die(self):
+        self.dead, self.ready = True, False
+        for socket in self._sockets:
+            socket.close()
+        for scope in (self._scope, *self._working):
+            scope.cancel()
+
+    def _keeping(self, name, make):
+        def make_and_keep():
+            actor = self._actors[name] = make()
+            return actor
+
+        return make_and_keep
+
+
+async def _raise():
+    raise Injected

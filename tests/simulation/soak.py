@@ -1,0 +1,68 @@
+"""`python -m tests.simulation.soak`: the simulation on all cores, then real races and kills."""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.simulation.coverage import REQUIRED, reached
+from tests.simulation.schedule import from_seed
+from tests.simulation.world import Violation, simulate
+
+_CHUNK_SCHEDULES = 250
+_REAL_TESTS = ("tests/end_to_end/test_races.py", "tests/end_to_end/test_kills.py")
+
+
+def run_chunk(seeds):
+    states, failures = Counter(), {}
+    for seed in seeds:
+        try:
+            states.update(reached(simulate(from_seed(seed))))
+        except Violation as violation:
+            failures[seed] = str(violation)
+    return len(seeds), states, failures
+
+
+def soak_simulation(seeds):
+    began, done, failed, states = time.monotonic(), 0, 0, Counter()
+    chunks = [seeds[at : at + _CHUNK_SCHEDULES] for at in range(0, len(seeds), _CHUNK_SCHEDULES)]
+    with ProcessPoolExecutor() as pool:
+        for count, chunk_states, failures in pool.map(run_chunk, chunks):
+            done, failed = done + count, failed + len(failures)
+            states += chunk_states
+            for seed, complaint in failures.items():
+                print(f"FAILED: python -m tests.simulation.replay {seed}\n{complaint}", flush=True)
+            if done % (10 * _CHUNK_SCHEDULES) == 0:
+                print(f"{done:,} schedules, {failed} failed", flush=True)
+    print("Schedules that reached each state:")
+    for state in REQUIRED:
+        print(f"{states[state]:9,}  {state}")
+    print(f"{done:,} schedules in {time.monotonic() - began:.0f} s, {failed} failed", flush=True)
+    return not failed
+
+
+def soak_process(races, kills):
+    command = [sys.executable, "-m", "pytest", "-q", "--timeout=0", "-rP", *_REAL_TESTS]
+    counts = {"SOAK_RACES": str(races), "SOAK_KILLS": str(kills)}
+    result = subprocess.run(command, env=os.environ | counts, stdout=subprocess.PIPE, text=True)
+    tallies = [line for line in result.stdout.splitlines() if " races;" in line or " kills," in line]
+    print(result.stdout if result.returncode else "\n".join(tallies))
+    return result.returncode == 0
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--schedules", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--races", type=int, default=1000)
+    parser.add_argument("--kills", type=int, default=100)
+    options = parser.parse_args()
+    simulated = soak_simulation(range(options.first_seed, options.first_seed + options.schedules))
+    return 0 if soak_process(options.races, options.kills) and simulated else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
