@@ -34,6 +34,9 @@ class View(Protocol):
     async def change(self, path: str) -> Change | None:
         """The change of a collected path, or None if there is none any more."""
 
+    async def own_version(self, path: str) -> bytes | None:
+        """A regular file's content, if the view shows another than the real folder's. Refused if deleted."""
+
     async def refresh(self, decided: Sequence[str] = ()) -> None:
         """While its process lives: show the real folder's later edits, and drop the `decided` changes."""
 
@@ -45,8 +48,19 @@ class Views(Protocol):
     @property
     def protection(self) -> Protection: ...
 
-    async def open(self, chat: str, root: str, *, network: bool, writable: Sequence[str] = ()) -> View:
-        """A new view of `root`. `writable` adds paths outside it to those that the config lists."""
+    async def open(
+        self,
+        chat: str,
+        root: str,
+        *,
+        network: bool,
+        writable: Sequence[str] = (),
+        readable: Sequence[str] = (),
+    ) -> View:
+        """A new view of `root`. `writable` adds paths outside it to those that the config lists.
+
+        `readable` names paths that must stay in sight even if they lie in the machine's temp folder.
+        """
 
     async def forget(self, chat: str) -> None:
         """Remove a chat's layer and whatever views it left."""

@@ -141,7 +141,7 @@ def mount_devices(devices: dict[str, int]) -> None:
         os.symlink(f"/proc/self/fd/{number}", f"/dev/{stream}")
 
 
-def arrange(mounts: list[tuple[str, str | None]], links: dict[str, str]) -> None:
+def arrange(mounts: list[tuple[str, str | None]], links: dict[str, str], read_only: list[str]) -> None:
     """Make all read-only, then put each source at its target, in order. No source hides the target."""
     devices = {path: clone(path) for name in DEVICES if os.path.exists(path := f"/dev/{name}")}
     sources = {target: (clone(source), os.path.isdir(source)) for target, source in mounts if source}
@@ -153,6 +153,8 @@ def arrange(mounts: list[tuple[str, str | None]], links: dict[str, str]) -> None
             tree, is_folder = sources[target]
             make_mount_point(target, is_folder)
             attach(tree, target)
+            if target in read_only:
+                seal(target, RDONLY | NOSUID | NODEV, AT_RECURSIVE)
         elif os.path.isdir(target):
             mount("tmpfs", target, NOSUID | NODEV, "mode=755")
             covers.append(target)
@@ -245,7 +247,7 @@ def run(folder: str, cwd: str, argv: list[str]) -> None:
         enter_namespaces(plan["network"])
         prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
         mount_overlay(folder, plan["layer"], plan["root"])
-        arrange(plan["mounts"], plan["links"])
+        arrange(plan["mounts"], plan["links"], plan["read_only"])
         os.write(started, b"%d" % os.getpid())
         reading, writing = os.pipe()
         _signal.pthread_sigmask(_signal.SIG_BLOCK, STOP_SIGNALS)

@@ -17,6 +17,7 @@ from stagedoor.actors.view.layer import Layer
 from stagedoor.actors.view.spool import Saved, Side, Spool, Unfit, are_alike
 from stagedoor.actors.view.surface import Scan, Surface
 from stagedoor.actors.view.tree import Stamp, Status, Tree, is_folder, is_recent, parents, stamp
+from stagedoor.actors.workspace import refusals
 from stagedoor.actors.workspace.changes import Change, Refusal
 
 OVERTAKEN: Stamp = (-1,)  # equals no real file's stamp
@@ -89,6 +90,26 @@ class Ledger:
                 raise Refusal(code, f"The change to {name} was not applied: it {side.reason}.")
             contents.append(None if side is None else self._spool.load(side))
         return Change(path, contents[0], contents[1], offer.folders, offer.contested)
+
+    def own_version(self, path: str) -> bytes | None:
+        if path.startswith("/") or ".." in path.split("/"):
+            return None
+        self._absorb()
+        entry = self._entries.get(path)
+        if entry and (entry.waiting or entry.held or (entry.output and not self._is_overtaken(path, entry))):
+            tree, status = self._surface.written, self._scan.files.get(path)
+        elif entry is None and (status := self._layer.files.status(path)):
+            tree, status = self._layer.files, self._layer.shown_status(path)
+        else:
+            return None
+        if status is None:
+            raise refusals.not_found(path)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if status.st_size > self._spool.file_bytes:
+            raise refusals.too_large(path, status.st_size, self._spool.file_bytes)
+        with tree.open(path) as file:
+            return file.read(self._spool.file_bytes)
 
     def refresh(self, decided: Sequence[str]) -> None:
         self._absorb()

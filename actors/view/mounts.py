@@ -38,6 +38,24 @@ def plan_mounts(
     return sorted(mounts.items()), links
 
 
+def plan_glimpses(readable: Sequence[str], root: str, hidden: Sequence[str]) -> list[str]:
+    """The entries of the real temp folders that hold these paths. A view shows them read-only."""
+    paths = {form(path) for path in readable for form in (os.path.normpath, os.path.realpath)}
+    entries = {
+        f"{folder}/{path[len(folder) + 1 :].partition('/')[0]}"
+        for folder in _existing(TEMP_FOLDERS)
+        for path in paths
+        if path != folder and lies_in(path, folder)
+    }
+    return sorted(
+        entry
+        for entry in entries
+        if os.path.exists(entry)
+        and not os.path.islink(entry)
+        and not any(lies_in(entry, folder) for folder in (root, *hidden))
+    )
+
+
 def mounts_below(root: str) -> list[str]:
     with open("/proc/self/mountinfo", "rb") as file:
         fields = [line.split(b" ")[4] for line in file]

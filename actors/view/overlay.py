@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from stagedoor.actors.shell.processes import Launch
 from stagedoor.actors.view.git import Ignores
 from stagedoor.actors.view.layer import Layer, is_whiteout
-from stagedoor.actors.view.mounts import plan_mounts
+from stagedoor.actors.view.mounts import plan_glimpses, plan_mounts
 from stagedoor.actors.view.surface import Scan
 from stagedoor.actors.view.tree import (
     CLOCK_TICK_NANOSECONDS,
@@ -43,6 +43,7 @@ class Overlay:
         hidden: Sequence[str],
         writable: Sequence[str],
         network: bool,
+        readable: Sequence[str] = (),
     ) -> None:
         self.root = layer.real.top
         self.written = Tree(f"{folder}/upper", ours=True)
@@ -55,7 +56,9 @@ class Overlay:
             os.mkdir(f"{folder}/{name}")
         os.chmod(self.written.top, stat.S_IMODE(os.stat(self.root).st_mode) | stat.S_IRWXU)
         mounts, links = plan_mounts(self.root, f"{folder}/mount", temp, hidden, writable, network=network)
-        plan = {"root": self.root, "layer": layer.files.top, "network": network}
+        glimpses = [path for path in plan_glimpses(readable, self.root, hidden) if path not in dict(mounts)]
+        mounts = sorted([*mounts, *((path, path) for path in glimpses)])
+        plan = {"root": self.root, "layer": layer.files.top, "network": network, "read_only": glimpses}
         with open(f"{folder}/plan", "wb") as file:
             marshal.dump({**plan, "mounts": mounts, "links": links}, file)
 

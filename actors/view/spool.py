@@ -31,7 +31,7 @@ Side = Saved | Unfit | None
 class Spool:
     def __init__(self, folder: str, file_bytes: int) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - lives until `close`
-        self._file_bytes = file_bytes
+        self.file_bytes = file_bytes
         self._places: dict[bytes, tuple[int, int]] = {}
 
     def save(self, tree: Tree, path: str, status: Status | None) -> Side:
@@ -45,13 +45,13 @@ class Spool:
                 data = os.fsencode(tree.target(path))
             else:
                 with tree.open(path) as file:
-                    data = file.read(self._file_bytes + 1) if status.st_size <= self._file_bytes else b""
+                    data = file.read(self.file_bytes + 1) if status.st_size <= self.file_bytes else b""
         except FileNotFoundError:
             return None
         except OSError as error:
             return Unfit(f"cannot be read ({error.strerror})")
-        if (size := max(len(data), status.st_size)) > self._file_bytes:
-            reason = f"has {size:,} bytes, over the limit of {self._file_bytes:,} (limits.file_bytes)"
+        if (size := max(len(data), status.st_size)) > self.file_bytes:
+            reason = f"has {size:,} bytes, over the limit of {self.file_bytes:,} (limits.file_bytes)"
             return Unfit(reason, (status.st_mode, status.st_mtime_ns))
         digest = hashlib.sha256(data).digest()
         if digest not in self._places:

@@ -73,6 +73,9 @@ class ChatView:
     async def change(self, path: str) -> Change | None:
         return await self._while_open(lambda: self._ledger.change(path))
 
+    async def own_version(self, path: str) -> bytes | None:
+        return await self._while_open(lambda: self._ledger.own_version(path))
+
     async def refresh(self, decided: Sequence[str] = ()) -> None:
         await self._while_open(lambda: self._ledger.refresh(decided))
 
@@ -118,11 +121,21 @@ class FolderViews:
         self._numbers = itertools.count(1)
         self._proven: set[str] = set()  # workspaces on which an overlay has worked
 
-    async def open(self, chat: str, root: str, *, network: bool, writable: Sequence[str] = ()) -> View:
+    async def open(
+        self,
+        chat: str,
+        root: str,
+        *,
+        network: bool,
+        writable: Sequence[str] = (),
+        readable: Sequence[str] = (),
+    ) -> View:
         if chat not in self._stores:
             self._stores[chat] = ChatStore(f"{self._folder}/chat-{next(self._numbers)}", self._offload)
         store = self._stores[chat]
-        return await store.work(lambda: self._open(store, os.path.realpath(root), network, writable))
+        return await store.work(
+            lambda: self._open(store, os.path.realpath(root), network, writable, readable)
+        )
 
     async def forget(self, chat: str) -> None:
         if store := self._stores.pop(chat, None):
@@ -130,7 +143,9 @@ class FolderViews:
             with trio.CancelScope(shield=True):
                 await store.work(lambda: remove_folder(store.folder))
 
-    def _open(self, store: ChatStore, root: str, network: bool, writable: Sequence[str]) -> ChatView:
+    def _open(
+        self, store: ChatStore, root: str, network: bool, writable: Sequence[str], readable: Sequence[str]
+    ) -> ChatView:
         if store.forgotten:
             raise Refusal("no_view", "The chat is gone.")
         if not os.path.isdir(root):
@@ -143,7 +158,9 @@ class FolderViews:
         layer.prune()
         with ExitStack() as cleanup:
             surface: Surface = (
-                self._overlay(store, layer, network, writable) if overlay else self._copy(store, layer)
+                self._overlay(store, layer, network, writable, readable)
+                if overlay
+                else self._copy(store, layer)
             )
             cleanup.callback(surface.release)
             spool = Spool(store.folder, self._limits.file_bytes)
@@ -151,10 +168,20 @@ class FolderViews:
             ledger = Ledger(surface, layer, spool, self._blank_repository)
             return ChatView(store, surface, ledger, cleanup.pop_all())
 
-    def _overlay(self, store: ChatStore, layer: Layer, network: bool, writable: Sequence[str]) -> Overlay:
+    def _overlay(
+        self, store: ChatStore, layer: Layer, network: bool, writable: Sequence[str], readable: Sequence[str]
+    ) -> Overlay:
         def make() -> Overlay:
             folder, paths = store.new_folder("view"), [*self._writable, *writable]
-            return Overlay(folder, layer, store.temp, hidden=self._hidden, writable=paths, network=network)
+            return Overlay(
+                folder,
+                layer,
+                store.temp,
+                hidden=self._hidden,
+                writable=paths,
+                network=network,
+                readable=readable,
+            )
 
         root = layer.real.top
         if root not in self._proven:
