@@ -1,9 +1,10 @@
-"""The agents that a server offers: those of the config, and those that an API key implies."""
+"""The agents that a server offers: those of the config, those that an API key implies, and those on PATH."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+from stagedoor.actors.agent.acp.presets import found_on_path
 from stagedoor.actors.agent.interface import Agent, Surroundings, Turn, TurnFailed
 from stagedoor.actors.agent.settings import (
     AcpSettings,
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from stagedoor.actors.agent.models.transport import Network
 
 NO_AGENT_HINT = (
-    "No agent: set ANTHROPIC_API_KEY or OPENAI_API_KEY and start again, "
-    "add [agents.NAME] to the config, or try `stagedoor demo`."
+    "No agent: set ANTHROPIC_API_KEY or OPENAI_API_KEY and start again, install an ACP agent "
+    "(docs/acp.md), add [agents.NAME] to the config, or try `stagedoor demo`."
 )
 # Well under these models' windows, since every request pays for the whole history.
 IMPLIED_CONTEXT_TOKENS = 200_000
@@ -54,6 +55,8 @@ class Catalog:
                     api_key_env=f"{prefix}_API_KEY",
                     context_tokens=IMPLIED_CONTEXT_TOKENS,
                 )
+        for name, found in found_on_path(environ).items():
+            self.settings.setdefault(name, found)
 
     def infos(self) -> list[AgentInfo]:
         return [
@@ -69,6 +72,7 @@ class Catalog:
         """The environment variables that hold keys."""
         names = {f"{_kind(settings_type).upper()}_API_KEY" for settings_type in _DEFAULT_MODELS}
         models = (each for each in self.settings.values() if isinstance(each, ModelSettings))
+        names.update(*(each.pass_env for each in self.settings.values() if isinstance(each, AcpSettings)))
         return sorted(names | {each.api_key_env for each in models if each.api_key_env})
 
     def make(self, name: str, surroundings: Surroundings) -> Agent:
@@ -77,7 +81,9 @@ class Catalog:
         if settings is None:  # a stored chat can outlive its agent's settings
             return _Unavailable("unknown_agent", f"The server no longer has the agent {name!r}.")
         if isinstance(settings, AcpSettings):
-            return _Unavailable("unsupported_agent", "This server cannot run ACP agents.")
+            from stagedoor.actors.agent.acp.agent import AcpAgent
+
+            return AcpAgent(name, settings, self._environ, surroundings)
         if isinstance(settings, ScriptedSettings):
             from stagedoor.actors.agent.demo import ScriptedAgent
 

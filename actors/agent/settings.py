@@ -38,6 +38,8 @@ class AcpSettings(BaseSettings, frozen=True, kw_only=True, tag="acp"):
     command: Annotated[list[str], Meta(min_length=1)]
     env: dict[str, str] = {}
     writable: list[str] = []  # paths outside the workspace that it may write, such as its home folder
+    pass_env: list[str] = []  # variables of the server's that hold its keys; no command sees them
+    mode: str | None = None  # the agent's own mode in which it asks first; "" leaves its mode alone
 
 
 class ScriptedSettings(BaseSettings, frozen=True, kw_only=True, tag="scripted"):

@@ -1,0 +1,165 @@
+"""An ACP agent as a chat sees it: started on demand, and given one turn at a time."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import trio
+
+from stagedoor.actors.agent.acp.blocks import BlockMaker, recap
+from stagedoor.actors.agent.acp.exchange import Exchange
+from stagedoor.actors.agent.acp.mail import Mail
+from stagedoor.actors.agent.acp.process import AgentProcess
+from stagedoor.actors.agent.acp.program import prepare
+from stagedoor.actors.agent.acp.session import Session
+from stagedoor.actors.agent.acp.speech import Speech
+from stagedoor.actors.agent.history import UserEntry
+from stagedoor.actors.agent.interface import Surroundings, Turn, TurnFailed
+from stagedoor.actors.agent.settings import AcpSettings
+from stagedoor.runtime.reply import Future, Reply
+
+_MAX_PROMPTS = 50  # in one turn
+
+_STOPS = {
+    "max_tokens": "The agent stopped at its model's limit of tokens.",
+    "max_turn_requests": "The agent stopped at its limit of requests in one turn.",
+    "refusal": "The agent's model refused to go on.",
+}
+_UNHELD = {
+    "none": "Views are off: what {name} writes itself lands at once, unreviewed and with no undo. "
+    "Only what it asks permission for is held.",
+    "copy": "{name} works in a copy of the workspace, and is not confined: what it writes to the real "
+    "folder by an absolute path is not held.",
+}
+_NETWORK = (
+    "{name} needs the network for its model, so the commands that it runs itself cannot be cut off from "
+    "it. In this sandboxed chat they are held when it asks, unless a rule allows them."
+)
+
+
+class AcpAgent:
+    def __init__(
+        self, name: str, settings: AcpSettings, environ: Mapping[str, str], surroundings: Surroundings
+    ) -> None:
+        assert surroundings.foreign_work is not None
+        self._name = name
+        self._settings = settings
+        self._environ = environ
+        self._surroundings = surroundings
+        self._work = surroundings.foreign_work()
+        self._session: Session | None = None
+        self._warned: set[str] = set()
+
+    async def run(self, turn: Turn) -> str:
+        """The work goes on in a task of the chat, since a cancel has much to wind up, and a crash nothing."""
+        cancel, answer = trio.Event(), Future[str]()
+        self._surroundings.nursery.start_soon(self._host, turn, cancel, answer.reply)
+        try:
+            return await answer.wait()
+        finally:
+            cancel.set()
+            with trio.CancelScope(shield=True):
+                await answer.arrival()
+
+    async def _host(self, turn: Turn, cancel: trio.Event, reply: Reply[str]) -> None:
+        try:
+            reply.send(await self._take_turn(turn, cancel))
+        except Exception as error:
+            reply.fail(error)
+        finally:
+            reply.fail(TurnFailed("agent_stopped", f"{self._name} was stopped with its chat."))
+
+    async def _take_turn(self, turn: Turn, cancel: trio.Event) -> str:
+        speech, unheard = Speech(turn), []
+        await self._retire_if_spent()
+        try:
+            history = [] if self._session else await turn.history()
+            unheard = await turn.take_input()
+            await self._warn(speech)
+            if self._session is None and await self._start(cancel) and history:
+                speech.notice(
+                    "new_session", f"{self._name} could not load its session, and was given a recap."
+                )
+                unheard.insert(0, recap(history))
+            if session := self._session:
+                takes = session.facts.agent_capabilities.prompt_capabilities
+                warn = partial(speech.notice, "attachment")
+                blocks = BlockMaker(takes, session.process.root, self._surroundings.attachment_data, warn)
+                mail = Mail(session, turn, blocks, self._work.services.limits.agent_stop_seconds)
+                mail.add_messages(unheard)
+                try:
+                    await self._converse(session, turn, speech, mail, blocks, cancel)
+                finally:
+                    unheard = mail.take()
+            return speech.answer
+        finally:
+            self._keep_for_later(unheard)
+            await self._retire_if_spent()
+
+    async def _converse(
+        self, session: Session, turn: Turn, speech: Speech, mail: Mail, blocks: BlockMaker, cancel: trio.Event
+    ) -> None:
+        for _ in range(_MAX_PROMPTS):
+            prompt = await blocks.make(mail.take())
+            stopped = await Exchange(session, self._work, turn, speech, mail, cancel).run(prompt)
+            if stopped is None:
+                return
+            if stopped.stop_reason in _STOPS:
+                raise TurnFailed(stopped.stop_reason, _STOPS[stopped.stop_reason])
+            if session.process.failure:
+                raise session.process.failure
+            if not mail.urgent:
+                return
+            mail.add_messages(await turn.take_input())
+        raise TurnFailed("too_many_steps", f"The turn was stopped after {_MAX_PROMPTS} prompts.")
+
+    async def _start(self, cancel: trio.Event) -> bool:
+        """Whether a session began that knows nothing of earlier turns. After a cancel there is none."""
+        services = self._work.services
+        program = await services.offload(
+            partial(prepare, self._name, self._settings, services.environment, self._environ), abandon=True
+        )
+        earlier = await self._work.stored_session()
+        session = Session(AgentProcess(program, self._surroundings, self._work))
+        failure = None
+        async with trio.open_nursery() as nursery:
+
+            async def give_up_on_cancel() -> None:
+                await cancel.wait()
+                nursery.cancel_scope.cancel()
+
+            await session.process.start()
+            nursery.start_soon(give_up_on_cancel)
+            try:
+                await session.open(earlier, services.limits.agent_start_seconds)
+                self._session = session
+            except TurnFailed as error:
+                failure = error
+            nursery.cancel_scope.cancel()
+        if self._session is None:
+            await session.process.close()
+            if failure:
+                raise failure
+            return False
+        self._work.store_session(session.id)
+        return earlier is not None and not session.loaded
+
+    async def _retire_if_spent(self) -> None:
+        session = self._session
+        if session and (session.spent or session.process.failure):
+            self._session = None
+            await session.process.close()
+
+    async def _warn(self, speech: Speech) -> None:
+        warnings = [_UNHELD.get(self._work.services.protection.kind)]
+        warnings += [_NETWORK] * (await self._work.mode() == "sandboxed")
+        for warning in warnings:
+            if warning and warning not in self._warned:
+                self._warned.add(warning)
+                speech.notice("protection", warning.format(name=self._name))
+
+    def _keep_for_later(self, entries: list[UserEntry]) -> None:
+        for entry in entries:
+            if entry.text.startswith("[") and entry.text.endswith("]"):
+                self._work.tell_agent(entry.text[1:-1])
+            else:
+                self._work.tell_agent(f"The user wrote this earlier, and it did not reach you: {entry.text}")

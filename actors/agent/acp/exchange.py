@@ -1,0 +1,206 @@
+"""One prompt, from its sending until every call of it has an outcome and every change a verdict."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+import trio
+
+from stagedoor.actors.agent.acp import schema
+from stagedoor.actors.agent.acp.calls import Calls
+from stagedoor.actors.agent.acp.connection import Breach, CallError, Request
+from stagedoor.actors.agent.acp.desk import Desk
+from stagedoor.actors.agent.acp.files import FileService
+from stagedoor.actors.agent.acp.mail import Mail
+from stagedoor.actors.agent.acp.permissions import Permissions
+from stagedoor.actors.agent.acp.session import Blocks, Session
+from stagedoor.actors.agent.acp.speech import Speech
+from stagedoor.actors.agent.acp.terminals import Terminals
+from stagedoor.actors.agent.interface import Turn, TurnFailed
+from stagedoor.actors.chat.foreign import ForeignWork
+from stagedoor.actors.chat.foreign_op import ForeignOp
+from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.protocol.lifecycle import Status
+
+_MAX_OPEN_REQUESTS = 1024
+_NAMED_PATHS = 20
+
+Handler = Callable[[Any], Awaitable[dict[str, Any]]]
+
+
+class Exchange:
+    def __init__(
+        self, session: Session, work: ForeignWork, turn: Turn, speech: Speech, mail: Mail, cancel: trio.Event
+    ) -> None:
+        self._session = session
+        self._process = session.process
+        self._work = work
+        self._turn = turn
+        self._speech = speech
+        self._mail = mail
+        self._cancel = cancel
+        self._ops: list[ForeignOp] = []  # that may still be open
+        self._open_requests = 0
+        self._collecting = False
+
+    async def run(self, blocks: Blocks) -> schema.Stopped | None:
+        """None after a cancel. Raises `TurnFailed`."""
+        result: schema.Stopped | TurnFailed | None = None
+        async with trio.open_nursery() as timers:
+            async with trio.open_nursery() as self._tasks:
+                self._equip(timers)
+                await self._desk.refresh()
+                if not self._cancel.is_set():
+                    result = await self._prompt(blocks)
+                    timers.start_soon(self._close_desk_on_cancel)
+                    self._call_off()
+            await self._settle()
+            timers.cancel_scope.cancel()
+        if self._cancel.is_set():
+            return None
+        if isinstance(result, TurnFailed):
+            raise result
+        return result
+
+    def updated(self, update: Any) -> None:
+        kind = update.get("sessionUpdate") if isinstance(update, dict) else None
+        try:
+            if kind in ("tool_call", "tool_call_update"):
+                self._calls.update(msgspec.convert(update, schema.CallUpdate), first=kind == "tool_call")
+            else:
+                self._speech.updated(kind, update)
+        except msgspec.ValidationError as error:
+            raise Breach(f"sent a wrong {kind} update ({error})") from None
+
+    def requested(self, request: Request) -> None:
+        if request.method not in self._handlers:
+            return request.answer(CallError(schema.METHOD_NOT_FOUND, "Method not found"))
+        if self._open_requests >= _MAX_OPEN_REQUESTS:
+            raise Breach(f"has over {_MAX_OPEN_REQUESTS} requests open")
+        self._open_requests += 1
+        self._tasks.start_soon(self._serve, request)
+
+    def _equip(self, timers: trio.Nursery) -> None:
+        process, mail = self._process, self._mail
+        self._calls = calls = Calls(
+            process.root, self._work.services.limits, timers, self._new_op, self._written
+        )
+        self._desk = desk = Desk(process, calls, mail)
+        permissions = Permissions(process, calls, desk, mail)
+        self._terminals = terminals = Terminals(process.root, calls, desk, permissions, self._tasks)
+        self._handlers: dict[str, tuple[type[schema.Shape], Handler]] = {
+            "session/request_permission": (schema.PermissionRequest, permissions.answer),
+            "terminal/create": (schema.TerminalRequest, terminals.create),
+            "terminal/output": (schema.TerminalName, terminals.output),
+            "terminal/wait_for_exit": (schema.TerminalName, terminals.wait_for_exit),
+            "terminal/kill": (schema.TerminalName, terminals.kill),
+            "terminal/release": (schema.TerminalName, terminals.release),
+        }
+        if process.program.preset.writes != "itself":
+            files = FileService(self._session, self._work, calls, desk)
+            self._handlers["fs/read_text_file"] = schema.ReadRequest, files.read
+            self._handlers["fs/write_text_file"] = schema.WriteRequest, files.write
+
+    def _new_op(self, tool: str, args: dict[str, Any]) -> ForeignOp:
+        self._speech.pause()
+        op = self._work.start(self._turn.op, self._turn.new_op(), tool, args)
+        self._ops = [*(each for each in self._ops if not each.ended), op]
+        return op
+
+    def _written(self) -> None:
+        async def collect() -> None:
+            async with self._desk.cleared():
+                self._collecting = False
+
+        if not self._collecting:
+            self._collecting = True
+            self._tasks.start_soon(collect)
+
+    async def _serve(self, request: Request) -> None:
+        kind, handler = self._handlers[request.method]
+        try:
+            request.answer(await handler(msgspec.convert(request.params, kind)))
+        except msgspec.ValidationError as error:
+            request.answer(CallError(schema.INVALID_PARAMS, f"Invalid params: {error}"))
+        except Refusal as refusal:
+            number = schema.NOT_FOUND if refusal.code == "not_found" else schema.INTERNAL_ERROR
+            request.answer(CallError(number, refusal.text))
+        except CallError as error:
+            request.answer(error)
+        except Breach as breach:
+            self._process.kill("agent_protocol", str(breach))
+        self._open_requests -= 1
+
+    async def _prompt(self, blocks: Blocks) -> schema.Stopped | TurnFailed:
+        self._process.audience = self
+        self._mail.steering = self._session.facts.can_steer
+        self._tasks.start_soon(self._mail.forward_steers)
+        result: schema.Stopped | TurnFailed
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._enforce_cancel)
+                try:
+                    result = await self._session.prompt(blocks)
+                except TurnFailed as failure:
+                    result = failure
+                nursery.cancel_scope.cancel()
+        finally:
+            self._process.audience = None
+            self._mail.stop_steering()
+        self._speech.pause()
+        self._speech.stopped(None if isinstance(result, TurnFailed) else result.usage)
+        return result
+
+    async def _close_desk_on_cancel(self) -> None:
+        await self._cancel.wait()
+        self._desk.closed = True
+
+    async def _enforce_cancel(self) -> None:
+        """The chat has withdrawn what was held, which answers the requests that waited for it."""
+        await self._close_desk_on_cancel()
+        self._mail.stop_steering()
+        self._session.cancel()
+        seconds = self._work.services.limits.agent_stop_seconds
+        await trio.sleep(seconds)
+        self._speech.notice("killed", f"The agent did not stop in {seconds:g} s, and was killed.")
+        self._session.spent = True
+        self._process.kill("agent_stopped", "did not obey a cancel")
+
+    def _call_off(self) -> None:
+        """The prompt is over, so nobody waits for a permission or a terminal any more."""
+        self._desk.prompt_is_over = True
+        self._terminals.stop_all()
+        for op in self._ops:
+            op.withdraw()
+        self._session.ran_commands |= self._calls.saw_command
+        if self._cancel.is_set():
+            self._desk.closed = True
+
+    async def _settle(self) -> None:
+        calls, desk, session = self._calls, self._desk, self._session
+        unfinished = calls.take_open()
+        if not self._cancel.is_set() and not self._process.failure:
+            calls.written += [call for call in unfinished if call.running and call.may_write]
+            for call in unfinished:
+                if call not in calls.written:
+                    calls.conclude(call, None if call.running else ("cancelled", "The agent did not run it."))
+            unfinished = []
+            await desk.sweep()
+        if not self._cancel.is_set() and not self._process.failure:
+            return
+        # No message stops a command that an agent has left running, but the end of its process tree does.
+        if session.ran_commands or session.spent or unfinished:
+            session.spent = True
+            await self._process.stop()
+        lost = await desk.discard()
+        ending: tuple[Status, str] = ("cancelled", "Cancelled: it was stopped, with all that it started.")
+        if not self._cancel.is_set():
+            ending = "lost", "The agent ended before this did."
+        gone = " Whatever it wrote to the workspace was discarded." if self._process.view else ""
+        for call in [*calls.written, *unfinished]:
+            calls.conclude(call, (ending[0], ending[1] + gone * call.may_write))
+        if lost:
+            names = ", ".join(lost[:_NAMED_PATHS]) + ", …" * (len(lost) > _NAMED_PATHS)
+            text = f"The turn was cut short, so these changes were discarded unreviewed: {names}"
+            self._speech.notice("discarded", text)
+            self._mail.add_news(text)

@@ -1,0 +1,65 @@
+"""What an agent has yet to hear in a turn: people's messages, and news of what they decided."""
+
+import trio
+
+from stagedoor.actors.agent.acp.blocks import BlockMaker
+from stagedoor.actors.agent.acp.session import Session
+from stagedoor.actors.agent.history import UserEntry
+from stagedoor.actors.agent.interface import Turn
+from stagedoor.protocol.text import shorten
+
+_NEWS_CHARS = 32_000
+_NEWS_ITEMS = 200
+
+
+class Mail:
+    def __init__(self, session: Session, turn: Turn, blocks: BlockMaker, patience_seconds: float) -> None:
+        self.urgent = False  # it calls for a prompt of its own
+        self.steering = False  # a prompt runs that may be steered
+        self._session = session
+        self._turn = turn
+        self._blocks = blocks
+        self._patience_seconds = patience_seconds
+        self._news: list[UserEntry] = []
+        self._messages: list[UserEntry] = []
+        self._sending = trio.StrictFIFOLock()
+        self._listening = trio.CancelScope()
+
+    def add_news(self, text: str, *, urgent: bool = False) -> None:
+        self._news = [*self._news[1 - _NEWS_ITEMS :], UserEntry(text=f"[{shorten(text, _NEWS_CHARS)}]")]
+        self.urgent |= urgent
+
+    def add_messages(self, entries: list[UserEntry]) -> None:
+        self._messages += entries
+        self.urgent |= bool(entries)
+
+    def take(self) -> list[UserEntry]:
+        entries, self._news, self._messages, self.urgent = self._news + self._messages, [], [], False
+        return entries
+
+    async def deliver(self) -> None:
+        """Steer the running prompt, if the agent allows it. What it does not take stays for the next."""
+        async with self._sending:
+            news, messages, urgent = self._news, self._messages, self.urgent
+            if not self.steering or not (news or messages):
+                return
+            blocks = await self._blocks.make(self.take())
+            taken = False
+            with trio.move_on_after(self._patience_seconds):
+                taken = self.steering and await self._session.steer(blocks)
+            if not taken:
+                self._news, self._messages = news + self._news, messages + self._messages
+                self.urgent |= urgent
+
+    async def forward_steers(self) -> None:
+        """Until `stop_steering`. A message that was taken from the queue is never dropped on the way."""
+        while self.steering:
+            with trio.CancelScope() as self._listening:
+                await self._turn.input_waits()
+            if self.steering:
+                self.add_messages(await self._turn.take_input())
+                await self.deliver()
+
+    def stop_steering(self) -> None:
+        self.steering = False
+        self._listening.cancel()

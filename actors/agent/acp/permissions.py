@@ -1,0 +1,111 @@
+"""Answering `session/request_permission`."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from stagedoor.actors.agent.acp.call import EDITS, Call
+from stagedoor.actors.agent.acp.calls import Calls
+from stagedoor.actors.agent.acp.desk import Desk
+from stagedoor.actors.agent.acp.mail import Mail
+from stagedoor.actors.agent.acp.process import AgentProcess
+from stagedoor.actors.agent.acp.schema import PermissionRequest
+from stagedoor.actors.chat.foreign_op import ForeignOp, Permit
+from stagedoor.actors.workspace.paths import is_under_git
+from stagedoor.actors.workspace.refusals import secret
+from stagedoor.protocol.text import shorten
+
+_NAMED_CHARS = 200
+_CANCELLED = {"outcome": {"outcome": "cancelled"}}
+_NO_VIEW = "Views are off: if you accept, the agent writes to the real folder itself, with no undo."
+_OUTSIDE = "This is outside the workspace, where nothing is held for review or can be undone."
+
+
+class Permissions:
+    def __init__(self, process: AgentProcess, calls: Calls, desk: Desk, mail: Mail) -> None:
+        self.granted: dict[Call, str] = {}  # commands that may yet come back as terminals
+        self._process = process
+        self._preset = process.program.preset
+        self._calls = calls
+        self._desk = desk
+        self._mail = mail
+
+    async def answer(self, request: PermissionRequest) -> dict[str, Any]:
+        desk, call = self._desk, self._calls.merge(request.tool_call)
+        options = {option.kind: option.option_id for option in reversed(request.options)}
+        known = len(desk.overruled)
+        call.asking = True
+        try:
+            await self._calls.edits_ended()
+            await desk.catch_up()
+            if not desk.takes_requests:
+                return _CANCELLED
+            op = self._calls.op_of(call)
+            # A standing permission would let later calls go unasked.
+            if "allow_once" in options:
+                permit = await self._decide(call, op, set(desk.overruled[known:]))
+            else:
+                permit = op.refuse("agent_protocol", "The agent offers no way to allow this only once.")
+            if permit.news:
+                subject = shorten(call.command or call.facts.title or call.kind, _NAMED_CHARS)
+                self._mail.add_news(f"About `{subject}`: {permit.news}", urgent=permit.urgent)
+            if permit.allowed:
+                async with desk.cleared():
+                    await desk.refresh()
+                await self._mail.deliver()
+        finally:
+            call.asking = False
+        if not desk.takes_requests:
+            return _CANCELLED
+        if not permit.allowed:
+            call.running = False
+            return _chosen(options.get("reject_once"))
+        self._calls.begin(call)
+        if call.kind == "execute":
+            self.granted[call] = call.command or call.facts.title or ""
+        return _chosen(options["allow_once"])
+
+    async def _decide(self, call: Call, op: ForeignOp, overruled: set[str]) -> Permit:
+        kind, paths = call.kind, call.paths
+        outside = any(os.path.isabs(path) for path in paths)
+        if kind == "execute":
+            exact = call.command is not None or self._preset.title_is_command
+            command = call.command or call.facts.title or ""
+            return await op.permit_command(command, by_agent=True, exact=exact, remarks=self._place(call))
+        if kind in ("read", "search") and call.secret:
+            refusal = secret(call.secret)
+            return op.refuse(refusal.code, refusal.text)
+        if kind in EDITS and (stale := overruled.intersection(paths)):
+            # It would bring back what a person has just turned down.
+            text = f"Not run: it was worked out before the review of {min(stale)}. Read the file again."
+            return op.refuse("stale_read", text, urgent=True)
+        if kind in EDITS and not outside and (self._process.view or self._preset.writes == "through_client"):
+            return Permit(allowed=True)  # the write itself is held
+        if kind == "think" or (kind in ("read", "search") and not outside):
+            return Permit(allowed=True)
+        remarks = [_OUTSIDE] if outside else [_NO_VIEW] if kind in EDITS else []
+        protected = kind in EDITS and bool(call.secret or any(map(is_under_git, paths)))
+        return await op.permit_tool(_description(call), remarks, in_every_mode=protected)
+
+    def _place(self, call: Call) -> list[str]:
+        folder = next(filter(None, map(call.input.get, ("cwd", "workdir", "directory"))), None)
+        return [f"In the folder {shorten(str(folder), _NAMED_CHARS)}."] * (
+            folder not in (None, self._process.root)
+        )
+
+
+def _chosen(option: str | None) -> dict[str, Any]:
+    return _CANCELLED if option is None else {"outcome": {"outcome": "selected", "optionId": option}}
+
+
+def _description(call: Call) -> str:
+    lines = [call.facts.title or call.facts.name or call.kind]
+    diffs = [each for each in call.facts.content or () if each.type == "diff"]
+    for diff in diffs:
+        lines.append(f"--- {diff.path}")
+        lines += [f"-{line}" for line in (diff.old_text or "").splitlines()]
+        lines += [f"+{line}" for line in (diff.new_text or "").splitlines()]
+    if not diffs:
+        lines += [msgspec.json.format(msgspec.json.encode(call.input)).decode()] if call.input else call.paths
+    return "\n".join(lines)

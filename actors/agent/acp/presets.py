@@ -1,0 +1,139 @@
+"""What Stagedoor knows about the common ACP agents."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stagedoor.actors.agent.settings import AcpSettings
+
+NO_PRESETS_VARIABLE = "STAGEDOOR_NO_PRESETS"
+
+
+class Place(Struct, frozen=True):
+    """A folder that an agent writes: `base`, unless `variable` moves it, and then `below` that."""
+
+    base: str
+    variable: str = ""
+    below: str = ""
+
+    def path(self, env: Mapping[str, str]) -> str:
+        return os.path.normpath(os.path.join(at_home(env.get(self.variable) or self.base, env), self.below))
+
+
+class Preset(Struct, frozen=True, kw_only=True):
+    command: tuple[str, ...] = ()
+    package: str = ""  # as it appears after `npx`
+    folders: tuple[Place, ...] = ()
+    files: tuple[str, ...] = ()  # writable if they exist
+    keys: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    mode: str | None = None  # the one in which it asks
+    session_meta: dict[str, Any] = {}
+    key_login: tuple[str, str] | None = None  # a key, and the login method that uses it
+    login: str = ""
+    writes: Literal["itself", "through_client", "unknown"] = "unknown"
+    title_is_command: bool = False
+    reads_before_create: bool = False  # and gives up unless a missing file reads as empty
+
+
+PRESETS = {
+    "claude": Preset(
+        command=("claude-agent-acp",),
+        package="@agentclientprotocol/claude-agent-acp",
+        folders=(Place("~/.claude", "CLAUDE_CONFIG_DIR"),),
+        files=("~/.claude.json",),
+        keys=(
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "AWS_BEARER_TOKEN_BEDROCK",
+        ),
+        mode="default",
+        # Left to itself, it runs the commands that it deems harmless without asking.
+        session_meta={"claudeCode": {"options": {"settings": {"permissions": {"ask": ["Bash"]}}}}},
+        login="Log in with `claude`, or set ANTHROPIC_API_KEY and restart the server.",
+        writes="itself",
+    ),
+    "codex": Preset(
+        command=("codex-acp",),
+        package="@agentclientprotocol/codex-acp",
+        folders=(Place("~/.codex", "CODEX_HOME"),),
+        keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
+        mode="read-only",
+        key_login=("OPENAI_API_KEY", "api-key"),
+        login="Run `codex login`, or set OPENAI_API_KEY and restart the server.",
+        writes="itself",
+    ),
+    "gemini": Preset(
+        command=("gemini", "--acp"),
+        package="@google/gemini-cli",
+        folders=(Place("~", "GEMINI_CLI_HOME", ".gemini"),),
+        keys=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        mode="default",
+        key_login=("GEMINI_API_KEY", "gemini-api-key"),
+        login="Log in with `gemini`, or set GEMINI_API_KEY and restart the server.",
+        writes="through_client",
+        title_is_command=True,
+        reads_before_create=True,
+    ),
+    "qwen": Preset(
+        command=("qwen", "--acp"),
+        package="@qwen-code/qwen-code",
+        folders=(Place("~/.qwen", "QWEN_HOME"),),
+        keys=("OPENAI_API_KEY", "DASHSCOPE_API_KEY"),
+        mode="default",
+        key_login=("OPENAI_API_KEY", "openai"),
+        login="Log in with `qwen`, or set OPENAI_API_KEY and restart the server.",
+        writes="through_client",
+    ),
+    "opencode": Preset(
+        command=("opencode", "acp"),
+        package="opencode-ai",
+        folders=(
+            Place("~/.local/share", "XDG_DATA_HOME", "opencode"),
+            Place("~/.local/state", "XDG_STATE_HOME", "opencode"),
+            Place("~/.config", "XDG_CONFIG_HOME", "opencode"),
+            Place("~/.cache", "XDG_CACHE_HOME", "opencode"),
+        ),
+        keys=("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"),
+        env={"OPENCODE_PERMISSION": '{"edit": "ask", "bash": "ask", "webfetch": "ask"}'},
+        login="Run `opencode auth login`.",
+        writes="itself",
+    ),
+}
+
+
+def found_on_path(environ: Mapping[str, str]) -> dict[str, AcpSettings]:
+    if environ.get(NO_PRESETS_VARIABLE):
+        return {}
+    return {
+        name: AcpSettings(command=list(preset.command))
+        for name, preset in PRESETS.items()
+        if find_program(preset.command[0], environ)
+    }
+
+
+def find_program(name: str, env: Mapping[str, str]) -> str | None:
+    """A relative entry of PATH is passed over: it would let a workspace supply the agent."""
+    folders = [folder for folder in env.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
+    found = shutil.which(at_home(name, env), path=os.pathsep.join(folders))
+    return found and os.path.abspath(found)
+
+
+def preset_of(command: Sequence[str]) -> Preset:
+    """By the program, or by the package that a launcher such as `npx` is given."""
+    packages = {word[:1] + word[1:].partition("@")[0] for word in command}
+    for preset in PRESETS.values():
+        if os.path.basename(command[0]) == preset.command[0] or preset.package in packages:
+            return preset
+    return Preset()
+
+
+def at_home(path: str, env: Mapping[str, str]) -> str:
+    """`~` is the agent's HOME, which its settings may have moved."""
+    if env.get("HOME") and (path == "~" or path.startswith("~/")):
+        return env["HOME"] + path[1:]
+    return os.path.expanduser(path)

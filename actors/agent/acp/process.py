@@ -1,0 +1,164 @@
+"""One life of an agent's process, in a view of its own."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+import trio
+
+from stagedoor.actors.agent.acp import schema
+from stagedoor.actors.agent.acp.connection import Breach, CallError, Connection, Request
+from stagedoor.actors.agent.acp.program import Program
+from stagedoor.actors.agent.interface import Surroundings, TurnFailed
+from stagedoor.actors.chat.foreign import ForeignWork
+from stagedoor.actors.shell.processes import Exit, Launch, Tree
+from stagedoor.actors.view.interface import View
+from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.protocol.text import clean
+
+_LAST_WORDS_BYTES = 2000
+_DRAIN_SECONDS = 2
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+class Audience(Protocol):
+    def updated(self, update: Any) -> None: ...
+
+    def requested(self, request: Request) -> None: ...
+
+
+class AgentProcess:
+    """Its view stays until `close`, so that what a crashed agent had offered can still be decided."""
+
+    def __init__(self, program: Program, surroundings: Surroundings, work: ForeignWork) -> None:
+        self.program = program
+        self.root = surroundings.root
+        self.view: View | None = None
+        self.audience: Audience | None = None  # the turn; without one, as in a replay, nothing counts
+        self.connection = Connection(self, work.services.limits.agent_line_bytes, program.keys)
+        self.failure: TurnFailed | None = None  # set once it is gone
+        self._surroundings = surroundings
+        self._work = work
+        self._tree: Tree | None = None
+        self._reason: TurnFailed | None = None
+        self._last_words = b""
+        self._placed = trio.Event()
+        self._gone = trio.Event()
+        self._closing = trio.Event()
+        self._closed = trio.Event()
+
+    async def start(self) -> None:
+        """Return once `root` is known. A failure shows in the first call."""
+        self._surroundings.nursery.start_soon(self._live)
+        await self._placed.wait()
+
+    def kill(self, code: str, what_it_did: str) -> None:
+        if self._reason is None:
+            self._reason = TurnFailed(code, f"{self.program.name} {what_it_did}, and was stopped.")
+        if self._tree:
+            self._tree.stop()
+
+    async def stop(self) -> None:
+        """Return once all of its processes are gone."""
+        self.kill("agent_stopped", "was no longer needed")
+        await self._gone.wait()
+
+    async def close(self) -> None:
+        """Stop it, and discard what was not reviewed."""
+        await self.stop()
+        self._closing.set()
+        await self._closed.wait()
+
+    def last_words(self) -> str:
+        text = self.connection.redacted(self._last_words)[-_LAST_WORDS_BYTES:].decode(errors="replace")
+        text = _COLOURS.sub("", text).strip()
+        return f" Its last output:\n{text}" if text else ""
+
+    def notified(self, method: str, params: Any) -> None:
+        if self.audience and method == "session/update" and isinstance(params, dict):
+            self.audience.updated(params.get("update"))
+
+    def requested(self, request: Request) -> None:
+        if self.audience:
+            self.audience.requested(request)
+        elif request.method == "session/request_permission":
+            request.answer({"outcome": {"outcome": "cancelled"}})
+        elif request.method.startswith(("fs/", "terminal/")):
+            request.answer(CallError(schema.REQUEST_CANCELLED, "No turn is running."))
+        else:
+            request.answer(CallError(schema.METHOD_NOT_FOUND, "Method not found"))
+
+    def printed(self, line: bytes) -> None:
+        # More than is shown, so that no cut splits a key before it is redacted.
+        self._last_words = (self._last_words + line)[-2 * _LAST_WORDS_BYTES :]
+
+    async def _live(self) -> None:
+        name = self.program.name
+        try:
+            try:
+                await self._open_view()
+                self._placed.set()
+                exit = await self._run()
+                how = f"with code {exit.code}" if exit.signal is None else f"by signal {exit.signal}"
+                crash = TurnFailed("agent_crashed", f"{name} exited {how}.{self.last_words()}")
+                self.failure = self._reason or crash
+            except Refusal as refusal:
+                self.failure = TurnFailed(refusal.code, f"Cannot start {name}: {refusal.text}")
+            except OSError as error:
+                self.failure = TurnFailed("agent_missing", clean(f"Cannot start {name}: {error.strerror}"))
+            self.connection.close(self.failure)
+            self._placed.set()
+            self._gone.set()
+            await self._closing.wait()
+        finally:
+            if self.view:
+                with trio.CancelScope(shield=True), suppress(Refusal):
+                    await self.view.close(keep=True)
+            self._closed.set()
+
+    async def _open_view(self) -> None:
+        if views := self._work.services.views:
+            chat, program = self._surroundings.chat, self.program
+            with trio.CancelScope(shield=True):
+                self.view = view = await views.open(
+                    chat, self.root, network=True, writable=program.writable, readable=program.readable
+                )
+                self.root = view.root
+
+    async def _run(self) -> Exit:
+        root = self._surroundings.root
+        launch = Launch(self.program.argv, root, {**self.program.env, "PWD": root})
+        launch = self.view.launch(launch) if self.view else launch
+        async with self._work.services.processes.spawn(launch, stdin=True) as tree:
+            self._tree = tree
+            if self._reason:
+                tree.stop()
+            async with trio.open_nursery() as helpers:
+                assert tree.stdin is not None
+                helpers.start_soon(self.connection.write_all, tree.stdin)
+                async with trio.open_nursery() as readers:
+                    readers.start_soon(self._read, tree, lambda: helpers.start_soon(_stop_soon, tree))
+                    readers.start_soon(self._read_errors, tree)
+                    exit = await tree.wait()
+                    readers.cancel_scope.deadline = trio.current_time() + _DRAIN_SECONDS
+                helpers.cancel_scope.cancel()
+        self._tree = None
+        return exit
+
+    async def _read(self, tree: Tree, at_end: Callable[[], None]) -> None:
+        try:
+            await self.connection.read_all(tree.stdout, self._work.caught_up)
+        except Breach as breach:
+            self.kill("agent_protocol", str(breach))
+        at_end()
+
+    async def _read_errors(self, tree: Tree) -> None:
+        async for data in tree.stderr:
+            self.printed(bytes(data))
+
+
+async def _stop_soon(tree: Tree) -> None:
+    """An agent that has closed its output is of no use, even if it lives."""
+    await trio.sleep(_DRAIN_SECONDS)
+    tree.stop()

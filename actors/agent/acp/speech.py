@@ -1,0 +1,94 @@
+"""What an agent says in a turn, as our events."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from stagedoor.actors.agent.acp import schema
+from stagedoor.actors.agent.history import AssistantEntry
+from stagedoor.actors.agent.interface import Turn
+from stagedoor.protocol.events import Notice, PlanChanged, PlanEntry, Usage
+from stagedoor.protocol.text import shorten
+
+_KEPT_CHARS = 100_000
+_PLAN_STEPS = 500
+_LINE_CHARS = 2000
+
+
+class Speech:
+    def __init__(self, turn: Turn) -> None:
+        self.answer = ""  # the last thing that it said
+        self._turn = turn
+        self._said: str | None = None  # since the last pause; None if it has not even thought
+        self._message: str | None = None
+        self._context: schema.ContextUse | None = None
+        self._counted = False
+
+    def updated(self, kind: object, update: Any) -> None:
+        """Kinds that Stagedoor has no use for are passed over."""
+        if kind == "agent_message_chunk":
+            self._say("text", msgspec.convert(update, schema.Chunk))
+        elif kind == "agent_thought_chunk":
+            self._say("reasoning", msgspec.convert(update, schema.Chunk))
+        elif kind == "plan":
+            steps = msgspec.convert(update, schema.Plan).entries[:_PLAN_STEPS]
+            self._turn.report(PlanChanged(op=self._turn.op, entries=[_entry(step) for step in steps]))
+        elif kind == "usage_update":
+            self._context = msgspec.convert(update, schema.ContextUse)
+        elif kind == "notice":
+            advice = msgspec.convert(update, schema.Advice)
+            self.notice("agent", ": ".join(filter(None, (advice.title, advice.description))))
+
+    def notice(self, kind: str, text: str) -> None:
+        self._turn.report(Notice(op=self._turn.op, kind=kind, text=shorten(text, _LINE_CHARS)))
+
+    def pause(self) -> None:
+        """Before a tool call, so that it stands after the text that led to it."""
+        if self._said is not None:
+            self._turn.record(AssistantEntry(text=self._said))
+        self._said = self._message = None
+
+    def stopped(self, tokens: schema.Tokens | None) -> None:
+        """The UIs show how full the window is, so that figure comes before a whole prompt's sum."""
+        context, counted = self._context, self._counted
+        self._context, self._counted = None, False
+        if context and not counted:
+            output = tokens.output_tokens if tokens else 0
+            self._count(schema.Tokens(input_tokens=context.used, output_tokens=output), context.size)
+        elif tokens and not counted:
+            self._count(tokens, None)
+
+    def _say(self, stream: Literal["text", "reasoning"], chunk: schema.Chunk) -> None:
+        if usage := (chunk.meta or {}).get("usage"):  # Qwen's, for each request
+            self._counted = True
+            self._count(msgspec.convert(usage, schema.Tokens), self._context.size if self._context else None)
+        if not (text := chunk.content.shown):
+            return
+        self._said = self._said or ""
+        if stream == "text":
+            if self._said and chunk.message_id != self._message:
+                text = f"\n\n{text}"
+            self._message = chunk.message_id
+            if len(self._said) < _KEPT_CHARS:
+                self._said = self.answer = self._said + text[:_KEPT_CHARS]
+        self._turn.stream(stream, text)
+
+    def _count(self, tokens: schema.Tokens, window: int | None) -> None:
+        read = tokens.cached_read_tokens or 0
+        cached = read + (tokens.cached_write_tokens or 0)
+        apart = tokens.total_tokens >= tokens.input_tokens + tokens.output_tokens + cached
+        usage = Usage(
+            op=self._turn.op,
+            input_tokens=tokens.input_tokens + cached * apart,
+            output_tokens=tokens.output_tokens,
+            cached_tokens=read,
+            context_tokens=window,
+        )
+        self._turn.report(usage)
+
+
+def _entry(step: schema.Step) -> PlanEntry:
+    text = shorten(step.content, _LINE_CHARS)
+    if step.status == "in_progress":
+        return PlanEntry(text=text, status="in_progress")
+    return PlanEntry(text=text, status="completed" if step.status == "completed" else "pending")

@@ -1,0 +1,114 @@
+"""Permissions and terminals."""
+
+import json
+import os
+
+import pytest
+
+from tests.support.conversation import waiting
+
+RULES = '[shell]\nallow = ["echo"]\ndeny = ["touch"]'
+
+
+def outcomes(chat, tool):
+    ops = [event["op"] for event in chat.wire.seen("op_started", tool=tool)]
+    return [chat.wire.seen("op_ended", op=op)[0]["outcome"] for op in ops]
+
+
+async def play(stage, chat, *steps):
+    return (await chat.wire.event("op_ended", op=await stage.start(chat, *steps)))["outcome"]
+
+
+async def test_its_own_commands_follow_the_mode_and_the_rules(stage, root):
+    async with stage.chat(RULES) as chat:
+        turn = await stage.start(chat, ["shell", "printf hi | tee a; exit 3"])
+        (command,) = await waiting(chat)
+        assert command["command"] == "printf hi | tee a; exit 3"
+        assert not chat.wire.seen("op_running")
+        assert await chat.answer(command) == "started"
+        (change,) = await waiting(chat)
+        assert change["op"] == command["op"] and os.listdir(root) == []
+        await chat.answer(change)
+        await chat.outcome(turn)
+        outcome = await chat.outcome(command["op"])
+        assert (outcome["status"], outcome["exit_code"], outcome["stdout"]) == ("ok", 3, "hi")
+        assert outcome["changes"] == [change["id"]]
+
+        await play(stage, chat, ["shell", "echo yes"], ["shell", "touch b"])
+        allowed, denied = outcomes(chat, "run_shell")[1:]
+        assert (allowed["stdout"], denied["code"]) == ("yes\n", "denied")
+
+        await chat.call("chat.set_mode", mode="sandboxed")
+        turn = await stage.start(chat, ["shell", "rm a"])
+        (command,) = await waiting(chat)
+        assert "with the network" in command["remarks"][0]
+        assert "cannot be cut off" in chat.wire.seen("notice", op=turn)[-1]["text"]
+        await chat.answer(command, "reject")
+        await chat.outcome(turn)
+        assert (await chat.outcome(command["op"]))["status"] == "rejected"
+        assert "forbids this command" in stage.told()[-1]
+
+        await chat.call("chat.set_mode", mode="auto")
+        await play(stage, chat, ["shell", "mv a c"])
+        assert os.listdir(root) == ["c"] and len(chat.wire.seen("pending_added")) == 3
+
+
+async def test_other_permissions(stage, root):
+    async with stage.chat() as chat:
+        await play(stage, chat, ["use", "read", {"path": "a"}], ["use", "read", {"path": ".env"}])
+        assert [each.get("code") for each in outcomes(chat, "read_file")] == [None, "secret"]
+
+        for step in (["use", "fetch", {"url": "a page"}], ["use", "edit", {"path": "../a page"}]):
+            turn = await stage.start(chat, step)
+            (pending,) = await waiting(chat)
+            assert "a page" in pending["command"] and "suggested_rules" not in pending
+            assert (await chat.call("op.cancel", op=pending["op"]))["state"] == "cancelled"
+            assert (await chat.outcome(turn))["status"] == "ok"
+
+
+async def test_terminals_are_ordinary_commands(stage, root):
+    (root / "sub").mkdir()
+    params = {"command": "sh", "args": ["-c", "echo $WORD | tee a"], "cwd": str(root / "sub")}
+    params["env"] = [{"name": "WORD", "value": "it's"}]
+    async with stage.chat() as chat:
+        turn = await stage.start(chat, ["terminal", params], ["show", "sub/a"])
+        (command,) = await waiting(chat)
+        assert command["command"].splitlines()[::2] == ["cd ./sub || exit", "echo $WORD | tee a"]
+        assert await chat.answer(command) == "started"
+        await chat.answer((await waiting(chat))[0], text="amended")
+        answer, seen = (await chat.outcome(turn))["text"].split("\n")
+        assert json.loads(answer)["output"].startswith("it's\n") and "amended" in answer
+        assert json.loads(answer)["exitStatus"]["exitCode"] == 0
+        assert seen == "amended" == (root / "sub" / "a").read_text()
+
+        endless = {"command": "touch half; echo ready; sleep 613"}
+        turn = await stage.start(chat, ["terminal", endless, True, "ready"])
+        await chat.answer((await waiting(chat))[0])
+        assert json.loads((await chat.outcome(turn))["text"])["exitStatus"]["signal"] == "SIGTERM"
+        assert len(chat.wire.seen("pending_added")) == 3
+        assert not stage.processes("613") and os.listdir(root) == ["sub"]
+
+        turn = await stage.start(chat, ["terminal", {"command": "false"}])
+        await chat.answer((await waiting(chat))[0], "reject", note="Why?")
+        assert "Why?" in (await chat.outcome(turn))["text"]
+
+
+async def test_a_sandboxed_terminal_has_no_network_and_the_agent_is_confined(stage, tmp_path):
+    async with stage.chat(mode="sandboxed") as chat:
+        if not (await chat.wire.call("server.info"))["protection"]["confined"]:
+            pytest.skip("this machine has no overlay")
+        knock = f"(exec 3<>/dev/tcp/127.0.0.1/{stage.server.port}) 2>/dev/null"
+        outcome = await stage.play(chat, ["terminal", {"command": knock}])
+        assert json.loads(outcome["text"])["exitStatus"]["exitCode"] == 1
+
+        await chat.call("chat.set_mode", mode="auto")
+        await play(stage, chat, ["shell", f"touch {tmp_path}/escaped; ls {stage.server.state}"])
+        assert outcomes(chat, "run_shell")[-1]["stdout"] == "" and not (tmp_path / "escaped").exists()
+
+
+async def test_it_gets_its_own_key_and_no_other(stage):
+    env = {"ITS_KEY": "its-own-long-key", "OPENAI_API_KEY": "another", "STAGEDOOR_TOKEN": "t" * 40}
+    async with stage.chat(extra='pass_env = ["ITS_KEY", "STAGEDOOR_TOKEN"]', mode="auto", env=env) as chat:
+        command = 'echo "$ITS_KEY,$OPENAI_API_KEY,$STAGEDOOR_TOKEN"'
+        await play(stage, chat, ["shell", command], ["terminal", {"command": f"{command} "}])
+        assert [each["stdout"] for each in outcomes(chat, "run_shell")] == ["[API key],,\n", ",,\n"]
