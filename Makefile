@@ -26,10 +26,10 @@ lint: setup
 soak: setup
 	$(BIN)/python -m tests.simulation.soak
 
-bench: .venv/benchable
+bench: setup
 	$(BIN)/python -m bench $(BENCH)
 
-bench-peers: .venv/benchable
+bench-peers: setup
 	$(BIN)/python -m bench.peers
 
 docs: setup
@@ -37,9 +37,8 @@ docs: setup
 
 setup: .venv/installed build/src/stagedoor
 
-.venv/installed: EXTRAS := [dev]
-.venv/benchable: EXTRAS := [bench]
-.venv/runnable .venv/installed .venv/benchable: pyproject.toml constraints.txt
+.venv/installed: EXTRAS := [dev,bench]
+.venv/runnable .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Stagedoor needs Python 3.11 or newer: try make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.$(EXTRAS)'
