@@ -45,7 +45,17 @@ class _Receipt(Struct):
 
 
 class Inputs:
-    __slots__ = ("_commands", "_last", "_ledger", "_ports", "_queue", "_receipts", "_sends", "_turns")
+    __slots__ = (
+        "_commands",
+        "_last",
+        "_ledger",
+        "_overtaken",
+        "_ports",
+        "_queue",
+        "_receipts",
+        "_sends",
+        "_turns",
+    )
 
     def __init__(
         self, ledger: Ledger, ports: Ports, queue: Queue, turns: Turns, commands: Commands, receipts: set[str]
@@ -57,6 +67,7 @@ class Inputs:
         self._commands = commands
         self._receipts = receipts
         self._sends: list[tuple[InputSend, Caller, Reply[Sent]]] = []  # the first reads its attachments
+        self._overtaken: list[str] = []  # for each of the first sends: who has cancelled the chat since
         self._last: dict[Caller, tuple[float, str]] = {}  # when each sender last added to which message
 
     def parse(self, command: InputParse, reply: Reply[Parsed]) -> None:
@@ -74,6 +85,10 @@ class Inputs:
         if len(self._sends) == 1:
             self._take_first()
 
+    def cancel_sent(self, by: str) -> None:
+        """A cancel does not wait for attachments to be read, but it holds for what was sent before it."""
+        self._overtaken = [by] * len(self._sends)
+
     def _take_first(self) -> None:
         command, caller, reply = self._sends[0]
         try:
@@ -88,7 +103,7 @@ class Inputs:
         self._take_next()
 
     def _take_next(self) -> None:
-        self._sends.pop(0)
+        del self._sends[0], self._overtaken[:1]
         if self._sends:
             self._take_first()
 
@@ -134,7 +149,8 @@ class Inputs:
                 store=store,
             )
             try:
-                ports.resume(partial(finish, await services.offload(work, abandon=True)))
+                async with services.attachment_slots:
+                    ports.resume(partial(finish, await services.offload(work, abandon=True)))
             except OSError as error:
                 ports.resume(partial(finish, error))
 
@@ -174,6 +190,10 @@ class Inputs:
                 routed = structs.replace(routed, route=final, reason="joined to the sender's last line")
             elif final != routed.route:
                 routed = structs.replace(routed, route=final, reason="there was no line to join")
+        if self._overtaken:
+            self._turns.hold_back()
+            if started := ledger.ops.get(op):
+                ledger.cancel(started, self._overtaken[0])
         sent = Sent(**_parsed_fields(routed, prepared), id=message.id, op=op)
         if command.id:
             self._receipts.add(command.id)

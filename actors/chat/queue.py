@@ -10,6 +10,7 @@ from stagedoor.protocol.text import shorten
 
 _SHOWN_CHARS = 2000
 _NEWS_CHARS = 256_000
+_JOINED = "joined "
 
 
 class Waiting(Struct):
@@ -25,12 +26,18 @@ class _State(Struct, omit_defaults=True):
 
 
 class Queue:
-    __slots__ = ("_ledger", "_news", "_state")
+    __slots__ = ("_ledger", "_news", "_state", "joined")
 
     def __init__(self, ledger: Ledger, stored: dict[str, bytes]) -> None:
         self._ledger = ledger
         self._state = json.decode(stored["queue"], type=_State) if "queue" in stored else _State()
         self._news: list[str] = json.decode(stored["news"]) if "news" in stored else []
+        # By the id that a message would have given to a turn of its own: the turn that took it instead.
+        self.joined = {
+            key.removeprefix(_JOINED): turn.decode()
+            for key, turn in stored.items()
+            if key.startswith(_JOINED)
+        }
 
     @property
     def entries(self) -> list[Waiting]:
@@ -69,6 +76,11 @@ class Queue:
             gone = {entry.message.id for entry in entries}
             self._state.entries = [entry for entry in self.entries if entry.message.id not in gone]
             self._changed()
+
+    def join(self, entry: Waiting, turn: str) -> None:
+        if entry.op != turn:
+            self.joined[entry.op] = turn
+            self._ledger.step.records["chat", _JOINED + entry.op] = turn.encode()
 
     def pause(self, *, steers_too: bool) -> None:
         """Keep what waits, and let none of it start a turn until a person says so."""

@@ -100,9 +100,9 @@ class Rules:
                 self.approvals.resolve_all(command, caller, reply)
             case operations.OpWait():
                 if not self.turns.expect(command.op, reply):
-                    self.calls.wait(command.op, reply)
+                    self.calls.wait(self.queue.joined.get(command.op, command.op), reply)
             case operations.OpCancel():
-                self._cancel(command.op, caller, reply)
+                self._cancel(self.queue.joined.get(command.op, command.op), caller, reply)
             case chats.ChatWatch():
                 self._watch(command.after, reply)
             case conversation.InputSend():
@@ -122,6 +122,7 @@ class Rules:
                 reports.list_events(ledger, ports, command, reply)
             case chats.ChatCancel():
                 self.cancel_all(caller.name)
+                self._inputs.cancel_sent(caller.name)
                 ledger.send(reply, Done())
             case chats.ChatRename() | chats.ChatSetMode():
                 self._change(command, caller)
@@ -153,8 +154,8 @@ class Rules:
             ledger.send(reply, operations.CancelState(state=ledger.cancel(op, caller.name)))
         elif id in ledger.known_ops:
             ledger.send(reply, operations.CancelState(state="ended"))
-        elif any(entry.op == id for entry in self.queue.entries):
-            raise RpcError("unknown_op", f"{id} has not started; queue.remove takes its message out")
+        elif self.turns.cancel_queued(id, caller.name):
+            ledger.send(reply, operations.CancelState(state="cancelled"))
         else:
             raise RpcError.unknown("op", id)
 

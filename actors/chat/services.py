@@ -1,8 +1,10 @@
 """All that a chat reaches outside itself."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
+
+import trio
 
 from stagedoor.actors.agent.interface import Agent, Surroundings
 from stagedoor.actors.agent.settings import AgentSettings
@@ -72,6 +74,8 @@ class Services:
     attachments: str  # a folder, with one for each chat in it
     hidden: Sequence[str]
     path_guard: bool
+    # Large images take seconds, and must leave some of `offload` to judge other chats' commands.
+    attachment_slots: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(2))
 
     @property
     def protection(self) -> Protection:

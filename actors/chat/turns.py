@@ -99,10 +99,20 @@ class Turns:
         for reply in self._expected.pop(entry.op, ()):
             self._ledger.fail(reply, RpcError("unknown_op", "its message was taken out of the queue"))
 
+    def cancel_queued(self, id: str, by: str) -> bool:
+        """End the turn of a queued message before it starts, if `id` is one."""
+        entry = next((entry for entry in self._queue.entries if entry.op == id), None)
+        if entry:
+            self._queue.remove([entry])
+            op = self._ledger.start(id, "turn", {})
+            op.waiters += self._expected.pop(id, ())
+            self._ledger.cancel(op, by)
+        return entry is not None
+
     def interrupt(self, by: str) -> None:
         """Cancel the turn for a message that follows it, which leaves the queue running."""
         if self._turn:
-            self._turn.interrupted = not self._turn.op.cancel_requested
+            self._turn.interrupted = True
             self._ledger.cancel(self._turn.op, by)
 
     def hold_back(self) -> None:
@@ -119,7 +129,7 @@ class Turns:
         due = [opening] if opening else queue.urgent() or ([] if queue.paused else queue.entries[:1])
         if not due or self._ledger.closing:
             return
-        # An interrupt was promised this id; steers before it were promised the turn that they missed.
+        # Steers before an interrupt were promised the turn that they missed.
         promised = next((entry for entry in due if entry.message.route == "interrupt"), due[0])
         op = self._ledger.start(promised.op, "turn", {})
         self._ledger.move(op, "running")
@@ -142,6 +152,7 @@ class Turns:
             append_entry(self._ledger, entry)
         for each in due:
             turn.op.waiters += self._expected.pop(each.op, ())
+            self._queue.join(each, turn.op.id)
         if due:
             self._ledger.emit(InputDelivered(op=turn.op.id, messages=[each.message for each in due]))
         self._queue.remove(due if queued else [])
