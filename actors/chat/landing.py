@@ -104,9 +104,7 @@ class Landing:
 
     def _start(self) -> None:
         proposal = self._proposal
-        # After a crash, a file that the user made while a create was held could pass for that create.
-        doubtful = self._change.contested or (self._answer and self._change.kind != "edit")
-        if proposal and self._verdict.resolution == "accepted" and not doubtful:
+        if proposal and self._verdict.resolution == "accepted" and not self._change.contested:
             # The file is most likely still what the proposal found, which saves a look.
             self._intend(Plan(change=self._change, after_digest=proposal.after_digest, diff=proposal.diff))
         else:
@@ -185,4 +183,4 @@ class Landing:
                 ledger.send(self._answer, Answered(id=id, result="failed", text=landed.text))
 
 
-UNKNOWN = "The write was under way in a crash, and the file could not be checked. Read it to see."
+UNKNOWN = "The write was under way in a crash, and the file does not show whether it landed. Read it."

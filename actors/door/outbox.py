@@ -49,6 +49,9 @@ class Outbox:
         if self._has_room(len(self._chats), self._limits.live_chats):
             self._chats[chat] = info
 
+    def hang_up(self) -> None:
+        self._scope.cancel()
+
     async def emptied(self) -> None:
         """Wait until all that waits has been sent."""
         while self._items or self._sending:

@@ -11,7 +11,7 @@ from stagedoor.protocol.shapes import Pending
 class Watch:
     """One connection's place in one chat. It is sent the event after `cursor`, and no other."""
 
-    __slots__ = ("catch_up", "catching_up", "chat", "cursor", "head", "outbox")
+    __slots__ = ("catch_up", "catching_up", "chat", "cursor", "head", "inbox_seq", "outbox")
 
     def __init__(
         self, chat: str, outbox: Outbox, cursor: int, head: int, catch_up: Callable[["Watch"], None]
@@ -22,6 +22,7 @@ class Watch:
         self.head = head  # the chat's last published event
         self.catch_up = catch_up  # starts to read what lies between from the journal
         self.catching_up = False
+        self.inbox_seq = 0  # the last event for which the connection's inbox relies on this watch
 
 
 class Watchers:
@@ -39,6 +40,7 @@ class Watchers:
         return self._of_chat.get(watch.chat, {}).get(watch.outbox) is watch
 
     def watch(self, watch: Watch) -> None:
+        self.unwatch(watch.chat, watch.outbox)
         self._of_chat.setdefault(watch.chat, {})[watch.outbox] = watch
         self._by_outbox.setdefault(watch.outbox, set()).add(watch.chat)
         if watch.cursor < watch.head:
@@ -46,7 +48,9 @@ class Watchers:
 
     def unwatch(self, chat: str, outbox: Outbox) -> None:
         watches = self._of_chat.get(chat, {})
-        if watches.pop(outbox, None):
+        if watch := watches.pop(outbox, None):
+            if watch.cursor < watch.inbox_seq:
+                outbox.hang_up()  # better no connection than a gap in its inbox
             self._by_outbox[outbox].remove(chat)
             if not watches:
                 del self._of_chat[chat]
@@ -79,7 +83,9 @@ class Watchers:
             else:
                 continue
             for outbox in self.of_inbox:
-                if outbox not in watches:
+                if outbox in watches:
+                    watches[outbox].inbox_seq = encoded.seq
+                else:
                     outbox.add_event(encoded)
         if self.of_list and (entry.listing_changed or erased):
             info = None if erased else entry.chat.info()

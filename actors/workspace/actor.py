@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import trio
@@ -91,7 +92,7 @@ class Workspace(Actor[Job]):
         def work() -> Sequence[object]:
             first = jobs[0]
             if isinstance(first, Recover):
-                return [_attempt(lambda files: files.recover(first.change, first.ticket), self._files)]
+                return [_attempt(partial(_recover, first), self._files)]
             return self._files.write([job.write for job in jobs if isinstance(job, Apply)])
 
         # Never abandoned: the next life must not look at a file that this one may still write.
@@ -134,6 +135,14 @@ class Workspace(Actor[Job]):
 def _path_of(job: Apply | Recover) -> str:
     # Two spellings of a new file's name are one file on some disks.
     return (job.write.change if isinstance(job, Apply) else job.change).path.casefold()
+
+
+def _recover(job: Recover, files: Files) -> bool:
+    """Others may have changed the file too. A verdict counts only if the file bears it out."""
+    landed = files.recover(job.change, job.ticket)
+    # What landed can be undone, and what did not can still be made. A conflict says that there is no telling.
+    files.plan(job.change.reversed() if landed else job.change)
+    return landed
 
 
 def _attempt(work: Callable[[Files], object], files: Files) -> object:

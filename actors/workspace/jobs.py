@@ -34,7 +34,10 @@ class Apply(Struct, eq=False):
 
 
 class Recover(Struct, eq=False):
-    """Whether a write whose answer was lost has landed. Waits for that write, and never times out."""
+    """Whether a write whose answer was lost has landed. Waits for that write, and never times out.
+
+    Fails with a `Refusal` where the file does not tell.
+    """
 
     change: Change
     ticket: str
