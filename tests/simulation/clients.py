@@ -74,6 +74,12 @@ class Client:
             self.socket, self._watches = socket, {}
         self.subscribe()
 
+    @property
+    def watches_all(self):
+        return self.connected and all(
+            chat in self._watches and self._watches[chat].result for chat in self._record.chats
+        )
+
     def subscribe(self):
         for chat in self._record.chats:
             if chat not in self._watches or self._watches[chat].error:
@@ -109,21 +115,28 @@ class Client:
 
 
 class InboxClient(Client):
-    """Keeps the list of all that waits, from a snapshot and events."""
+    """Keeps the list of all that waits, from a snapshot and events. It may open a chat beside that."""
 
     def __init__(self, name, record):
         super().__init__(name, record)
         self.shown = []
+        self._known_up_to = {}  # a replay repeats what the inbox has told
 
     def subscribe(self):
         if not self._watches:
             self._watches["inbox"] = self.call("inbox.watch")
 
     def _answered(self, call):
-        self.shown = [pending["id"] for pending in call.result["pending"]]
+        if call.method == "inbox.watch":
+            self.shown = [pending["id"] for pending in call.result["pending"]]
+        elif call.method == "chat.watch" and call.result:
+            self._known_up_to[call.params["chat"]] = call.result["seq"]
 
     def _event(self, event):
-        if event["type"] == "pending_added":
+        chat = event["chat"]
+        if event["seq"] <= self._known_up_to.get(chat, 0):
+            return
+        if event["type"] == "pending_added" and event["pending"]["chat"] == chat:
             self.shown.append(event["pending"]["id"])
-        else:
+        elif event["type"] == "pending_resolved" and self._record.pendings[event["id"]]["chat"] == chat:
             self.shown.remove(event["id"])

@@ -24,6 +24,7 @@ REQUIRED = [
     *(f"{actor} crash" for actor in ("chat", "workspace", "journal", "shell", "door", "server")),
     *("kill in a write", "kill after a commit", "disk error", "journal error", "hang", "shutdown"),
     *("recovery of a write that landed", "recovery of a write that did not land"),
+    "recovery of a file that others changed",
     *("reconnect", "op sent again", "chat deleted", "chat back from eviction"),
 ]
 
@@ -31,6 +32,8 @@ REQUIRED = [
 def reached(record):
     """The names of the states, each once."""
     states = set(+record.reached)
+    if record.disturbed:
+        states.add("recovery of a file that others changed")
     for op in record.ops.values():
         kind, outcome = "write" if op.tool in WRITE_TOOLS else op.tool, op.outcome
         facts = {

@@ -187,11 +187,11 @@ class WatchedFolder(Folder):
         path, record = f"{ROOT}/{change.path}", self._record
         landed = any(each.ticket == ticket for each in record.landings)
         record.reached["recovery of a write that " + ("landed" if landed else "did not land")] += 1
-        left, found = change.after if landed else change.before, self._memory.files.get(path)
-        if found != (left and left.data):
-            # Others have changed the file. Lines that they only added must not mislead.
-            both_sides = change.before and change.after and found
-            if not (both_sides and lines(left.data) <= lines(found) and _one_way(change)):
+        before, after = (side and side.data for side in (change.before, change.after))
+        true, false = (after, before) if landed else (before, after)
+        if (found := self._memory.files.get(path)) != true:
+            record.disturbed.add(ticket)
+            if _looks_like(found, false, true):
                 record.unknowable.add(ticket)
         self._memory.tickets = {path: ticket}
         try:
@@ -200,8 +200,9 @@ class WatchedFolder(Folder):
             self._memory.tickets = {}
 
 
-def _one_way(change):
-    return lines(change.before.data) < lines(change.after.data)
+def _looks_like(found, one, other):
+    """Whether a file has each line that only `one` has, and none that only `other` has."""
+    return lines(one) - lines(other) <= lines(found) and not (lines(other) - lines(one)) & lines(found)
 
 
 def _parent(path):

@@ -76,7 +76,8 @@ class Record:
         # The disk, the processes and the agents.
         self.landings = []
         self.touches = []  # (tick, ticket): any change to the disk, temp files and folders too
-        self.unknowable = set()  # tickets whose traces others had overwritten before recovery looked
+        self.disturbed = set()  # tickets whose file others had changed before recovery looked
+        self.unknowable = set()  # those for which they had made it look like the opposite
         self.user_lines = set()
         self.processes = []
         self.heard = []  # (chat, text) that agents were given

@@ -11,11 +11,11 @@ FEATURES = [
     {"command": 5, "job": 1, "use_job": 1},
     {"send": 7, "change_queue": 2},
     {"answer_all": 1, "cancel_all": 1, "set_mode": 1, "repeat": 2, "look": 2},
-    {"disconnect": 1, "reconnect": 2, "stall": 1},
+    {"disconnect": 1, "reconnect": 2, "stall": 2, "open_chat": 4},
     {"new_chat": 1, "delete_chat": 1},
     {"disk_error": 1, "hang": 1},
     {"journal_error": 1, "crash_actor": 1, "crash_in_write": 1, "crash_in_commit": 2},
-    {"kill": 1, "kill_in_write": 1, "kill_in_commit": 1},
+    {"kill": 1, "kill_in_write": 1, "kill_in_commit": 1, "edit_and_kill": 1},
     {"shut_down": 1},
 ]
 # After a step: so many turns of the scheduler, or, for a float, so many virtual seconds.

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import suppress
+from functools import partial
 
 import trio
 
@@ -25,6 +26,7 @@ LIMITS = Limits(
     commands_at_once=2,
     jobs_per_chat=2,
     queue_entries=4,
+    live_chats=4,
     chat_idle_seconds=8,
     outbox_bytes=4000,
     page_items=16,
@@ -73,7 +75,7 @@ class Life:
         self.views = Views(self)
         self.disk.kill = self.kill
         self._scope = trio.CancelScope()
-        self._working = set()
+        self._pauses = set()
         self._actors = {}
         self._door = None
         self._sockets = []
@@ -84,7 +86,7 @@ class Life:
             processes=Processes(self),
             views=self.views,
             agents=Agents(self),
-            threads=lambda count: self._on_disk if count == LIMITS.workspace_threads else self._offload,
+            threads=lambda count: partial(self._offload, on_disk=count == LIMITS.workspace_threads),
             now=trio.current_time,
             new_id=self.new_id,
             environment={},
@@ -134,47 +136,43 @@ class Life:
         self._door.start_soon(self._serve, name, socket)
         return True
 
-    async def pause(self):
+    async def pause(self, *, shield=False, on_disk=False):
+        """Let other tasks run, or some time pass, or neither. Only a kill ends a shielded pause early."""
         luck = self.rng.random()
-        if luck < 0.04:
-            await trio.sleep(luck)
-        elif luck < 0.4:
-            await trio.lowlevel.checkpoint()
+        seconds = HANG_SECONDS if on_disk and self._hangs() else luck if luck < 0.04 else 0
+        if seconds:
+            with trio.CancelScope(shield=shield and not self.dead) as scope:
+                self._pauses.add(scope)
+                try:
+                    await trio.sleep(seconds)
+                finally:
+                    self._pauses.remove(scope)
+        elif luck < 0.3:
+            await trio.lowlevel.cancel_shielded_checkpoint()
 
-    async def _offload(self, work, *, abandon=False, pause=None):
-        pause = pause or self.pause
+    def _hangs(self):
+        hangs = self.hang_in == 0
+        self.hang_in = self.hang_in - 1 if self.hang_in else None
+        self.record.reached["hang"] += hangs
+        return hangs
+
+    async def _offload(self, work, *, abandon=False, on_disk=False):
         await trio.lowlevel.checkpoint()
-        with trio.CancelScope(shield=not abandon) as scope, suppress(PowerCut):
-            self._working.add(scope)
-            try:
-                await pause()
+        await self.pause(shield=not abandon, on_disk=on_disk)
+        if not self.dead:
+            with suppress(PowerCut):
+                result = work()
+                await self.pause(shield=not abandon, on_disk=on_disk)
                 if not self.dead:
-                    result = work()
-                    await pause()
-                    if not self.dead:
-                        return result
-            finally:
-                self._working.remove(scope)
+                    return result
         await trio.sleep_forever()
 
-    async def _on_disk(self, work, *, abandon=False):
-        return await self._offload(work, abandon=abandon, pause=self._pause_or_hang)
-
-    async def _pause_or_hang(self):
-        if self.hang_in is not None:
-            self.hang_in -= 1
-            if self.hang_in < 0:
-                self.hang_in = None
-                self.record.reached["hang"] += 1
-                await trio.sleep(HANG_SECONDS)
-        await self.pause()
-
     async def _listen(self):
-        try:
-            async with trio.open_nursery() as self._door:
+        async with trio.open_nursery() as self._door:
+            try:
                 await trio.sleep_forever()
-        finally:
-            self._door = None
+            finally:
+                self._door = None
 
     async def _serve(self, name, socket):
         try:
@@ -191,7 +189,7 @@ class Life:
         self.dead, self.ready = True, False
         for socket in self._sockets:
             socket.close()
-        for scope in (self._scope, *self._working):
+        for scope in (self._scope, *self._pauses):
             scope.cancel()
 
     def _keeping(self, name, make):

@@ -73,18 +73,17 @@ class Steps:
             self._call("change.undo", chat=self._record.intents[landing.ticket].chat, **params)
 
     def outside_edit(self, how):
-        path, line = _pick(PATHS, how), f"user {self._world.new_id()}"
-
-        def edit():
-            old = self._disk.text(path)
-            new = fresh_text(how // 3, line) if old is None else with_line(old, how // 3, line)
-            self._disk.save(path, None if how % 13 == 12 else new)
-            self._record.user_lines.add(line)
-
         if how % 5 == 4:
-            self._disk.during_write = edit
+            self._disk.during_write = lambda: self._edit(how)
         else:
-            edit()
+            self._edit(how)
+
+    def _edit(self, how):
+        path, line = _pick(PATHS, how), f"user {self._world.new_id()}"
+        old = self._disk.text(path)
+        new = fresh_text(how // 3, line) if old is None else with_line(old, how // 3, line)
+        self._disk.save(path, None if how % 13 == 12 else new)
+        self._record.user_lines.add(line)
 
     # Operations
 
@@ -137,12 +136,17 @@ class Steps:
         if route == "stop":
             self._call("input.send", text="stop")
         else:
-            self._call("input.send", text=id, route=route, id=id)
+            # What looks like a path makes it wait for a look at the disk.
+            self._call("input.send", text=id + " /dev/null/a.png" * (how % 3 == 2), route=route, id=id)
 
     def change_queue(self, how):
         events = [event for event in self._record.events.get(self._chat, ()) if "queue" in event]
         message = _pick(events[-1]["queue"], how // 3) if events else None
-        if how % 3 and message:
+        if how % 5 == 4 and message:
+            sent = (call.result for call in self._record.calls if call.method == "input.send" and call.result)
+            if op := next((each["op"] for each in sent if each["id"] == message["id"]), None):
+                self._call("op.cancel", op=op)
+        elif how % 3 and message:
             self._call("queue.promote" if how % 3 == 1 else "queue.remove", id=message["id"])
         else:
             self._call("queue.resume")
@@ -165,6 +169,13 @@ class Steps:
 
     def reconnect(self, how):
         self._world.connect_all()
+
+    def open_chat(self, how):
+        """As a UI that shows the inbox, and moves from chat to chat."""
+        if how % 3:
+            self._world.inbox.call("chat.watch", chat=self._chat, after=0 if how % 4 else None)
+        else:
+            self._world.inbox.call("chat.unwatch", chat=self._chat)
 
     def stall(self, how):
         if (client := _pick(self._record.clients, how)).connected:
@@ -199,6 +210,17 @@ class Steps:
 
     def kill_in_write(self, how):
         self._disk.kill_in = how % 5
+
+    def edit_and_kill(self, how):
+        """The user saves each file between the server's death in a write and its restart."""
+        self._disk.kill_in = how % 5
+
+        def edit_and_kill():
+            for path in range(len(PATHS)):
+                self._edit(how // 15 * 3 + path)
+            self._world.life.kill()
+
+        self._disk.kill = edit_and_kill
 
     def kill_in_commit(self, how):
         self._life.store.script = [None] * (how % 5) + [self._life.kill]

@@ -38,7 +38,7 @@ class Violation(AssertionError):
 def simulate(schedule):
     """Return the record of the run, or raise `Violation`."""
     world = World(schedule.seed)
-    with _crashes_noted(world.record), patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True):
+    with _crashes_noted(world), patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True):
         scheduler._r.seed(schedule.seed)
         try:
             trio.run(world.run, schedule.steps, clock=trio.testing.MockClock(autojump_threshold=0))
@@ -120,11 +120,24 @@ class World:
                 self.callers[0].call("pending.resolve_all", chat=chat, action=action)
             record.inboxes.append((list(self.inbox.shown), [pending["id"] for pending in waiting]))
             await trio.sleep(LIMITS.command_seconds + 2)
-        for _ in range(2):  # a watch that the first round starts may overflow
+        await self._ask_for_promised_turns()
+        for _ in range(_ENDING_ROUNDS):  # only so many chats fit in memory at once
+            if self.inbox.connected and all(client.watches_all for client in self.callers):
+                break
             self.connect_all()
             await trio.sleep(1)
         await trio.sleep(2 * LIMITS.chat_idle_seconds)
         record.inboxes.append((self.inbox.shown, [pending["id"] for pending in record.waiting()]))
+
+    async def _ask_for_promised_turns(self):
+        """The `op` that a sender was told must lead somewhere, once the message is delivered."""
+        record = self.record
+        events = (event for events in record.events.values() for event in events)
+        delivered = {message["id"] for event in events for message in event.get("messages", ())}
+        for call in list(record.calls):
+            if call.method == "input.send" and call.result and call.result["id"] in delivered:
+                self.callers[0].call("op.wait", chat=call.params["chat"], op=call.result["op"])
+        await trio.sleep(1)
 
     def _at_rest(self, idle_tasks):
         tree = self.life.tree
@@ -173,10 +186,12 @@ def _empty_database():
 
 
 @contextmanager
-def _crashes_noted(record):
+def _crashes_noted(world):
+    record = world.record
+
     class Handler(logging.Handler):
         def emit(self, entry):
-            if entry.exc_info:
+            if entry.exc_info and not world.life.dead:
                 actor = getattr(entry, "actor", entry.name)
                 record.crashes.append((record.tick(), actor, entry.exc_info[1]))
 

@@ -24,7 +24,9 @@ def check(record):
                 yield f"{key} ended as {op.outcome}, and not as one of {true}"
     for call in record.calls:
         if call.method == "op.cancel" and call.result:
-            op, state = record.ops[call.params["chat"], call.params["op"]], call.result["state"]
+            op, state = record.ops.get((call.params["chat"], call.params["op"])), call.result["state"]
+            if op is None:  # the id of a message that has since joined another turn
+                continue
             if state == "cancel_requested":
                 true = op.count("cancel_requested")
             else:

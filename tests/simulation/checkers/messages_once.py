@@ -5,6 +5,9 @@ from collections import Counter
 
 def check(record):
     removals = {call.params["id"] for call in record.calls if call.method == "queue.remove"}
+    cancelled = {call.params["op"] for call in record.calls if call.method == "op.cancel"}
+    sent = [call.result for call in record.calls if call.method == "input.send" and call.result]
+    removals |= {each["id"] for each in sent if each["op"] in cancelled}
     received = Counter()
     for chat, events in record.events.items():
         taken, delivered, queue, removable = Counter(), Counter(), [], set()
@@ -25,6 +28,8 @@ def check(record):
                 yield f"the agent heard {text!r} {heard[text]} times"
         received += taken
     for call in record.calls:
+        if call.method == "op.wait" and call.error == "unknown_op":
+            yield f"{call.params['op']} was promised, and is unknown"
         if call.method == "input.send" and call.result:
             yield from (f"{text!r} was lost" for text in _lines(call.params["text"]) if not received[text])
 

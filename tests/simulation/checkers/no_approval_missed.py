@@ -3,7 +3,7 @@
 
 def check(record):
     for shown, waiting in record.inboxes:
-        if shown != waiting:
+        if sorted(shown) != sorted(waiting):
             yield f"the inbox shows {shown}, and {waiting} wait"
     for chat, events in record.events.items():
         added = sorted(event["pending"]["id"] for event in events if event["type"] == "pending_added")

@@ -6,14 +6,22 @@ from tests.simulation.record import WRITE_TOOLS
 
 
 def check(record):
-    doubtful = {(record.intents[id].chat, record.intents[id].op) for id in record.unknowable}
+    disturbed, unknowable = (
+        {(record.intents[id].chat, record.intents[id].op) for id in tickets}
+        for tickets in (record.disturbed, record.unknowable)
+    )
+    disk_failed = any(kind == "disk error" for _, kind in record.faults)
     for key, op in record.ops.items():
         landings, outcome = record.landings_of(op), op.outcome
         if outcome is None:
             continue
         if any(each.tick > op.ended_tick for each in landings):
             yield f"{key} wrote after it had ended as {outcome}"
-        if key in doubtful or UNKNOWN in outcome["text"]:
+        if UNKNOWN in outcome["text"]:
+            if key not in disturbed and not disk_failed:
+                yield f"{key} ended in doubt, though the disk could tell"
+            continue
+        if key in unknowable:
             continue
         tickets, status = sorted(each.ticket for each in landings), outcome["status"]
         if op.tool == "undo":
@@ -25,7 +33,7 @@ def check(record):
         if not agrees or (tickets and status != "ok" and (op.tool in WRITE_TOOLS or status != "lost")):
             yield f"{key} wrote {tickets}, and ended as {outcome}"
     yield from _check_answers(record)
-    if not any(kind == "disk error" for _, kind in record.faults):  # which may hit the clearing up itself
+    if not disk_failed:  # which may hit the clearing up itself
         yield from (f"{path} was left behind" for path in record.rest["files"] if is_temp(path))
 
 

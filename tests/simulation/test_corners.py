@@ -1,0 +1,31 @@
+"""Orders of events that drawn schedules seldom reach, each under many task orders."""
+
+import pytest
+
+from tests.simulation.schedule import Schedule, Step
+from tests.simulation.world import simulate
+
+STAGE = Step("stage", 0, 1, 0.2)
+CORNERS = {
+    "a UI leaves a chat while its replay holds back news for the inbox": [
+        Step("read", 0, 0, 0.2),
+        Step("stall", 0, 5, 0),
+        Step("open_chat", 0, 1, 0.2),
+        STAGE,
+        Step("open_chat", 0, 0, 0.2),
+    ],
+    **{
+        f"the journal fails in transaction {number} of a delete": [
+            STAGE,
+            Step("journal_error", 0, number, 0),
+            Step("delete_chat", 0, 0, 0.2),
+        ]
+        for number in range(4)
+    },
+}
+
+
+@pytest.mark.parametrize("corner", CORNERS)
+def test_the_invariants_hold_in_a_corner(corner):
+    for seed in range(5):
+        simulate(Schedule(seed, CORNERS[corner]))
