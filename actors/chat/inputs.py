@@ -94,7 +94,8 @@ class Inputs:
         try:
             routed = self._route(command)
             if command.id not in self._receipts:
-                store = os.path.join(self._ports.services.attachments, command.chat)
+                folder = os.path.join(self._ports.services.attachments, command.chat)
+                store = folder if self._ledger.row.agent else None
                 accept = partial(self._accept, command, caller, routed)
                 return self._prepare(command, routed, store, accept, reply, self._take_next)
             self._ports.serve(reply, partial(_repeat, command))

@@ -30,7 +30,7 @@ class MemorySocket:
         except trio.EndOfChannel:
             raise PeerGone from None
 
-    async def send(self, frame, *, binary):
+    async def send(self, frame, *, binary, more=False):
         if self.stalled_until > trio.current_time():
             await trio.sleep_until(self.stalled_until)
         if self.closed:
