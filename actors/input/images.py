@@ -1,12 +1,20 @@
 """Making an image fit for a model. Importing this loads Pillow."""
 
+import hashlib
 import io
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from PIL import GifImagePlugin, Image, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
+from stagedoor.protocol.limits import MIB
+
 MAX_EDGE_PIXELS = 8000  # providers refuse a longer one
 MAX_DECODED_PIXELS = 110_000_000  # a small file can claim any size
+HUGE_PIXELS = 25_000_000  # larger images are decoded one at a time, at up to 8 bytes a pixel
+REMEMBERED_BYTES = 16 * MIB
+REMEMBERED_IMAGES = 64
 JPEG_QUALITY = 88
 
 # By class, so that no other decoder sees the bytes, and the limit on pixels is the one above.
@@ -20,6 +28,39 @@ _READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
 
 class Unfit(Exception):
     """The text says why no model would take the image."""
+
+
+class _Shrinker:
+    """Remembers its last results, since a UI parses a draft, with its pasted paths, at each pause."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[bytes, int], bytes | None] = {}
+        self._results_lock = threading.Lock()
+        self._huge_lock = threading.Lock()
+
+    def shrink(self, data: bytes, image: Image.Image, edge_pixels: int) -> bytes | None:
+        key = hashlib.sha256(data).digest(), edge_pixels
+        with self._huge_lock if image.width * image.height > HUGE_PIXELS else nullcontext():
+            with self._results_lock:
+                if key in self._results:
+                    return self._results[key]
+            shrunk = _shrink(image, edge_pixels)
+            image.close()  # frees the pixels before the next one is decoded
+            self._remember(key, shrunk)
+            return shrunk
+
+    def _remember(self, key: tuple[bytes, int], shrunk: bytes | None) -> None:
+        results = self._results
+        with self._results_lock:
+            results[key] = shrunk
+            while (
+                len(results) > REMEMBERED_IMAGES
+                or sum(len(each or b"") for each in results.values()) > REMEMBERED_BYTES
+            ):
+                del results[next(iter(results))]
+
+
+_SHRINKER = _Shrinker()
 
 
 def fit(data: bytes, media_type: str, edge_pixels: int) -> bytes:
@@ -37,7 +78,7 @@ def fit(data: bytes, media_type: str, edge_pixels: int) -> bytes:
         and max(width, height) > edge_pixels
         and width * height <= MAX_DECODED_PIXELS
     ):
-        shrunk = _shrink(image, edge_pixels)
+        shrunk = _SHRINKER.shrink(data, image, edge_pixels)
         if shrunk is not None and (too_long or len(shrunk) < len(data)):
             return shrunk
     if too_long:

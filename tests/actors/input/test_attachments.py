@@ -3,6 +3,8 @@ import io
 import os
 import shlex
 import struct
+import subprocess
+import sys
 import zlib
 
 import pytest
@@ -247,3 +249,40 @@ def test_a_bomb_is_refused_undecoded(attach):
     bomb = data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
     for found in attach(upload(bomb), upload(image((9000, 1), "GIF"))).attachments:
         assert "cannot be shrunk" in found.dropped
+
+
+def test_a_draft_that_is_parsed_again_does_not_decode_its_image_again(attach, root, store, monkeypatch):
+    path = root / "a.png"
+    path.write_bytes(image((3000, 30), noise=2))
+    (first,) = attach(text=f"{path} wh", store=None).attachments
+    with monkeypatch.context() as patch:
+        patch.delattr(Image.Image, "thumbnail")
+        (again,) = attach(text=f"{path} why?").attachments
+    assert again == first
+    assert opened(load(store, again)).width == 2576
+
+    path.write_bytes(image((3000, 30), noise=3))
+    assert attach(text=str(path)).attachments[0].sha256 != first.sha256
+    (smaller,) = attach(text=str(path), limits=Limits(image_edge_pixels=100)).attachments
+    assert opened(load(store, smaller)).width == 100
+
+
+PEAK_MEMORY = """
+import resource, sys
+from concurrent.futures import ThreadPoolExecutor
+from stagedoor.actors.input.images import fit
+
+data = sys.stdin.buffer.read()
+fit(data, "image/png", 50)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+list(ThreadPoolExecutor(4).map(lambda edge: fit(data, "image/png", edge), range(51, 55)))
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
+
+
+def test_huge_images_at_once_take_the_memory_of_one():
+    # A shell forks it, since a direct child would start with this process's peak.
+    command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", PEAK_MEMORY]
+    done = subprocess.run(command, input=image((5100, 5100), compress_level=1), capture_output=True)
+    of_one, of_four = map(int, done.stdout.split())
+    assert of_four < 2 * of_one
