@@ -80,6 +80,28 @@ async def test_the_op_of_a_queued_message_is_the_turn_that_answers_it(server, mo
         assert (await wire.result(outcome))["text"] == "the second answer"
 
 
+async def test_the_turn_of_a_queued_message_can_be_cancelled(server, model):
+    async with server.connect() as wire:
+        chat, _, gate = await busy(wire, model)
+        dropped, kept = await send(chat, "> <dropped>"), await send(chat, "> <kept>")
+        outcome = await wire.send("op.wait", chat=chat.id, op=dropped)
+        assert await chat.call("op.cancel", op=dropped) == {"state": "cancelled"}
+        assert (await wire.result(outcome))["status"] == "cancelled"
+        gate.open()
+        assert (await chat.outcome(kept))["status"] == "ok"
+    assert "<dropped>" not in model.requests[-1].text
+
+
+async def test_each_of_several_quick_interrupts_can_be_waited_for(server, model):
+    async with server.connect() as wire:
+        chat, _, _ = await busy(wire, model)
+        calls = [await wire.send("input.send", chat=chat.id, text=t) for t in ("! <a>", "! <b>", "+ <c>")]
+        ops = [(await wire.result(each))["op"] for each in calls]
+        outcomes = [await chat.call("op.wait", op=op) for op in ops]
+        assert outcomes[-1]["status"] == "ok"
+    assert [model.requests[-1].text.count(text) for text in ("<a>", "<b>", "<c>")] == [1, 1, 1]
+
+
 async def test_an_interrupt_waits_for_the_true_end_and_loses_no_queued_message(server, model):
     async with server.connect() as wire:
         chat, turn, gate = await busy(wire, model)
@@ -293,6 +315,27 @@ async def test_a_slow_attachment_keeps_its_place_in_the_order(server, model, roo
         for each in calls:
             await wire.result(each)
         assert (await queued(chat))[0] == [f"{root}/big.png", "after"]
+
+
+async def test_a_cancel_does_not_overtake_a_slow_attachment(server, model, root):
+    (root / "big.png").write_bytes(image((3000, 600), noise=1))
+    model.script(Reply("Working.", hold=Gate()))
+    async with server.connect() as wire:
+        chat = await wire.chat(agent="model")
+        calls = [
+            await wire.send("input.send", chat=chat.id, text=t) for t in (f"{root}/big.png", "$ sleep 60")
+        ]
+        await chat.call("chat.cancel")
+        for each in calls:
+            assert (await chat.outcome((await wire.result(each))["op"]))["status"] == "cancelled"
+
+
+async def test_a_refused_message_leaves_no_attachment(server):
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        upload = {"name": "a.pdf", "data": base64.b64encode(PDF).decode()}
+        assert await wire.refusal("input.send", chat=chat.id, text="a", attachments=[upload]) == "no_agent"
+    assert not list(server.state.glob("attachments/*/*"))
 
 
 async def test_an_attachment_that_the_provider_refuses_wrecks_nothing(server, model, root):
