@@ -23,7 +23,7 @@ from stagedoor.runtime.reply import Reply
 
 _NETWORKED = "Asked although the chat is sandboxed: the agent runs this itself, with the network."
 _UNCONFINED = "Asked although the chat is sandboxed: this server cannot confine commands."
-_UNCHECKED = "Asked in every mode: it is too tangled to check against the deny rules."
+_UNCHECKED = "Asked in every mode: it is too tangled to be checked against the deny rules."
 _INEXACT = "This is the agent's title for the command. It did not give the exact text."
 _NOT_A_COMMAND = "This is no shell command: the agent asks to use a tool of its own."
 
@@ -68,6 +68,10 @@ class ForeignOp:
     def withdraw(self) -> None:
         """Take back its question, if it has one."""
         self._ports.resume(self._withdraw)
+
+    def abandon(self) -> None:
+        """Its task has failed, and will not end it."""
+        self._ports.resume(self._abandon)
 
     async def permit_tool(self, description: str, remarks: list[str], *, in_every_mode: bool) -> Permit:
         def decide(reply: Reply[Permit]) -> None:
@@ -176,7 +180,7 @@ class ForeignOp:
             return
         if op.state == "queued" and status not in ("failed", "cancelled", "lost"):
             self._ledger.move(op, "running")
-        self._ledger.end(op, status, text, note=self._note, **details)
+        self._ledger.end(op, status, text, **{**details, "note": details.get("note") or self._note})
 
     def _cancelled(self) -> None:
         if self._question:
@@ -188,6 +192,14 @@ class ForeignOp:
         elif self._op.state == "running":
             # The protocol can stop no less than the whole prompt.
             self._ledger.cancel(self._ledger.ops[self._turn], None)
+
+    def _abandon(self) -> None:
+        if self._run:
+            self._ledger.cancel(self._op, None)
+            return
+        if self._review:
+            self._review.stop()
+        self._end("lost", "Stagedoor failed while this ran; see the log. It may have run in part.", {})
 
     def _withdraw(self) -> None:
         if self._question:

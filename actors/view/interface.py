@@ -2,7 +2,7 @@
 
 Each command, and each ACP process, gets a view of its own, so that every change has one author. A view
 shows the real folder with the chat's layer over it: the git-ignored output and `.git` changes of earlier
-views. A failure is a `Refusal`. One task at a time uses a view.
+views. A failure is a `Refusal`. Calls on a chat's views take turns.
 """
 
 from collections.abc import Sequence

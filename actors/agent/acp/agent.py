@@ -87,7 +87,7 @@ class AcpAgent:
                 mail = Mail(session, turn, blocks, self._work.services.limits.agent_stop_seconds)
                 mail.add_messages(unheard)
                 try:
-                    await self._converse(session, turn, speech, mail, blocks, cancel)
+                    await self._converse(session, turn, speech, mail, cancel)
                 finally:
                     unheard = mail.take()
             return speech.answer
@@ -96,11 +96,10 @@ class AcpAgent:
             await self._retire_if_spent()
 
     async def _converse(
-        self, session: Session, turn: Turn, speech: Speech, mail: Mail, blocks: BlockMaker, cancel: trio.Event
+        self, session: Session, turn: Turn, speech: Speech, mail: Mail, cancel: trio.Event
     ) -> None:
         for _ in range(_MAX_PROMPTS):
-            prompt = await blocks.make(mail.take())
-            stopped = await Exchange(session, self._work, turn, speech, mail, cancel).run(prompt)
+            stopped = await Exchange(session, self._work, turn, speech, mail, cancel).run()
             if stopped is None:
                 return
             if stopped.stop_reason in _STOPS:

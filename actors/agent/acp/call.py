@@ -38,6 +38,7 @@ class Call:
         self.op: ForeignOp | None = None
         self.running = False
         self.asking = False
+        self.permitted: str | None = None  # the command as it was judged
         self.reports: list[Report] = []
         self.streamed_chars = 0
         self._root = root
@@ -146,6 +147,8 @@ class Call:
         if not applied and any(report.withdrawn for report in reports):
             status = "cancelled"
         lines += [report.text for report in reports]
+        if not unfinished and self.kind == "execute" and self.facts.status not in ("completed", "failed"):
+            lines.append("The agent did not say how it ended. It may run on until the agent is stopped.")
         if unfinished and not (statuses and self.kind in EDITS):
             status = unfinished[0]
             lines.append(unfinished[1])
@@ -154,6 +157,7 @@ class Call:
             "\n".join(filter(None, lines)) or ("Done." if status == "ok" else "The agent gave no reason."),
             code="agent_tool" if status == "failed" else None,
             path=self.paths[0] if self.kind in (*EDITS, "read") and len(self.paths) == 1 else None,
+            note="\n".join(note for report in reports for note in report.notes) or None,
             changes=applied,
             merged=any(report.merged for report in reports),
             **details,

@@ -44,6 +44,9 @@ class Calls:
         """If so, a file in the view may be half written."""
         return any(call.kind in (*EDITS, "execute") for call in self._running())
 
+    def is_open(self, call: Call) -> bool:
+        return self.open.get(call.facts.tool_call_id) is call
+
     def editing(self, path: str) -> Call | None:
         edits = [call for call in self.open.values() if call.kind in EDITS and not call.asking]
         return next((call for call in edits if path in call.paths), None)
@@ -58,6 +61,8 @@ class Calls:
         if id not in self.open:
             if len(self.open) + len(self.written) >= self._limits.open_ops_per_chat:
                 raise Breach(f"has over {self._limits.open_ops_per_chat} tool calls open")
+            if len(self._ended_ids) >= self._limits.ops_per_chat:
+                raise Breach(f"made over {self._limits.ops_per_chat} tool calls")
             self.open[id] = Call(id, self._root)
         call = self.open[id]
         call.merge(update)
@@ -115,7 +120,7 @@ class Calls:
     async def _settle(self, call: Call) -> None:
         await trio.sleep(_SETTLE_SECONDS)
         self._settling.discard(call)
-        over = self.open.get(call.facts.tool_call_id) is not call or (call.op and call.op.refused)
+        over = not self.is_open(call) or (call.op and call.op.refused)
         if over or call.asking or call.running or (call.uses_terminal and not call.command):
             return
         if call.facts.status == "in_progress":

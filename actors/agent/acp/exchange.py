@@ -43,23 +43,32 @@ class Exchange:
         self._open_requests = 0
         self._collecting = False
 
-    async def run(self, blocks: Blocks) -> schema.Stopped | None:
-        """None after a cancel. Raises `TurnFailed`."""
-        result: schema.Stopped | TurnFailed | None = None
+    async def run(self) -> schema.Stopped | None:
+        """Send what is in the mail. None after a cancel. Raises `TurnFailed`."""
+        try:
+            result = await self._run()
+        except Exception:
+            for op in self._ops:
+                op.abandon()
+            raise
+        if self._cancel.is_set():
+            return None
+        if isinstance(result, TurnFailed):
+            raise result
+        return result
+
+    async def _run(self) -> schema.Stopped | TurnFailed | None:
+        result = None
         async with trio.open_nursery() as timers:
             async with trio.open_nursery() as self._tasks:
                 self._equip(timers)
                 await self._desk.refresh()
                 if not self._cancel.is_set():
-                    result = await self._prompt(blocks)
+                    result = await self._prompt(await self._mail.take_blocks())
                     timers.start_soon(self._close_desk_on_cancel)
                     self._call_off()
             await self._settle()
             timers.cancel_scope.cancel()
-        if self._cancel.is_set():
-            return None
-        if isinstance(result, TurnFailed):
-            raise result
         return result
 
     def updated(self, update: Any) -> None:
@@ -86,7 +95,7 @@ class Exchange:
             process.root, self._work.services.limits, timers, self._new_op, self._written
         )
         self._desk = desk = Desk(process, calls, mail)
-        permissions = Permissions(process, calls, desk, mail)
+        permissions = Permissions(process, self._work, calls, desk, mail)
         self._terminals = terminals = Terminals(process.root, calls, desk, permissions, self._tasks)
         self._handlers: dict[str, tuple[type[schema.Shape], Handler]] = {
             "session/request_permission": (schema.PermissionRequest, permissions.answer),

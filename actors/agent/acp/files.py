@@ -115,7 +115,7 @@ class FileService:
         report = await self._calls.op_of(call).review(_OneChange(change))
         call.reports.append(report)
         landed = report.statuses == ["ok"]
-        self._desk.note(report, told=not landed)
+        self._desk.note(report, told=not landed and self._process.program.preset.passes_errors_on)
         if self._view:
             # Some agents also write the file themselves. That is the change that was just decided.
             await self._desk.refresh()

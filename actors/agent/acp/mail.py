@@ -3,7 +3,7 @@
 import trio
 
 from stagedoor.actors.agent.acp.blocks import BlockMaker
-from stagedoor.actors.agent.acp.session import Session
+from stagedoor.actors.agent.acp.session import Blocks, Session
 from stagedoor.actors.agent.history import UserEntry
 from stagedoor.actors.agent.interface import Turn
 from stagedoor.protocol.text import shorten
@@ -37,13 +37,16 @@ class Mail:
         entries, self._news, self._messages, self.urgent = self._news + self._messages, [], [], False
         return entries
 
+    async def take_blocks(self) -> Blocks:
+        return await self._blocks.make(self.take())
+
     async def deliver(self) -> None:
         """Steer the running prompt, if the agent allows it. What it does not take stays for the next."""
         async with self._sending:
             news, messages, urgent = self._news, self._messages, self.urgent
             if not self.steering or not (news or messages):
                 return
-            blocks = await self._blocks.make(self.take())
+            blocks = await self.take_blocks()
             taken = False
             with trio.move_on_after(self._patience_seconds):
                 taken = self.steering and await self._session.steer(blocks)

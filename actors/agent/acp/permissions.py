@@ -1,6 +1,7 @@
 """Answering `session/request_permission`."""
 
 import os
+from operator import methodcaller
 from typing import Any
 
 import msgspec
@@ -11,10 +12,13 @@ from stagedoor.actors.agent.acp.desk import Desk
 from stagedoor.actors.agent.acp.mail import Mail
 from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.schema import PermissionRequest
+from stagedoor.actors.chat.foreign import ForeignWork
 from stagedoor.actors.chat.foreign_op import ForeignOp, Permit
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.paths import is_under_git
 from stagedoor.actors.workspace.refusals import secret
 from stagedoor.protocol.text import shorten
+from stagedoor.protocol.tools import ReadFile
 
 _NAMED_CHARS = 200
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
@@ -23,10 +27,13 @@ _OUTSIDE = "This is outside the workspace, where nothing is held for review or c
 
 
 class Permissions:
-    def __init__(self, process: AgentProcess, calls: Calls, desk: Desk, mail: Mail) -> None:
-        self.granted: dict[Call, str] = {}  # commands that may yet come back as terminals
+    def __init__(
+        self, process: AgentProcess, work: ForeignWork, calls: Calls, desk: Desk, mail: Mail
+    ) -> None:
+        self._granted: list[Call] = []  # commands that may yet come back as terminals
         self._process = process
         self._preset = process.program.preset
+        self._work = work
         self._calls = calls
         self._desk = desk
         self._mail = mail
@@ -63,18 +70,25 @@ class Permissions:
             return _chosen(options.get("reject_once"))
         self._calls.begin(call)
         if call.kind == "execute":
-            self.granted[call] = call.command or call.facts.title or ""
+            self._granted = [*filter(self._calls.is_open, self._granted), call]
         return _chosen(options["allow_once"])
+
+    def redeem(self, command: str) -> bool:
+        """Whether a call that is still open was allowed to run this. It counts once."""
+        for call in filter(self._calls.is_open, self._granted):
+            if call.permitted == command:
+                self._granted.remove(call)
+                return True
+        return False
 
     async def _decide(self, call: Call, op: ForeignOp, overruled: set[str]) -> Permit:
         kind, paths = call.kind, call.paths
         outside = any(os.path.isabs(path) for path in paths)
         if kind == "execute":
             exact = call.command is not None or self._preset.title_is_command
-            command = call.command or call.facts.title or ""
+            command = call.permitted = call.command or call.facts.title or ""
             return await op.permit_command(command, by_agent=True, exact=exact, remarks=self._place(call))
-        if kind in ("read", "search") and call.secret:
-            refusal = secret(call.secret)
+        if kind in ("read", "search") and (refusal := await self._secret_among(call)):
             return op.refuse(refusal.code, refusal.text)
         if kind in EDITS and (stale := overruled.intersection(paths)):
             # It would bring back what a person has just turned down.
@@ -87,6 +101,17 @@ class Permissions:
         remarks = [_OUTSIDE] if outside else [_NO_VIEW] if kind in EDITS else []
         protected = kind in EDITS and bool(call.secret or any(map(is_under_git, paths)))
         return await op.permit_tool(_description(call), remarks, in_every_mode=protected)
+
+    async def _secret_among(self, call: Call) -> Refusal | None:
+        if call.secret:
+            return secret(call.secret)
+        for path in call.paths:
+            try:
+                await self._work.look(methodcaller("read", ReadFile(path=path, limit=1)))
+            except Refusal as refusal:
+                if refusal.code == "secret":
+                    return refusal
+        return None
 
     def _place(self, call: Call) -> list[str]:
         folder = next(filter(None, map(call.input.get, ("cwd", "workdir", "directory"))), None)

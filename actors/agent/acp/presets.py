@@ -35,9 +35,17 @@ class Preset(Struct, frozen=True, kw_only=True):
     key_login: tuple[str, str] | None = None  # a key, and the login method that uses it
     login: str = ""
     writes: Literal["itself", "through_client", "unknown"] = "unknown"
+    passes_errors_on: bool = False  # its model reads why a write failed
     title_is_command: bool = False
     reads_before_create: bool = False  # and gives up unless a missing file reads as empty
 
+
+_CLAUDE_OPTIONS = {
+    "allowDangerouslySkipPermissions": False,
+    "promptSuggestions": False,  # a paid request after each turn, for a line that no UI shows
+    # Left to itself, it reads any file, and runs the commands that it deems harmless, without asking.
+    "settings": {"permissions": {"ask": ["Bash", "Read(./**)"]}},
+}
 
 PRESETS = {
     "claude": Preset(
@@ -52,8 +60,7 @@ PRESETS = {
             "AWS_BEARER_TOKEN_BEDROCK",
         ),
         mode="default",
-        # Left to itself, it runs the commands that it deems harmless without asking.
-        session_meta={"claudeCode": {"options": {"settings": {"permissions": {"ask": ["Bash"]}}}}},
+        session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}},
         login="Log in with `claude`, or set ANTHROPIC_API_KEY and restart the server.",
         writes="itself",
     ),
@@ -88,6 +95,7 @@ PRESETS = {
         key_login=("OPENAI_API_KEY", "openai"),
         login="Log in with `qwen`, or set OPENAI_API_KEY and restart the server.",
         writes="through_client",
+        passes_errors_on=True,
     ),
     "opencode": Preset(
         command=("opencode", "acp"),

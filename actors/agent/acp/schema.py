@@ -55,7 +55,7 @@ class Tokens(Shape, kw_only=True):
 
 class Stopped(Shape, kw_only=True):
     stop_reason: str
-    usage: Tokens | None = None
+    usage: Any = None
 
 
 class Steered(Shape, kw_only=True):

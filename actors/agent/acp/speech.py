@@ -1,6 +1,6 @@
 """What an agent says in a turn, as our events."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
@@ -9,6 +9,8 @@ from stagedoor.actors.agent.history import AssistantEntry
 from stagedoor.actors.agent.interface import Turn
 from stagedoor.protocol.events import Notice, PlanChanged, PlanEntry, Usage
 from stagedoor.protocol.text import shorten
+
+R = TypeVar("R")
 
 _KEPT_CHARS = 100_000
 _PLAN_STEPS = 500
@@ -30,13 +32,12 @@ class Speech:
             self._say("text", msgspec.convert(update, schema.Chunk))
         elif kind == "agent_thought_chunk":
             self._say("reasoning", msgspec.convert(update, schema.Chunk))
-        elif kind == "plan":
-            steps = msgspec.convert(update, schema.Plan).entries[:_PLAN_STEPS]
-            self._turn.report(PlanChanged(op=self._turn.op, entries=[_entry(step) for step in steps]))
+        elif kind == "plan" and (plan := _if_sound(update, schema.Plan)):
+            entries = [_entry(step) for step in plan.entries[:_PLAN_STEPS]]
+            self._turn.report(PlanChanged(op=self._turn.op, entries=entries))
         elif kind == "usage_update":
-            self._context = msgspec.convert(update, schema.ContextUse)
-        elif kind == "notice":
-            advice = msgspec.convert(update, schema.Advice)
+            self._context = _if_sound(update, schema.ContextUse)
+        elif kind == "notice" and (advice := _if_sound(update, schema.Advice)):
             self.notice("agent", ": ".join(filter(None, (advice.title, advice.description))))
 
     def notice(self, kind: str, text: str) -> None:
@@ -48,9 +49,9 @@ class Speech:
             self._turn.record(AssistantEntry(text=self._said))
         self._said = self._message = None
 
-    def stopped(self, tokens: schema.Tokens | None) -> None:
+    def stopped(self, usage: Any) -> None:
         """The UIs show how full the window is, so that figure comes before a whole prompt's sum."""
-        context, counted = self._context, self._counted
+        tokens, context, counted = _if_sound(usage, schema.Tokens), self._context, self._counted
         self._context, self._counted = None, False
         if context and not counted:
             output = tokens.output_tokens if tokens else 0
@@ -59,9 +60,9 @@ class Speech:
             self._count(tokens, None)
 
     def _say(self, stream: Literal["text", "reasoning"], chunk: schema.Chunk) -> None:
-        if usage := (chunk.meta or {}).get("usage"):  # Qwen's, for each request
+        if tokens := _if_sound((chunk.meta or {}).get("usage"), schema.Tokens):  # Qwen's, for each request
             self._counted = True
-            self._count(msgspec.convert(usage, schema.Tokens), self._context.size if self._context else None)
+            self._count(tokens, self._context.size if self._context else None)
         if not (text := chunk.content.shown):
             return
         self._said = self._said or ""
@@ -85,6 +86,14 @@ class Speech:
             context_tokens=window,
         )
         self._turn.report(usage)
+
+
+def _if_sound(value: Any, kind: type[R]) -> R | None:
+    """For what is only shown, and not worth a failed turn."""
+    try:
+        return None if value is None else msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        return None
 
 
 def _entry(step: schema.Step) -> PlanEntry:

@@ -42,7 +42,7 @@ class Terminals:
         self._root = root
         self._calls = calls
         self._desk = desk
-        self._granted = permissions.granted
+        self._permissions = permissions
         self._nursery = nursery
         self._terminals: dict[str, _Terminal] = {}
 
@@ -55,9 +55,7 @@ class Terminals:
             raise CallError(schema.REQUEST_CANCELLED, "The turn is over. Nothing was run.")
         op = self._calls.new_op("run_shell", {"command": command})
         self._terminals[op.id] = terminal = _Terminal(op, request.output_byte_limit)
-        if asked := next((call for call, granted in self._granted.items() if granted == command), None):
-            del self._granted[asked]
-        else:
+        if not self._permissions.redeem(command):
             permit = await op.permit_command(command, by_agent=False, exact=True, remarks=[])
             if not permit.allowed:
                 self._terminals.pop(op.id, None)
@@ -83,9 +81,7 @@ class Terminals:
         return terminal.exit_status()
 
     async def kill(self, request: schema.TerminalName) -> dict[str, Any]:
-        terminal = self._find(request)
-        terminal.op.stop_command()
-        await trio.lowlevel.checkpoint()
+        self._find(request).op.stop_command()
         return {}
 
     async def release(self, request: schema.TerminalName) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """An ACP agent that carries out a prompt of the form `[["say", "hello"], ...]`: each step is a method here.
 
-Its one argument is a folder for its notes: every message that it got, and its sessions. QUIRKS in the
+Its one argument is a folder for its notes: every message that it got, and what it asked. QUIRKS in the
 environment, a list of words, changes how it behaves.
 """
 
@@ -59,6 +59,8 @@ class Agent:
     def request(self, method, params):
         id = next(self.ids)
         self.answers[id] = queue.Queue()
+        with (NOTES / "asked").open("a") as file:
+            file.write(json.dumps([id, method]) + ",")
         self.send(id=id, method=method, params={"sessionId": self.session, **params})
         return self.answers[id].get()
 

@@ -117,7 +117,7 @@ async def test_fs_writes_are_held_and_keep_the_files_encoding(stage, root, kind)
         await chat.outcome(turn)
         content, refusal, written = map(json.loads, streamed(chat).splitlines())
         assert (content, written) == ({"content": "café\r\ntea\r\n"}, {})
-        assert "Ask again." in refusal["message"] and len(stage.told()) == 1
+        assert "Ask again." in refusal["message"] and "Ask again." in stage.told()[1]
         assert (root / "menu").read_bytes() == b"caf\xe9\r\nth\xe9\r\n"
 
         (root / "menu").write_text("mine")

@@ -54,9 +54,10 @@ async def test_its_own_commands_follow_the_mode_and_the_rules(stage, root):
 
 
 async def test_other_permissions(stage, root):
+    (root / "plain").write_text("AGE-SECRET-KEY-1" + "Q" * 58)
     async with stage.chat() as chat:
-        await play(stage, chat, ["use", "read", {"path": "a"}], ["use", "read", {"path": ".env"}])
-        assert [each.get("code") for each in outcomes(chat, "read_file")] == [None, "secret"]
+        await play(stage, chat, *(["use", "read", {"path": path}] for path in ("a", ".env", "plain")))
+        assert [each.get("code") for each in outcomes(chat, "read_file")] == [None, "secret", "secret"]
 
         for step in (["use", "fetch", {"url": "a page"}], ["use", "edit", {"path": "../a page"}]):
             turn = await stage.start(chat, step)

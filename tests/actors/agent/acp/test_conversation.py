@@ -24,6 +24,7 @@ async def test_what_it_says_becomes_ordinary_events(stage):
             ["update", {"sessionUpdate": "plan", "entries": plan}],
             ["update", {"sessionUpdate": "usage_update", "used": 70, "size": 1000}],
             ["update", {"sessionUpdate": "from_the_future"}],
+            ["update", {"sessionUpdate": "plan", "entries": "none"}],
             ["say", "Half \ud83d"],
             ["end", {"stopReason": "end_turn", "usage": {"inputTokens": 99, "outputTokens": 5}}],
         )

@@ -1,0 +1,58 @@
+"""All that Stagedoor sends to an agent, against the protocol's own schema."""
+
+import json
+
+import pytest
+from jsonschema import Draft202012Validator
+from PIL import Image
+
+from tests.actors.agent.acp.stage import Stage
+from tests.agents.conftest import INSTALLED
+from tests.support.conversation import send, waiting
+
+pytestmark = pytest.mark.agents
+
+SCHEMA = INSTALLED / "node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
+
+
+def check(definitions, method, endings, value):
+    (name,) = (n for n, d in definitions.items() if d.get("x-method") == method and n.endswith(endings))
+    Draft202012Validator({"$defs": definitions, "$ref": f"#/$defs/{name}"}).validate(value)
+
+
+async def test_every_kind_of_message_fits_the_schema(serve, root, tmp_path):
+    Image.new("RGB", (4, 4)).save(root / "a.png")
+    Image.new("RGB", (4, 4)).save(root / "a.pdf")
+    (root / "a.txt").write_text("words")
+    attachments = [{"path": name} for name in ("a.png", "a.pdf", "a.txt")]
+    stage = Stage(serve, tmp_path)
+    async with stage.chat(extra='mode = "careful"', mode="auto") as chat:
+        await stage.play(
+            chat,
+            ["ask", "fs/read_text_file", {"path": str(root / "a.txt")}],
+            ["ask", "fs/write_text_file", {"path": str(root / "b.txt"), "content": "b"}],
+            ["terminal", {"command": "echo ready"}],
+            ["terminal", {"command": "echo ready; sleep 617"}, True, "ready"],
+            attachments=attachments,
+        )
+        await chat.call("chat.set_mode", mode="supervised")
+        await stage.start(chat, ["shell", "true"])
+        await waiting(chat)
+        await chat.outcome(await send(chat, "Stop.", route="interrupt"))
+
+    definitions = json.loads(SCHEMA.read_text())["$defs"]
+    asked = json.loads(f"[{(stage.notes / 'asked').read_text().rstrip(',')}]")
+    methods = set()
+    for message in stage.heard():
+        if "method" in message:
+            method = message["method"]
+            check(definitions, method, ("Request", "Notification"), message["params"])
+        else:
+            method = dict(asked)[message["id"]]
+            check(definitions, method, ("Response",), message["result"])
+        methods.add(method)
+    sessions = ("new", "load", "set_mode", "prompt", "cancel", "request_permission")
+    served = {
+        d["x-method"] for d in definitions.values() if d.get("x-method", "").startswith(("fs/", "term"))
+    }
+    assert methods == {"initialize", *(f"session/{name}" for name in sessions), *served}
