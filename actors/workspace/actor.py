@@ -93,7 +93,10 @@ class Workspace(Actor[Job]):
             first = jobs[0]
             if isinstance(first, Recover):
                 return [_attempt(partial(_recover, first), self._files)]
-            return self._files.write([job.write for job in jobs if isinstance(job, Apply)])
+            # One that has timed out is no longer in the journal, so a crash would strand its temp file.
+            due = {job: job.write for job in jobs if isinstance(job, Apply) and not job.reply.done}
+            results: dict[Job, object] = dict(zip(due, self._files.write(list(due.values())), strict=True))
+            return [results.get(job) for job in jobs]
 
         # Never abandoned: the next life must not look at a file that this one may still write.
         results = await self._offload(work)

@@ -14,6 +14,12 @@ CORNERS = {
         STAGE,
         Step("open_chat", 0, 0, 0.2),
     ],
+    "the server is killed once a disk that hung past a write's timeout is back": [
+        STAGE,
+        Step("hang", 0, 0, 0),
+        Step("answer", 0, 0, 3.0),
+        Step("kill_in_write", 0, 1, 12.0),
+    ],
     **{
         f"the journal fails in transaction {number} of a delete": [
             STAGE,
