@@ -80,6 +80,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     connections: Annotated[int, _limit("Open connections")] = 2048
     frame_bytes: Annotated[int, _limit("One frame from a client")] = 64 * MIB
     calls_in_flight: Annotated[int, _limit("Calls that wait on one connection, answers apart")] = 16_384
+    tool_calls_at_work: Annotated[int, _limit("Tool calls not yet held or ended, before `overloaded`")] = 4096
     bytes_in_flight: Annotated[int, _limit("Frames of the calls that wait, on all connections")] = 2048 * MIB
     watches_per_connection: Annotated[int, _limit("Chats that one connection watches")] = 20_000
     outbox_bytes: Annotated[int, _limit("Unsent events of a connection before it is dropped")] = 8 * MIB
