@@ -20,10 +20,8 @@ def draw(figures: Sequence[Figure], path: Path) -> None:
     panels = [(paint, shown) for paint, shown in ((_draw_turns, turns), (_draw_reaches, judged)) if shown]
     heights = [len(shown) + 2 for _, shown in panels]
     canvas = Canvas(figsize=(9, 0.5 + 0.29 * sum(heights)), dpi=110, layout="constrained")
+    grid = canvas.add_gridspec(len(panels), height_ratios=heights)
     for row, (paint, shown) in enumerate(panels):
-        grid = (
-            canvas.axes[0].get_gridspec() if row else canvas.add_gridspec(len(panels), height_ratios=heights)
-        )
         axes = canvas.add_subplot(grid[row])
         paint(axes, shown)
         axes.set_ylim(len(shown) - 0.4, -0.6)

@@ -5,8 +5,10 @@ import asyncio
 import gc
 import selectors
 import shutil
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -29,8 +31,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     console = Console(width=max(shutil.get_terminal_size().columns, 100))
     columns = (TextColumn("{task.description:<60}"), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn())
     measured, stored = {}, {}
-    # Drawn only between steps, so that it takes no time from a measurement.
-    with Progress(*columns, console=console, auto_refresh=False, transient=True) as progress:
+    with (
+        # Not in /tmp, which may be memory, where a sync costs nothing. Removed only at the very end,
+        # since a file system may be slow to create files for minutes after many were deleted.
+        tempfile.TemporaryDirectory(prefix="scratch-", dir=folder) as scratch,
+        # Drawn only between steps, so that it takes no time from a measurement.
+        Progress(*columns, console=console, auto_refresh=False, transient=True) as progress,
+    ):
         task = progress.add_task("", total=len(names))
         for name in names:
 
@@ -39,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 if not console.is_terminal:
                     console.print(f"{name}: {step}", highlight=False)
 
-            measured[name] = report.Result.now(_measure(name, Run(args.quick, folder, say)))
+            measured[name] = report.Result.now(_measure(name, Run(args.quick, Path(scratch), say)))
             stored = report.store(folder / "results.json", name, measured[name])
             progress.advance(task)
     console.print(report.table(measured, judged=not args.quick))
@@ -57,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    names = {"action": "append", "choices": list(ROWS), "metavar": "NAME", "default": []}
+    names: dict[str, Any] = {"action": "append", "choices": list(ROWS), "metavar": "NAME", "default": []}
     parser.add_argument("--only", **names, help=f"run this one, of: {', '.join(ROWS)}; may be repeated")
     parser.add_argument("--skip", **names, help="leave this one out; churn alone takes ten minutes")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the benchmarks work")

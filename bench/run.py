@@ -1,10 +1,8 @@
 """What a benchmark is given, and what it gives back."""
 
 import math
-import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -39,20 +37,14 @@ class Figure(Struct, frozen=True):
 @dataclass(frozen=True)
 class Run:
     quick: bool
-    folder: Path
+    folder: Path  # for scratch folders
     say: Callable[[str], None]  # names the present step in the progress display
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """Beside the results and not in /tmp, which may be memory, where a sync costs nothing."""
-        folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=self.folder))
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    def scratch(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
 
 
 def percentile(values: Sequence[float], percent: float) -> float:

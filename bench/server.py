@@ -70,6 +70,5 @@ async def serve_in(scratch: Path, config: str = "") -> AsyncIterator[Server]:
 async def serve(run: Run, config: str = "") -> AsyncIterator[Server]:
     if not run.quick:
         os.sync()  # what an earlier benchmark left to write out is not this one's cost
-    with run.scratch() as scratch:
-        async with serve_in(scratch, config) as server:
-            yield server
+    async with serve_in(run.scratch(), config) as server:
+        yield server

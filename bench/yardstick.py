@@ -21,9 +21,9 @@ async def echo_cpu_us(run: Run) -> float:
 
     run.say("bare echoes")
     port = free_port()
-    with run.scratch() as scratch:
-        async with companion("echo", scratch, str(port)) as process:
-            sockets = [await open_socket(f"ws://127.0.0.1:{port}") for _ in range(run.size(100, 10))]
-            echoes = await saturate(process, (partial(echo, each) for each in sockets), run.size(5, 0.2))
-            await asyncio.gather(*(each.close() for each in sockets))
+    scratch = run.scratch()
+    async with companion("echo", scratch, str(port)) as process:
+        sockets = [await open_socket(f"ws://127.0.0.1:{port}") for _ in range(run.size(100, 10))]
+        echoes = await saturate(process, (partial(echo, each) for each in sockets), run.size(5, 0.2))
+        await asyncio.gather(*(each.close() for each in sockets))
     return echoes.cpu_us

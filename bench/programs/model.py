@@ -8,6 +8,7 @@ import itertools
 import re
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import json
@@ -15,12 +16,12 @@ from msgspec import json
 from bench.files import content_of
 from bench.wire import Json
 
-_ORDER = re.compile(rb"Please write (/[^\"\\]+?\.py)")
+_ORDER = re.compile(rb"Please write ([\w-]+\.py)")
 _numbers = itertools.count()
 
 
-def prompt_for(path: Path) -> str:
-    return f"Please write {path}"
+def prompt_for(name: str) -> str:
+    return f"Please write {name}"
 
 
 def _completion(request: Json, path: Path, id: str) -> bytes:
@@ -35,7 +36,7 @@ def _completion(request: Json, path: Path, id: str) -> bytes:
     common = {"id": id, "object": "chat.completion.chunk", "created": 0, "model": request["model"]}
     last = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if asks else "stop"}
     usage = {"prompt_tokens": 900, "completion_tokens": 600, "total_tokens": 1500}
-    chunks = [{"choices": [{"index": 0, "delta": delta}]}, {"choices": [last], "usage": usage}]
+    chunks: list[Json] = [{"choices": [{"index": 0, "delta": delta}]}, {"choices": [last], "usage": usage}]
     return b"".join(b"data: %s\n\n" % json.encode(common | chunk) for chunk in chunks) + b"data: [DONE]\n\n"
 
 
@@ -59,7 +60,7 @@ def _response(request: Json, path: Path, id: str) -> bytes:
     )
 
 
-async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _converse(project: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
             head = await reader.readuntil(b"\r\n\r\n")
@@ -69,17 +70,17 @@ async def _converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) 
             if order := _ORDER.search(body):
                 script = _response if b"/responses " in head else _completion
                 status = b"200 OK"
-                answer = script(json.decode(body), Path(order[1].decode()), f"call_{next(_numbers)}")
+                answer = script(json.decode(body), project / order[1].decode(), f"call_{next(_numbers)}")
             headers = b"content-type: text/event-stream\r\ncontent-length: %d" % len(answer)
             writer.write(b"HTTP/1.1 %s\r\n%s\r\n\r\n%s" % (status, headers, answer))
     writer.close()
 
 
-async def main(port: int) -> None:
-    server = await asyncio.start_server(_converse, "127.0.0.1", port, backlog=1024)
+async def main(port: int, project: Path) -> None:
+    server = await asyncio.start_server(partial(_converse, project), "127.0.0.1", port, backlog=1024)
     print("ready")
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1])))
+    asyncio.run(main(int(sys.argv[1]), Path(sys.argv[2])))

@@ -18,33 +18,33 @@ async def measure_waiting(run: Run) -> list[Figure]:
     few = await top_rate(run)
     connections, chats_each = run.size((100, 100), (10, 20))
     count, quiet_seconds = connections * chats_each, run.size(10, 0.2)
-    with run.scratch() as scratch:
-        async with serve_in(scratch, _CONFIG) as server:
-            run.say(f"staging a write in each of {count:,} chats")
-            empty_bytes = server.process.memory_bytes()
-            groups = await open_chats(server, connections, chats_each)
-            await asyncio.gather(*map(_stage_in_each, groups))
-            chat_bytes = (server.process.memory_bytes() - empty_bytes) / count
+    scratch = run.scratch()
+    async with serve_in(scratch, _CONFIG) as server:
+        run.say(f"staging a write in each of {count:,} chats")
+        empty_bytes = server.process.memory_bytes()
+        groups = await open_chats(server, connections, chats_each)
+        await asyncio.gather(*map(_stage_in_each, groups))
+        chat_bytes = (server.process.memory_bytes() - empty_bytes) / count
 
-            run.say("waiting")
-            before = server.process.cpu_seconds()
-            await asyncio.sleep(quiet_seconds)
-            quiet_share = (server.process.cpu_seconds() - before) / quiet_seconds
+        run.say("waiting")
+        before = server.process.cpu_seconds()
+        await asyncio.sleep(quiet_seconds)
+        quiet_share = (server.process.cpu_seconds() - before) / quiet_seconds
 
-            run.say(f"writes in {count:,} chats")
-            many = await saturate(server.process, map(_accept_and_stage, groups), run.size(15, 0.3))
-            gauges = await server.gauges()
-            expect(gauges["live_chats"] == gauges["pending"] == count, "not every chat is live and waiting")
-            await server.process.stop(signal.SIGKILL)
+        run.say(f"writes in {count:,} chats")
+        many = await saturate(server.process, map(_accept_and_stage, groups), run.size(15, 0.3))
+        gauges = await server.gauges()
+        expect(gauges["live_chats"] == gauges["pending"] == count, "not every chat is live and waiting")
+        await server.process.stop(signal.SIGKILL)
 
-        run.say("recovering them after kill -9")
-        started = time.perf_counter()
-        async with serve_in(scratch, _CONFIG) as next_server:
-            recovery_seconds = time.perf_counter() - started
-            next_server.files.accepted = server.files.accepted
-            wire = await next_server.connect()
-            last = await wire.call("chat.list", limit=1)
-            expect(last["chats"][0]["status"] == "idle", "a chat was not recovered")
+    run.say("recovering them after kill -9")
+    started = time.perf_counter()
+    async with serve_in(scratch, _CONFIG) as next_server:
+        recovery_seconds = time.perf_counter() - started
+        next_server.files.accepted = server.files.accepted
+        wire = await next_server.connect()
+        last = await wire.call("chat.list", limit=1)
+        expect(last["chats"][0]["status"] == "idle", "a chat was not recovered")
     return [
         Figure("Memory per waiting chat, at 10,000", chat_bytes / 1000, "KB", reach=30),
         # The kernel counts CPU time in steps of 10 ms, so one step in 10 s is the least that can show.

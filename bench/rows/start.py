@@ -12,14 +12,14 @@ _CREATED_AT_ONCE = 200
 
 async def measure(run: Run) -> list[Figure]:
     chats = run.size(100_000, 400)
-    with run.scratch() as scratch:
-        empty = await _starts(run, scratch, "no chats")
-        run.say(f"storing {chats:,} chats")
-        async with serve_in(scratch) as server:
-            wire = await server.connect()
-            for _ in range(chats // _CREATED_AT_ONCE):
-                await asyncio.gather(*(wire.call("chat.create") for _ in range(_CREATED_AT_ONCE)))
-        return empty + await _starts(run, scratch, "100,000 stored chats")
+    scratch = run.scratch()
+    empty = await _starts(run, scratch, "no chats")
+    run.say(f"storing {chats:,} chats")
+    async with serve_in(scratch) as server:
+        wire = await server.connect()
+        for _ in range(chats // _CREATED_AT_ONCE):
+            await asyncio.gather(*(wire.call("chat.create") for _ in range(_CREATED_AT_ONCE)))
+    return empty + await _starts(run, scratch, "100,000 stored chats")
 
 
 async def _starts(run: Run, scratch: Path, what: str) -> list[Figure]:

@@ -44,24 +44,24 @@ async def measure(run: Run) -> list[Figure]:
 async def _turns(run: Run, name: str, launch: Launch) -> Throughput:
     run.say(f"turns in {name}")
     port = free_port()
-    with run.scratch() as scratch:
-        project = scratch / "project"
-        project.mkdir()
-        # A repository of its own, or the peers would take the one above it for the project.
-        await (await asyncio.create_subprocess_exec("git", "init", "-q", project)).wait()
-        async with (
-            companion("model", scratch, str(port)),
-            launch(scratch, project, f"http://127.0.0.1:{port}/v1") as contender,
-        ):
+    scratch = run.scratch()
+    project = scratch / "project"
+    project.mkdir()
+    # A repository of its own, or the peers would take the one above it for the project.
+    await (await asyncio.create_subprocess_exec("git", "init", "-q", project)).wait()
+    async with (
+        companion("model", scratch, str(port), project),
+        launch(scratch, project, f"http://127.0.0.1:{port}/v1") as contender,
+    ):
 
-            async def turn() -> None:
-                file = contender.files.new_name()
-                contender.files.accepted.add(file)
-                await contender.turn(prompt_for(project / file))
+        async def turn() -> None:
+            file = contender.files.new_name()
+            contender.files.accepted.add(file)
+            await contender.turn(prompt_for(file))
 
-            await turn()  # alone, since the first one loads code and makes databases
-            throughput = await saturate(contender.process, [turn] * run.size(50, 5), run.size(15, 0.3))
-            contender.files.check()
+        await turn()  # alone, since the first one loads code and makes databases
+        throughput = await saturate(contender.process, [turn] * run.size(50, 5), run.size(15, 0.3))
+        contender.files.check()
     return throughput
 
 
