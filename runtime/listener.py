@@ -13,7 +13,7 @@ import trio
 from trio_websocket import wrap_server_stream
 
 from stagedoor.runtime.http import Request, Response
-from stagedoor.runtime.sockets import Socket, WebSocket
+from stagedoor.runtime.sockets import Line, Socket, WebSocket
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Listener:
         if isinstance(verdict, Upgrade):
             self._admitted += 1
             try:
-                return await self._upgrade(_Replay(stream, bytes(received)), verdict)
+                return await self._upgrade(Line(stream, bytes(received), self._limits.send_seconds), verdict)
             finally:
                 self._admitted -= 1
         response = verdict or await self._answer(stream, http, request)
@@ -162,15 +162,15 @@ class Listener:
                     pass
             await stream.aclose()
 
-    async def _upgrade(self, stream: trio.abc.Stream, upgrade: Upgrade) -> None:
+    async def _upgrade(self, line: Line, upgrade: Upgrade) -> None:
         limits = self._limits
         async with trio.open_nursery() as nursery:
             with trio.fail_after(limits.handshake_seconds):
                 request = await wrap_server_stream(
-                    nursery, stream, max_message_size=limits.frame_bytes, receive_buffer_size=_READ_BYTES
+                    nursery, line, max_message_size=limits.frame_bytes, receive_buffer_size=_READ_BYTES
                 )
                 connection = await request.accept(subprotocol=upgrade.subprotocol)
-            socket = WebSocket(connection)
+            socket = WebSocket(connection, line)
 
             async def end_when_silent() -> None:
                 await socket.keep_alive(limits.keepalive_seconds)
@@ -181,26 +181,3 @@ class Listener:
             with trio.move_on_after(_CLOSE_SECONDS), suppress(trio.ClosedResourceError):
                 await connection.aclose(1001)
             nursery.cancel_scope.cancel()
-
-
-class _Replay(trio.abc.Stream):
-    """A stream that first gives again what was already read from it."""
-
-    def __init__(self, stream: trio.abc.Stream, already_read: bytes) -> None:
-        self._stream = stream
-        self._already_read = already_read
-
-    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
-        if self._already_read:
-            data, self._already_read = self._already_read, b""
-            return data
-        return await self._stream.receive_some(max_bytes)
-
-    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        await self._stream.send_all(data)
-
-    async def wait_send_all_might_not_block(self) -> None:
-        await self._stream.wait_send_all_might_not_block()
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
