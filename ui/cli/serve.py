@@ -30,6 +30,8 @@ from stagedoor.ui.web.pages import make_pages
 log = logging.getLogger(__name__)
 
 _WANTED_FILES = 65_536
+# Python's own would sift the objects of calls in flight over and over, though they soon go by themselves.
+_GC_THRESHOLDS = (10_000, 3, 3)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -86,6 +88,7 @@ def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders:
 
 def _greet(args: argparse.Namespace, opener: Opener, url: str, tokens: Tokens, facts: ServerFacts) -> None:
     gc.freeze()  # what exists by now stays, so no collection need look at it again
+    gc.set_threshold(*_GC_THRESHOLDS)
     log.info("listening", extra={"url": url, "protection": facts.protection.kind})
     page = url.replace("ws", "http", 1).removesuffix("ws")
     link = f"{page}#token={tokens.token}"
