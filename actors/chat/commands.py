@@ -16,8 +16,8 @@ from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import RunShell
 from stagedoor.runtime.reply import Reply
 
-_UNCONFINED = "Asked although the chat is sandboxed: this server cannot confine commands."
-_UNCHECKED = "Asked in every mode: it is too tangled to be checked against the deny rules."
+UNCONFINED = "Asked although the chat is sandboxed: this server cannot confine commands."
+UNCHECKED = "Asked in every mode: it is too tangled to be checked against the deny rules."
 
 
 class Commands:
@@ -93,7 +93,7 @@ class Commands:
         elif verdict.decision == "allow" or not ("supervised" in modes or unconfined or verdict.unchecked):
             self._start(op, tool, network, None, None)
         else:
-            remarks = [_UNCONFINED] * unconfined + [_UNCHECKED] * verdict.unchecked
+            remarks = [UNCONFINED] * unconfined + [UNCHECKED] * verdict.unchecked
             remarks += ["Runs on in the background."] * tool.background
             decide = partial(self._start, op, tool, network)
             self.ask(op, tool.command, decide, remarks=remarks, suggested_rules=verdict.suggested)

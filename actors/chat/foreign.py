@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from stagedoor.actors.chat.commands import Commands
 from stagedoor.actors.chat.foreign_op import ForeignOp
 from stagedoor.actors.chat.queue import Queue
 from stagedoor.actors.chat.review import Offers
@@ -18,7 +17,7 @@ _SESSION_KEY = "session"
 
 
 class ForeignWork:
-    def __init__(self, offers: Offers, commands: Commands, queue: Queue) -> None:
+    def __init__(self, offers: Offers, queue: Queue) -> None:
         self.services = offers.ports.services
         self._offers = offers
         self._ledger = offers.ledger

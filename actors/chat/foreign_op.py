@@ -9,6 +9,7 @@ from msgspec import Struct
 from stagedoor.actors.chat.approvals import Approval, Verdict
 from stagedoor.actors.chat.calls import shown_args
 from stagedoor.actors.chat.command_run import CommandRun
+from stagedoor.actors.chat.commands import UNCHECKED, UNCONFINED
 from stagedoor.actors.chat.ledger import Op
 from stagedoor.actors.chat.review import Changes, Offers, Report, Review
 from stagedoor.actors.shell import rules
@@ -22,8 +23,6 @@ from stagedoor.protocol.tools import RunShell
 from stagedoor.runtime.reply import Reply
 
 _NETWORKED = "Asked although the chat is sandboxed: the agent runs this itself, with the network."
-_UNCONFINED = "Asked although the chat is sandboxed: this server cannot confine commands."
-_UNCHECKED = "Asked in every mode: it is too tangled to be checked against the deny rules."
 _INEXACT = "This is the agent's title for the command. It did not give the exact text."
 _NOT_A_COMMAND = "This is no shell command: the agent asks to use a tool of its own."
 
@@ -98,9 +97,9 @@ class ForeignOp:
 
         def decide(reply: Reply[Permit]) -> None:
             mode = self._ledger.row.mode
-            reasons = [_UNCHECKED] * judged.unchecked
+            reasons = [UNCHECKED] * judged.unchecked
             if mode == "sandboxed" and (by_agent or not services.protection.confined):
-                reasons.append(_NETWORKED if by_agent else _UNCONFINED)
+                reasons.append(_NETWORKED if by_agent else UNCONFINED)
             if judged.decision == "allow" or not (reasons or mode == "supervised"):
                 return self._pass(reply)
             self._hold(command, reasons + remarks + [_INEXACT] * (not exact), judged.suggested * exact, reply)

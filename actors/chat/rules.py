@@ -63,7 +63,7 @@ class Rules:
         self._commands = Commands(offers, self._jobs, queue.tell_agent)
         self.children = Children(ledger, ports, approvals)
         self.calls = Calls(ledger, ports, files, self._commands, self._jobs, self.children)
-        foreign_work = partial(ForeignWork, offers, self._commands, queue)
+        foreign_work = partial(ForeignWork, offers, queue)
         self.turns = Turns(ledger, ports, queue, self.calls.from_agent, foreign_work)
         self._inputs = Inputs(ledger, ports, queue, self.turns, self._commands, stored.receipts)
 
