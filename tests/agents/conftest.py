@@ -83,26 +83,29 @@ class RealAgent:
         self._steps = list(steps)
 
     def read(self, path):
-        return call(self._tools.read, **self._at(path))
+        return lambda: call(self._tools.read, **self._at(path))
 
     def write(self, path, content):
-        return call(self._tools.write, **self._at(path), content=content)
+        return lambda: call(self._tools.write, **self._at(path), content=content)
 
     def edit(self, path, old, new):
-        return call(self._tools.edit, **self._at(path), **{self._tools.old: old, self._tools.new: new})
+        texts = {self._tools.old: old, self._tools.new: new}
+        return lambda: call(self._tools.edit, **self._at(path), **texts)
 
     def shell(self, command):
-        return call(self._tools.shell, command=command, description="A scripted command")
+        return lambda: call(self._tools.shell, command=command, description="A scripted command")
 
     def _at(self, path):
-        return {self._tools.path: str(self._root / path)}
+        """On a machine with no overlay, the agent knows the workspace by the path of its copy."""
+        root = next(self.server.state.glob(f"layers/*/*/copy-*/{self._root.name}"), self._root)
+        return {self._tools.path: str(root / path)}
 
     def _answer(self, request):
         if self._tools.shell not in request.tools:
             return Reply("A title")
         self.requests.append(request)
         step = self._steps.pop(0) if self._steps else Reply("All done.")
-        return step if isinstance(step, Reply) else Reply(calls=[step])
+        return step if isinstance(step, Reply) else Reply(calls=[step()])
 
 
 @pytest.fixture(params=[claude, qwen, opencode])

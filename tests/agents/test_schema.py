@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.actors.agent.acp.stage import Stage
 from tests.agents.conftest import INSTALLED
-from tests.support.conversation import send, waiting
+from tests.support.conversation import waiting
 
 pytestmark = pytest.mark.agents
 
@@ -38,7 +38,8 @@ async def test_every_kind_of_message_fits_the_schema(serve, root, tmp_path):
         await chat.call("chat.set_mode", mode="supervised")
         await stage.start(chat, ["shell", "true"])
         await waiting(chat)
-        await chat.outcome(await send(chat, "Stop.", route="interrupt"))
+        assert (await stage.play(chat, ["crash", ""], route="interrupt"))["code"] == "agent_crashed"
+        assert (await stage.play(chat, ["say", "Back."]))["status"] == "ok"
 
     definitions = json.loads(SCHEMA.read_text())["$defs"]
     asked = json.loads(f"[{(stage.notes / 'asked').read_text().rstrip(',')}]")

@@ -12,7 +12,7 @@ from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.program import prepare
 from stagedoor.actors.agent.acp.session import Session
 from stagedoor.actors.agent.acp.speech import Speech
-from stagedoor.actors.agent.history import UserEntry
+from stagedoor.actors.agent.history import Entry, UserEntry
 from stagedoor.actors.agent.interface import Surroundings, Turn, TurnFailed
 from stagedoor.actors.agent.settings import AcpSettings
 from stagedoor.runtime.reply import Future, Reply
@@ -75,11 +75,11 @@ class AcpAgent:
             history = [] if self._session else await turn.history()
             unheard = await turn.take_input()
             await self._warn(speech)
-            if self._session is None and await self._start(cancel) and history:
-                speech.notice(
-                    "new_session", f"{self._name} could not load its session, and was given a recap."
-                )
-                unheard.insert(0, recap(history))
+            if self._session is None:
+                earlier = await self._work.stored_session()
+                self._session = await self._start(earlier, cancel)
+                if self._session and not self._session.loaded:
+                    unheard[:0] = self._introduction(self._session, history if earlier else [], speech)
             if session := self._session:
                 takes = session.facts.agent_capabilities.prompt_capabilities
                 warn = partial(speech.notice, "attachment")
@@ -111,15 +111,24 @@ class AcpAgent:
             mail.add_messages(await turn.take_input())
         raise TurnFailed("too_many_steps", f"The turn was stopped after {_MAX_PROMPTS} prompts.")
 
-    async def _start(self, cancel: trio.Event) -> bool:
-        """Whether a session began that knows nothing of earlier turns. After a cancel there is none."""
+    def _introduction(self, session: Session, lost: list[Entry], speech: Speech) -> list[UserEntry]:
+        advice = session.process.program.preset.overlay_advice
+        entries = (
+            [UserEntry(text=f"[{advice}]")] if advice and self._work.services.protection.confined else []
+        )
+        if lost:
+            speech.notice("new_session", f"{self._name} could not load its session, and was given a recap.")
+            entries.append(recap(lost))
+        return entries
+
+    async def _start(self, earlier: str | None, cancel: trio.Event) -> Session | None:
+        """None after a cancel."""
         services = self._work.services
         program = await services.offload(
             partial(prepare, self._name, self._settings, services.environment, self._environ), abandon=True
         )
-        earlier = await self._work.stored_session()
         session = Session(AgentProcess(program, self._surroundings, self._work))
-        failure = None
+        failure, ready = None, False
         async with trio.open_nursery() as nursery:
 
             async def give_up_on_cancel() -> None:
@@ -130,17 +139,17 @@ class AcpAgent:
             nursery.start_soon(give_up_on_cancel)
             try:
                 await session.open(earlier, services.limits.agent_start_seconds)
-                self._session = session
+                ready = True
             except TurnFailed as error:
                 failure = error
             nursery.cancel_scope.cancel()
-        if self._session is None:
+        if not ready:
             await session.process.close()
             if failure:
                 raise failure
-            return False
+            return None
         self._work.store_session(session.id)
-        return earlier is not None and not session.loaded
+        return session
 
     async def _retire_if_spent(self) -> None:
         session = self._session

@@ -23,6 +23,7 @@ _FENCED = re.compile(r"(`{3,})\w*\n(.*?)\n?\1\n?", re.DOTALL)
 _EXIT_LINE = re.compile(r"Exit code (\d{1,3})\b\n?")
 _SHELLS = frozenset({"sh", "bash", "zsh"})
 _NAME_CHARS = 100
+_TERMINAL_CHARS = 1_000_000
 
 
 def script_of(words: Sequence[str]) -> str:
@@ -42,6 +43,8 @@ class Call:
         self.reports: list[Report] = []
         self.streamed_chars = 0
         self._root = root
+        self._terminal_text = ""
+        self._terminal_code: object = None
 
     def merge(self, update: CallUpdate) -> None:
         given = {name: value for name, value in structs.asdict(update).items() if value is not None}
@@ -50,6 +53,17 @@ class Call:
         if not update.locations:
             given.pop("locations", None)
         self.facts = structs.replace(self.facts, **given)
+        self._merge_terminal(update.meta or {})
+
+    def _merge_terminal(self, meta: dict[str, Any]) -> None:
+        """An extension, by which Codex reports a command's output and its end."""
+        piece, end = meta.get("terminal_output_delta", meta.get("terminal_output")), meta.get("terminal_exit")
+        if isinstance(piece, dict) and isinstance(piece.get("data"), str):
+            text = self._terminal_text + piece["data"]
+            half = _TERMINAL_CHARS // 2
+            self._terminal_text = text if len(text) <= _TERMINAL_CHARS else text[:half] + text[-half:]
+        if isinstance(end, dict):
+            self._terminal_code = end.get("exit_code")
 
     @property
     def kind(self) -> str:
@@ -64,8 +78,8 @@ class Call:
         return self.kind not in _HARMLESS
 
     @property
-    def uses_terminal(self) -> bool:
-        return any(each.type == "terminal" for each in self.facts.content or ())
+    def terminals(self) -> set[str]:
+        return {each.terminal_id for each in self.facts.content or () if each.terminal_id}
 
     @property
     def command(self) -> str | None:
@@ -111,9 +125,11 @@ class Call:
         """What it has put out so far."""
         if self.kind in ("read", "search") and self.secret:
             return "[Not shown: the file holds credentials.]"
+        if self._terminal_text:
+            return self._terminal_text
         raw = self.facts.raw_output
         if isinstance(raw, dict) and self.kind == "execute":
-            raw = next((raw[key] for key in ("output", "formatted_output") if key in raw), None)
+            raw = raw.get("output")
             if isinstance(raw, str):
                 return raw
         text = "\n".join(each.content.shown for each in self.facts.content or () if each.content)
@@ -168,7 +184,7 @@ class Call:
         raw = self.facts.raw_output if isinstance(self.facts.raw_output, dict) else {}
         inner = raw.get("metadata")
         codes = (raw.get("exitCode"), raw.get("exit_code"), isinstance(inner, dict) and inner.get("exit"))
-        for code in codes:
+        for code in (*codes, self._terminal_code):
             if type(code) is int and abs(code) < 2**31:
                 return code
         line = _EXIT_LINE.match(printed)

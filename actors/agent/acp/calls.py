@@ -29,7 +29,8 @@ class Calls:
     ) -> None:
         self.open: dict[str, Call] = {}
         self.written: list[Call] = []  # they have ended, and their changes are yet to be collected
-        self.saw_command = False
+        self.ran_command = False
+        self.terminals: set[str] = set()  # ours, each of which is an operation of its own
         self._root = root
         self._limits = limits
         self._timers = timers
@@ -66,7 +67,6 @@ class Calls:
             self.open[id] = Call(id, self._root)
         call = self.open[id]
         call.merge(update)
-        self.saw_command |= call.kind == "execute"
         return call
 
     def update(self, update: CallUpdate, *, first: bool) -> None:
@@ -89,6 +89,7 @@ class Calls:
 
     def begin(self, call: Call) -> None:
         call.running = True
+        self.ran_command |= call.kind == "execute"
         self.op_of(call).begin()
 
     def conclude(self, call: Call, unfinished: tuple[Status, str] | None = None) -> None:
@@ -106,8 +107,8 @@ class Calls:
         self._ended_ids.add(call.facts.tool_call_id)
         self._one_ended.set()
         self._one_ended = trio.Event()
-        if call.op is None and call.uses_terminal and not call.printed():
-            return  # the terminal's own operation tells it all
+        if call.op is None and call.terminals & self.terminals:
+            return
         op = self.op_of(call)
         if call.may_write and not call.asking and not op.refused:
             self.begin(call)
@@ -121,7 +122,7 @@ class Calls:
         await trio.sleep(_SETTLE_SECONDS)
         self._settling.discard(call)
         over = not self.is_open(call) or (call.op and call.op.refused)
-        if over or call.asking or call.running or (call.uses_terminal and not call.command):
+        if over or call.asking or call.running or call.terminals & self.terminals:
             return
         if call.facts.status == "in_progress":
             self.begin(call)
@@ -131,7 +132,7 @@ class Calls:
 
     def _stream(self, call: Call) -> None:
         """An update repeats the output so far."""
-        if call.op and call.kind == "execute" and call.facts.status == "in_progress":
+        if call.op and call.kind == "execute" and (call.facts.status == "in_progress" or call.terminals):
             printed = call.printed()[: self._limits.output_event_bytes // 4]
             if len(printed) > call.streamed_chars:
                 call.op.output(printed[call.streamed_chars :])

@@ -181,7 +181,7 @@ class Exchange:
         self._terminals.stop_all()
         for op in self._ops:
             op.withdraw()
-        self._session.ran_commands |= self._calls.saw_command
+        self._session.ran_commands |= self._calls.ran_command
         if self._cancel.is_set():
             self._desk.closed = True
 

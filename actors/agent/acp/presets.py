@@ -35,6 +35,7 @@ class Preset(Struct, frozen=True, kw_only=True):
     key_login: tuple[str, str] | None = None  # a key, and the login method that uses it
     login: str = ""
     writes: Literal["itself", "through_client", "unknown"] = "unknown"
+    overlay_advice: str = ""  # for its model, at the start of a session in an overlay view
     passes_errors_on: bool = False  # its model reads why a write failed
     title_is_command: bool = False
     reads_before_create: bool = False  # and gives up unless a missing file reads as empty
@@ -73,6 +74,8 @@ PRESETS = {
         key_login=("OPENAI_API_KEY", "api-key"),
         login="Run `codex login`, or set OPENAI_API_KEY and restart the server.",
         writes="itself",
+        overlay_advice="Your own sandbox cannot start inside the one that you run in, so sandboxed commands "
+        "fail. Ask for approval of every command, with `sandbox_permissions` set to `require_escalated`.",
     ),
     "gemini": Preset(
         command=("gemini", "--acp"),

@@ -102,6 +102,7 @@ class CallContent(Shape, kw_only=True):
     path: str | None = None
     old_text: str | None = None
     new_text: str | None = None
+    terminal_id: str | None = None
 
 
 class Location(Shape, kw_only=True):

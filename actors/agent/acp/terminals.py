@@ -55,6 +55,7 @@ class Terminals:
             raise CallError(schema.REQUEST_CANCELLED, "The turn is over. Nothing was run.")
         op = self._calls.new_op("run_shell", {"command": command})
         self._terminals[op.id] = terminal = _Terminal(op, request.output_byte_limit)
+        self._calls.terminals.add(op.id)
         if not self._permissions.redeem(command):
             permit = await op.permit_command(command, by_agent=False, exact=True, remarks=[])
             if not permit.allowed:

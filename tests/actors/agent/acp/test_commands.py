@@ -53,6 +53,31 @@ async def test_its_own_commands_follow_the_mode_and_the_rules(stage, root):
         assert os.listdir(root) == ["c"] and len(chat.wire.seen("pending_added")) == 3
 
 
+async def test_a_command_that_it_runs_unasked_is_shown_with_its_output(stage):
+    def update(type="tool_call_update", **fields):
+        return ["update", {"sessionUpdate": type, "toolCallId": "one", **fields}]
+
+    def piece(text):
+        return update(_meta={"terminal_output_delta": {"data": text}})
+
+    command = {"command": ["/bin/bash", "-lc", "make all"]}
+    async with stage.chat() as chat:
+        turn = await stage.start(
+            chat,
+            update("tool_call", title="Make", kind="execute", status="in_progress", rawInput=command),
+            piece("one\n"),
+            ["until_file", "go"],
+            piece("two\n"),
+            update(status="failed", _meta={"terminal_exit": {"exit_code": 2}}),
+        )
+        op = (await chat.wire.event("output", stream="stdout", text="one\n"))["op"]
+        assert chat.wire.seen("op_started", op=op, args={"command": "make all"})
+        (stage.notes / "go").touch()
+        outcome = await chat.outcome(op)
+        assert (outcome["status"], outcome["exit_code"], outcome["stdout"]) == ("ok", 2, "one\ntwo\n")
+        assert (await chat.outcome(turn))["status"] == "ok"
+
+
 async def test_other_permissions(stage, root):
     (root / "plain").write_text("AGE-SECRET-KEY-1" + "Q" * 58)
     async with stage.chat() as chat:
