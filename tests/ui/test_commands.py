@@ -82,13 +82,24 @@ async def test_pending_show_accept_and_reject(server, root):
         assert output(await cli(server, "pending")) == ""
 
 
+async def test_an_expired_change_is_shown_by_the_start_of_its_id(server, root):
+    async with server.connect() as wire:
+        edit = await stage_edit(await wire.chat(), root)
+        server.kill()
+    server.start()
+    assert "give --chat" in complaint(await cli(server, "show", edit["id"]))
+    shown = output(await cli(server, "show", edit["id"][:6], "--chat", edit["chat"]))
+    assert "no longer waits: expired" in shown and "+line nineteen" in shown
+    assert "no approval" in complaint(await cli(server, "show", "nonesuch", "--chat", edit["chat"]))
+
+
 async def test_a_conflict_is_shown_and_fails_the_command(server, root):
     async with server.connect() as wire:
         edit = await stage_edit(await wire.chat(), root)
         mine = OLD.replace("line 2\n", "mine\n")
         (root / "notes.txt").write_text(mine)
         assert "It conflicts with the file on disk" in output(await cli(server, "show", edit["id"]))
-        assert complaint(await cli(server, "accept", edit["id"])).startswith("conflict: ")
+        assert complaint(await cli(server, "accept", edit["id"])).startswith("conflict: notes.txt: ")
         assert (root / "notes.txt").read_text() == mine
 
 
@@ -148,7 +159,9 @@ async def test_undo_finds_the_newest_change_an_id_or_all_since(server, root):
         assert output(await cli(server, "undo", "--list")).count("undone") == 3
         (root / "a").write_text("mine")
         result = await cli(server, "undo", "--chat", one.id, "--since", 0)
-        assert complaint(result).startswith("conflict in a") and result.stdout.startswith("undone c")
+        assert complaint(result).startswith("conflict in a: it has been edited") and result.stdout.startswith(
+            "undone c"
+        )
         assert [path.read_text() for path in root.iterdir()] == ["mine"]
 
 

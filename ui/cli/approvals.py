@@ -1,12 +1,14 @@
 """`stagedoor pending`, `show`, `accept` and `reject`."""
 
 from argparse import Namespace
+from typing import Any
 
 from stagedoor.protocol.commands.review import PendingGet, PendingResolve
 from stagedoor.protocol.shapes import Pending
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.lookup import find_chat, find_pending, list_pending
+from stagedoor.ui.cli.history import read_history
+from stagedoor.ui.cli.lookup import Unknown, by_prefix, find_chat, find_pending, list_pending
 from stagedoor.ui.cli.printing import Span, age, plain, remark, say, say_json, say_table
 from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.client import Client
@@ -29,16 +31,30 @@ async def show(client: Client, args: Namespace) -> int:
     try:
         found = await find_pending(client, args.id, args.chat)
         get = PendingGet(chat=found.chat, id=found.id)
-    except Failure:
+    except Unknown as unknown:
         if args.chat is None:
-            raise
-        get = PendingGet(chat=await find_chat(client, args.chat), id=args.id)  # it may have expired
+            raise Failure(f"{unknown}; for one that expired, give --chat") from None
+        get = await _find_expired(client, await find_chat(client, args.chat), args.id)
     detail = await client.call(get)
     if args.json:
         say_json(detail)
     else:
         say(diffs.approval_lines(detail))
     return 0
+
+
+async def _find_expired(client: Client, chat: str, prefix: str) -> PendingGet:
+    expired: dict[str, PendingGet] = {}
+
+    def take(event: dict[str, Any]) -> None:
+        if event["type"] == "pending_resolved" and event["resolution"] == "expired":
+            expired[event["id"]] = PendingGet(chat=chat, id=event["id"])
+
+    await read_history(client, chat, 0, take)
+    try:
+        return by_prefix(prefix, expired, "expired approval")
+    except Unknown:  # its event may be past retention
+        return PendingGet(chat=chat, id=prefix)
 
 
 @client_command
@@ -75,7 +91,9 @@ async def reject(client: Client, args: Namespace) -> int:
 async def _answer(client: Client, found: Pending, resolve: PendingResolve) -> None:
     answer = await client.call(resolve)
     if diffs.went_wrong(answer):
-        raise Failure(f"{answer.result}: {answer.text or diffs.subject(found)}")
+        raise Failure(
+            f"{answer.result}: {(answer.text or diffs.subject(found)).removeprefix('Conflict in ')}"
+        )
     say(diffs.answer_lines(answer, diffs.subject(found)))
 
 

@@ -16,6 +16,10 @@ T = TypeVar("T")
 CANDIDATES_NAMED = 4
 
 
+class Unknown(Failure):
+    """No id starts so."""
+
+
 def by_prefix(prefix: str, known: Mapping[str, T], what: str) -> T:
     if not prefix.strip():
         raise Failure(f"the id of the {what} is blank")
@@ -23,7 +27,7 @@ def by_prefix(prefix: str, known: Mapping[str, T], what: str) -> T:
         return known[prefix]
     matches = [name for name in known if name.startswith(prefix)]
     if not matches:
-        raise Failure(f"no {what} has the id {prefix}")
+        raise Unknown(f"no {what} has the id {prefix}")
     if len(matches) > 1:
         named = ", ".join(matches[:CANDIDATES_NAMED]) + (", …" if len(matches) > CANDIDATES_NAMED else "")
         raise Failure(f"{prefix} is the start of {len(matches)} ids: {named}")
