@@ -25,6 +25,11 @@ _NAMES = frozenset(
         "application_default_credentials.json",
         "credentials.tfrc.json",
         "secring.gpg",
+        ".dev.vars",
+        "credentials.json",
+        "secrets.json",
+        "secrets.yaml",
+        "secrets.yml",
     }
 )
 _ENDINGS = (".p12", ".pfx", ".jks", ".keystore", ".ppk", ".kdbx", ".keytab", ".tfstate", ".tfstate.backup")
@@ -43,6 +48,7 @@ _PLACES = (
     "/config/master.key",
     "/.streamlit/secrets.toml",
 )
+_BACKUP = re.compile(r"(?:~|\.(?:bak|old|orig))\Z")
 _SSH_KEY = re.compile(r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[-_][\w-]+)?|ssh_host_\w+_key")
 # `.env.example` shows the keys without their values, and `.env.d.ts` is code.
 _NOT_REAL = re.compile(r"example|sample|template|\b(?:tmpl|tpl|dist|defaults?|schema|md|[cm]?[jt]s|py)\b")
@@ -59,6 +65,7 @@ _KEY_MATERIAL = (
             rb"(?:[\s\"'+,]|\\[rn]|[A-Z][\w-]{2,20}: [^\n\\]{0,100}+){0,200}+[A-Za-z0-9+/]{40}"
         ),
     ),
+    (b"PRIVATE KEY", re.compile(rb"\A\W{0,8}-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s+\w")),
     (b"AGE-SECRET-KEY-1", re.compile(rb"AGE-SECRET-KEY-1[0-9A-Z]{58}")),
     (b"PuTTY-User-Key-File-", re.compile(rb"\APuTTY-User-Key-File-\d")),
 )
@@ -74,11 +81,16 @@ _SETTINGS = (
     (b'"authorized_user"', re.compile(rb'"refresh_token"\s*:\s*"[\w/.-]{20}')),
     (b'"client_secret"', re.compile(rb'"client_secret"\s*:\s*"gocspx-[\w-]{20}')),
     (b"accountkey=", re.compile(rb"accountkey=(?!eby8vdm02x)[\w+/]{86}==")),  # but for the emulator's key
+    (b"sk-ant-", re.compile(rb"\bsk-ant-[a-z]+\d\d-(?=[\w-]{0,40}\d)[\w-]{40}")),
+    (b"sk-proj-", re.compile(rb"\bsk-proj-(?=[\w-]{0,40}\d)[\w-]{40}")),
+    (b"ghp_", re.compile(rb"\bghp_(?=[a-z]{0,35}\d)[a-z0-9]{36}")),
+    (b"github_pat_", re.compile(rb"\bgithub_pat_\d\w{60}")),
+    (b"[remote ", re.compile(rb"url = https?://[^\s/:@]{1,200}:[^\s/@]{1,500}@")),  # git's config
 )
 
 
 def is_secret_name(path: str) -> bool:
-    path = "/" + path.lower()
+    path = _BACKUP.sub("", "/" + path.lower())
     name = path.rpartition("/")[2]
     if name in (".env", ".envrc") or name.startswith((".env.", ".env-", ".env_")) or name.endswith(".env"):
         return not _NOT_REAL.search(name)

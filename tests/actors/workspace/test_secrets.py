@@ -12,10 +12,23 @@ BODY = "Qk9EWQ" * 11
 
 @pytest.mark.parametrize(
     "path",
-    [".env", "a/.env.local", "prod.env", ".ENV", ".netrc", "/h/.ssh/id_ed25519", ".aws/credentials", "a.p12"],
+    [
+        ".env",
+        "a/.env.local",
+        "prod.env",
+        ".ENV",
+        ".netrc",
+        "/h/.ssh/id_ed25519",
+        ".aws/credentials",
+        "a.p12",
+        "credentials.json",
+        "config/secrets.yml",
+    ],
 )
 def test_secret_names(path):
     assert is_secret_name(path)
+    assert is_secret_name(f"{path}~")
+    assert is_secret_name(f"{path}.bak")
 
 
 @pytest.mark.parametrize(
@@ -35,6 +48,10 @@ def test_ordinary_names(path):
         f"[default]\nAWS_SECRET_ACCESS_KEY = {BODY[:40]}\n",
         f"//registry.example/:_authToken={BODY}\n",
         f'{{"auths": {{"registry.example": {{"auth": "{BODY}"}}}}}}',
+        f"{HEADER}\n{BODY[:8]}\n",
+        f"sk-ant-api03-{BODY}\n",
+        f"token: ghp_{BODY[:36]}\n",
+        f'[remote "origin"]\n\turl = https://me:{BODY}@git.example/a\n',
         f"users:\n- user:\n    client-key-data: {BODY}\n",
     ],
 )
