@@ -125,9 +125,13 @@ class _Function(Struct):
 
 class _CallDelta(Struct):
     index: int | None = None
-    id: str | None = None
+    id: str | int | None = None
     function: _Function | None = None
     extra_content: Any = None  # Gemini's thought signature
+
+    def __post_init__(self) -> None:
+        if isinstance(self.id, int):
+            self.id = str(self.id)
 
 
 class _Delta(Struct):
@@ -161,7 +165,7 @@ class _Chunk(Struct):
     error: Any = None
 
 
-_CHUNK = msgspec.json.Decoder(_Chunk)
+_CHUNK = msgspec.json.Decoder(_Chunk, strict=False)  # takes 1.0 and "1" for a count
 
 
 class _OpenCall(Struct):
@@ -245,7 +249,7 @@ class OpenAIReader:
             self._calls.append(call)
         if delta.index is not None:
             self._by_index[delta.index] = call
-        call.id = call.id or delta.id or ""
+        call.id = call.id or str(delta.id or "")
         call.name = call.name or function.name or ""
         if delta.extra_content is not None:
             call.extra_content = delta.extra_content

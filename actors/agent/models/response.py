@@ -102,6 +102,8 @@ class Response:
 
     def _take_line(self, line: bytearray) -> None:
         if line.startswith(b"data:"):
+            if self._event.endswith((b"}", b"}\r")) and line[5:].lstrip().startswith((b"{", b"[DONE]")):
+                self._take_line(bytearray())  # the server leaves out the blank line between events
             self._event += line[5:]
         elif line.startswith(b"error:"):  # older llama.cpp
             self._event += b'{"error":' + line[6:] + b"}"

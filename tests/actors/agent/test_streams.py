@@ -87,6 +87,15 @@ async def test_events_may_be_split_anywhere_and_hold_odd_text(model, talk_to):
     assert await talk_to("openai").say("go") == "é\u2028\ufffd"
 
 
+async def test_a_hand_written_server_is_understood(model, talk_to):
+    events = [part(NAME, A, id=1), chunk("stop") | {"usage": {"completion_tokens": 2.0}}]
+    model.script(Raw([*(f"data: {json.dumps(each)}\n".encode() for each in events), b"data: [DONE]\n"]))
+    talk = talk_to("openai")
+    await talk.say("go")
+    assert [(c.id, c.tool, c.arguments) for c in talk.calls] == [("1", NAME, A)]
+    assert talk.events[0].output_tokens == 2
+
+
 async def test_a_server_that_does_not_stream_is_understood(model, talk_to):
     whole = {"choices": [{"message": {"content": "all at once"}, "finish_reason": "stop"}]}
     model.script(Raw([json.dumps(whole, indent=1).encode()], "application/json"))
