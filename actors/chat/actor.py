@@ -58,7 +58,7 @@ class Chat(Actor[ChatMessage]):
             if error.code == "internal":  # the journal failed; a later life may find it well
                 raise
             self._absent = error
-            self._directory.retire(self._id)
+            self._retire()
             return
         self._ledger = ledger = Ledger(stored.row, stored.known_ops, services.now)
         ledger.closing = "shutdown" if self._directory.draining else None
@@ -196,7 +196,8 @@ class Chat(Actor[ChatMessage]):
 
     def _stay(self, child: str, cause: Exception) -> None:
         self._ledger.closing = "shutdown" if self._directory.draining else None
-        error = RpcError("internal", f"not deleted, since its child chat {child} could not be: {cause}")
+        code = cause.code if isinstance(cause, RpcError) else "internal"
+        error = RpcError(code, f"not deleted, since its child chat {child} could not be: {cause}")
         while self._deleters:
             self._ledger.fail(self._deleters.pop(), error)
 
@@ -212,7 +213,11 @@ class Chat(Actor[ChatMessage]):
         for reply in self._deleters:
             reply.send(Done())
         self.mailbox.abandon(self._absent)
-        self._directory.retire(self._id)
+        self._retire()
+
+    def _retire(self) -> None:
+        if not self.mailbox.closed:  # or else the id may be another life's by now
+            self._directory.retire(self._id)
 
 
 def _listing_of(row: ChatRow) -> object:

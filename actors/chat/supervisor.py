@@ -54,6 +54,7 @@ class Chats:
             message.reply.fail(error if isinstance(error, RpcError) else RpcError("overloaded", str(error)))
 
     def create(self, row: ChatRow, reply: Reply[None]) -> None:
+        self.retire(row.id)  # a message that came early has woken a life that will find no such chat
         try:
             self._wake(row.id, row).mailbox.post(Sync(reply))
         except RpcError as error:

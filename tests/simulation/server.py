@@ -182,6 +182,8 @@ class Life:
 
     async def _shut_down(self):
         await self.tree.stop()
+        if self.dead:
+            return
         self.record.reached["shutdown"] += self.record.rest is None
         self.record.shutdowns.append([op.started for op in self.record.open_ops()])
 

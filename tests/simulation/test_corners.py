@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation.schedule import Schedule, Step
+from tests.simulation.schedule import Schedule, Step, from_seed
 from tests.simulation.world import simulate
 
 STAGE = Step("stage", 0, 1, 0.2)
@@ -35,3 +35,14 @@ CORNERS = {
 def test_the_invariants_hold_in_a_corner(corner):
     for seed in range(5):
         simulate(Schedule(seed, CORNERS[corner]))
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(12281, id="a child chat cannot be woken to be deleted"),
+        pytest.param(13923, id="a mode change reaches a child chat before its creation"),
+    ],
+)
+def test_the_invariants_hold_for_a_rare_seed(seed):
+    simulate(from_seed(seed))
