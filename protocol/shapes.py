@@ -92,6 +92,13 @@ class PendingDetail(Pending, kw_only=True):
     resolution: Resolution | None = None  # set once it no longer waits
 
 
+class Standing(Shape, kw_only=True):
+    """How a change stands to its file now. `conflict` is the cause, for a person."""
+
+    disk: Literal["unchanged", "mergeable", "conflict"]
+    conflict: str | None = None
+
+
 class Protection(Shape, kw_only=True):
     """How an agent's commands are really confined."""
 

@@ -56,6 +56,7 @@ class Landed(Struct, frozen=True):
     text: str = ""
     code: str | None = None
     plan: Plan | None = None
+    cause: str | None = None  # `text` for a person, where that differs
 
     @property
     def wrote(self) -> bool:
@@ -160,7 +161,9 @@ class Landing:
 
     def _refused(self, refusal: Refusal) -> None:
         statuses: dict[str, Status] = {"conflict": "conflict", "timed_out": "timed_out"}
-        self._finish(Landed(statuses.get(refusal.code, "failed"), refusal.text, refusal.code))
+        self._finish(
+            Landed(statuses.get(refusal.code, "failed"), refusal.text, refusal.code, cause=refusal.cause)
+        )
 
     def _finish(self, landed: Landed) -> None:
         ledger, row = self._ledger, self._row
@@ -178,9 +181,11 @@ class Landing:
                 merged = "Merged with edits that were made on disk since." if landed.plan.rebased else ""
                 ledger.send(self._answer, Answered(id=id, result="applied", text=merged))
             elif landed.status == "conflict":
-                ledger.send(self._answer, Answered(id=id, result="conflict", text=landed.text))
+                ledger.send(
+                    self._answer, Answered(id=id, result="conflict", text=landed.cause or landed.text)
+                )
             else:
-                ledger.send(self._answer, Answered(id=id, result="failed", text=landed.text))
+                ledger.send(self._answer, Answered(id=id, result="failed", text=landed.cause or landed.text))
 
 
 UNKNOWN = "The write was under way in a crash, and the file does not show whether it landed. Read it."

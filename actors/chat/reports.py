@@ -1,5 +1,8 @@
 """Calls that only look at a chat."""
 
+from functools import partial
+from typing import Any
+
 from msgspec import json, structs
 
 from stagedoor.actors.chat.approvals import Approvals
@@ -9,10 +12,10 @@ from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.changes import Change, Detail, Refusal
 from stagedoor.protocol.commands.chats import ChatEvents, EventPage
-from stagedoor.protocol.commands.review import ChangeList, Changes, PendingGet
+from stagedoor.protocol.commands.review import ChangeList, Changes, PendingCheck, PendingGet
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.limits import KIB
-from stagedoor.protocol.shapes import AppliedChange, Pending, PendingDetail, Resolution
+from stagedoor.protocol.shapes import AppliedChange, Pending, PendingDetail, Resolution, Standing
 from stagedoor.runtime.reply import Reply
 
 _SLOW_BYTES = 64 * KIB
@@ -29,17 +32,12 @@ def get_pending(
             )
             return
 
-        def refused(refusal: Refusal) -> None:
-            reply.fail(
-                RpcError(
-                    "unknown_workspace" if refusal.code == "unknown_workspace" else "internal", refusal.text
-                )
-            )
-
         def send(detail: Detail) -> None:
             ledger.send(reply, _whole(pending, change, detail, resolution))
 
-        ports.look(lambda files: files.detail(change), send, refused, slow=change.size > _SLOW_BYTES)
+        ports.look(
+            lambda files: files.detail(change), send, partial(_refused, reply), slow=change.size > _SLOW_BYTES
+        )
 
     def load(store: Store) -> tuple[ChangeRow | None, Change | None]:
         row = store.change(command.chat, command.id)
@@ -70,9 +68,26 @@ def get_pending(
         ports.query(load, describe_expired)
 
 
+def check_pending(ports: Ports, approvals: Approvals, command: PendingCheck, reply: Reply[Standing]) -> None:
+    approval = approvals.held.get(command.id)
+    if approval is None:
+        raise RpcError("unknown_pending", f"no approval {command.id!r} waits in this chat")
+    if approval.proposal is None:
+        return reply.send(Standing(disk="unchanged"))
+    change = approval.proposal.change
+    slow = change.size > _SLOW_BYTES
+    ports.look(lambda files: files.standing(change), reply.send, partial(_refused, reply), slow=slow)
+
+
+def _refused(reply: Reply[Any], refusal: Refusal) -> None:
+    reply.fail(RpcError(refusal.code if refusal.code == "unknown_workspace" else "internal", refusal.cause))
+
+
 def _whole(pending: Pending, change: Change, detail: Detail, resolution: Resolution | None) -> PendingDetail:
     fields = structs.asdict(pending) | structs.asdict(detail)
     fields |= {"truncated": False, "hunk_count": len(detail.hunks), "resolution": resolution}
+    fields["added"] = sum(hunk.new_count for hunk in detail.hunks)
+    fields["removed"] = sum(hunk.old_count for hunk in detail.hunks)
     fields["added"] = sum(hunk.new_count for hunk in detail.hunks)
     fields["removed"] = sum(hunk.old_count for hunk in detail.hunks)
     if detail.binary:

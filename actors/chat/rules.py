@@ -113,6 +113,8 @@ class Rules:
                 ledger.send(reply, review.Pendings(pending=self._listing()))
             case review.PendingGet():
                 reports.get_pending(ledger, ports, self.approvals, command, reply)
+            case review.PendingCheck():
+                reports.check_pending(ports, self.approvals, command, reply)
             case review.ChangeList():
                 reports.list_changes(ledger, ports, command, reply)
             case review.ChangeUndo():

@@ -175,6 +175,8 @@ class Turns:
         if missed and status == "ok" and not turn.op.cancel_requested and not self._ledger.closing:
             # Their senders were told that these steers go to this turn.
             return self._open(turn, missed)
+        if status == "cancelled" and self._ledger.closing == "shutdown":
+            text = "The turn was cancelled, because the server is stopping."
         self._cancel_calls(turn)
         turn.ending = status, clean(shorten(text, _ANSWER_CHARS)), code
         self.settle()

@@ -107,7 +107,7 @@ class Undo:
             self._ledger.end(op, "ok", f"Undid the {row.kind} of {path}.", path=path, diff=landed.plan.diff)
             self._tell_agent(f"The user undid your {row.kind} of {path}.\n{landed.plan.diff}")
         else:
-            self._ledger.end(op, landed.status, landed.text, code=landed.code, path=row.path)
+            self._ledger.end(op, landed.status, landed.cause or landed.text, code=landed.code, path=row.path)
         if op.cancel_requested:
             self._give_up()
         self._next()

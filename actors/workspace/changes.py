@@ -46,10 +46,19 @@ class Refusal(Exception):
     file that exists has its real `path` and `digest`, so that the chat can say `not_read` first.
     """
 
-    def __init__(self, code: str, text: str, *, path: str | None = None, digest: str | None = None) -> None:
+    def __init__(
+        self,
+        code: str,
+        text: str,
+        *,
+        cause: str | None = None,
+        path: str | None = None,
+        digest: str | None = None,
+    ) -> None:
         super().__init__(text)
         self.code = code
         self.text = text
+        self.cause = cause or text  # for a person: without the advice
         self.path = path
         self.digest = digest
 

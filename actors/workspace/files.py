@@ -10,6 +10,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from stagedoor.actors.workspace.changes import Change, Detail, Gate, Plan, Proposal, Reading, Refusal
+from stagedoor.protocol.shapes import Standing
 from stagedoor.protocol.tools import (
     DeleteFile,
     EditFile,
@@ -41,6 +42,8 @@ class Files(Protocol):
 
     def describe(self, change: Change) -> Proposal:
         """Describe a change that a command made in its view."""
+
+    def standing(self, change: Change) -> Standing: ...
 
     def detail(self, change: Change) -> Detail: ...
 

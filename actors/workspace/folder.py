@@ -11,6 +11,7 @@ from stagedoor.actors.workspace.refusals import from_os_error
 from stagedoor.actors.workspace.review import Review
 from stagedoor.actors.workspace.writing import Writer
 from stagedoor.protocol.limits import Limits
+from stagedoor.protocol.shapes import Standing
 from stagedoor.protocol.tools import ListDirectory, OutlineFile, ReadFile
 
 
@@ -64,6 +65,9 @@ class Folder:
 
     def describe(self, change: Change) -> Proposal:
         return self._review.describe(change)
+
+    def standing(self, change: Change) -> Standing:
+        return self._review.standing(change)
 
     def detail(self, change: Change) -> Detail:
         return self._review.detail(change)

@@ -72,4 +72,5 @@ def conflict(path: str, reason: str) -> Refusal:
     advice = (
         "Nothing was written. Read the file as it is now, and make the change anew if it is still needed."
     )
-    return Refusal("conflict", f"Conflict in {shown(path)}: {reason}. {advice}")
+    text = f"Conflict in {shown(path)}: {reason}. {advice}"
+    return Refusal("conflict", text, cause=f"{reason}.")

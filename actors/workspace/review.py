@@ -16,6 +16,7 @@ from stagedoor.actors.workspace.refusals import shown
 from stagedoor.actors.workspace.secrets import is_secret, is_secret_name
 from stagedoor.actors.workspace.writing import content_at, is_locked
 from stagedoor.protocol.limits import Limits
+from stagedoor.protocol.shapes import Standing
 from stagedoor.protocol.tools import DeleteFile, EditFile, WriteFile
 
 _WITHHELD = "[No diff: the file holds credentials.]\n"
@@ -46,22 +47,25 @@ class Review:
                 raise refusals.too_large(change.path, len(side.data), self._limits.file_bytes)
         return self._describe(change, change.path)
 
-    def detail(self, change: Change) -> Detail:
-        comparison = Comparison.of(change.before, change.after)
-        conflict, rebased = None, False
+    def standing(self, change: Change) -> Standing:
         try:
             _, rebased = self._rebase(change, change.after, settled=False)
         except Refusal as refusal:
-            conflict = refusal.text
+            return Standing(disk="conflict", conflict=refusal.cause)
         except OSError as error:
-            conflict = refusals.from_os_error(error, change.path).text
+            return Standing(disk="conflict", conflict=refusals.from_os_error(error, change.path).cause)
+        return Standing(disk="mergeable" if rebased else "unchanged")
+
+    def detail(self, change: Change) -> Detail:
+        comparison = Comparison.of(change.before, change.after)
+        standing = self.standing(change)
         return Detail(
             hunks=list(comparison.hunks()) if comparison else [],
             old_text=comparison.old.show() if comparison else "",
             new_text=comparison.new.show() if comparison else "",
             binary=comparison is None,
-            disk="conflict" if conflict else "mergeable" if rebased else "unchanged",
-            conflict=conflict,
+            disk=standing.disk,
+            conflict=standing.conflict,
         )
 
     def plan(self, change: Change, hunks: Sequence[int] | None, text: str | None) -> Plan:

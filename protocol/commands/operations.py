@@ -29,7 +29,10 @@ class CancelState(Shape, kw_only=True):
 
 
 class OpCancel(ChatCommand[CancelState], kw_only=True):
-    """Cancel an operation that has not started, or ask a running one to stop."""
+    """Cancel an operation that has not started, or ask a running one to stop.
+
+    A turn that is still queued loses its message.
+    """
 
     method = "op.cancel"
     for_agents = urgent = repeatable = True

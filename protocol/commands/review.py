@@ -2,7 +2,7 @@
 
 from stagedoor.protocol.commands.base import ChatCommand, Command, Done
 from stagedoor.protocol.commands.chats import Count, Seq
-from stagedoor.protocol.shapes import Action, AppliedChange, Pending, PendingDetail, Result, Shape
+from stagedoor.protocol.shapes import Action, AppliedChange, Pending, PendingDetail, Result, Shape, Standing
 
 
 class Pendings(Shape, kw_only=True):
@@ -38,10 +38,18 @@ class PendingGet(ChatCommand[PendingDetail], kw_only=True):
     id: str
 
 
+class PendingCheck(ChatCommand[Standing], kw_only=True):
+    """Whether the file has changed since the proposal: `pending.get` without the texts, for polling."""
+
+    method = "pending.check"
+    repeatable = True
+    id: str
+
+
 class Answered(Shape, kw_only=True):
     id: str
     result: Result
-    text: str = ""  # why it conflicted or failed, or what was merged
+    text: str = ""  # for a person: why it conflicted or failed, or what was merged
 
 
 class PendingResolve(ChatCommand[Answered], kw_only=True):

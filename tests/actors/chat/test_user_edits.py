@@ -22,6 +22,7 @@ async def test_an_edit_elsewhere_is_merged_and_the_agent_is_told(server, root):
     async with server.connect() as wire:
         chat = await reader(wire, root)
         pending = await chat.stage("edit_file", **edit("a", "A"))
+        assert await chat.call("pending.check", id=pending["id"]) == {"disk": "unchanged"}
         (root / "f").write_text(TEXT.replace("f", "mine"))
         assert (await chat.call("pending.get", id=pending["id"]))["disk"] == "mergeable"
         assert await chat.answer(pending) == "applied"
@@ -46,6 +47,10 @@ async def test_a_clash_is_a_conflict_and_writes_nothing(server, root, tool, args
         pending = await chat.stage(tool, **args)
         (root / args["path"]).write_text(TEXT.replace("a", "mine"))
         assert (await chat.call("pending.get", id=pending["id"]))["disk"] == "conflict"
+        standing = await chat.call("pending.check", id=pending["id"])
+        assert standing["disk"] == "conflict"
+        assert "since" in standing["conflict"]
+        assert "Read the file" not in standing["conflict"]
         assert await chat.answer(pending) == "conflict"
         assert (await chat.outcome(pending["op"]))["status"] == "conflict"
     assert (root / args["path"]).read_text() == TEXT.replace("a", "mine")
