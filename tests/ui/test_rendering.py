@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stagedoor.protocol import events
-from stagedoor.protocol.shapes import Hunk
+from stagedoor.protocol.shapes import Hunk, Pending
 from stagedoor.protocol.text import is_hidden
-from stagedoor.ui.cli.diffs import hunk_lines
+from stagedoor.ui.cli.diffs import headline, hunk_lines, subject
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import by_prefix
 from stagedoor.ui.cli.printing import plain, render, wrap
@@ -60,3 +60,26 @@ def test_a_prefix_must_be_unique_unless_it_is_a_whole_id():
     assert [by_prefix(prefix, known, "chat") for prefix in ("ab", "abd")] == [1, 3]
     with pytest.raises(Failure, match="start of 3 ids: ab, abc, abd"):
         by_prefix("a", known, "chat")
+
+
+@pytest.mark.parametrize("padding", ["\n" * 80, " \t\n" * 80, " " * 5000])
+def test_blank_space_cannot_push_part_of_a_command_off_the_screen(padding):
+    command = f"touch a;{padding}echo b"
+    pending = Pending(id="p", chat="c", op="o", kind="command", hunks=[], truncated=False, command=command)
+    shown = "\n".join(texts(headline(pending)))
+    assert "touch a;" in shown and "echo b" in shown and f"<{len(padding):,} blank characters>" in shown
+    assert len(shown) < 100
+
+
+def test_an_ordinary_script_is_shown_as_it_is_and_listed_on_one_line():
+    rows = ["if a; then", "", "", "    b", "fi"]
+    command = "\n".join(rows)
+    pending = Pending(id="p", chat="c", op="o", kind="command", hunks=[], truncated=False, command=command)
+    assert [text[4:] for text in texts(headline(pending))[1:]] == rows
+    assert subject(pending) == "if a; then ⏎ b ⏎ fi"
+
+
+def test_output_loses_colours_and_old_progress_and_other_escapes_are_spelled():
+    text = "\x1b[1;32mPASS\x1b[0m\r\n10%\r\x1b[K100%\n\x1b[2J\n"
+    lines = Transcript(lambda: None).tell(events.Output(op="t", stream="stdout", text=text))
+    assert texts(lines) == ["  │ PASS", "  │ 100%", "  │ <U+001B>[2J"]

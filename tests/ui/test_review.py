@@ -1,9 +1,11 @@
+import os
 import re
 from pathlib import Path
 
 import pytest
 import trio
 
+from tests.support.server import wait_until
 from tests.ui.helpers import FIRST, OLD, SECOND, Terminal, cli, output, stage_edit
 
 
@@ -89,3 +91,41 @@ async def test_keys_typed_early_or_for_another_approval_answer_nothing(server, r
             terminal.type("\x03")
             assert terminal.exit_code() == 130
         assert list(root.iterdir()) == []
+
+
+@pytest.mark.parametrize(("keys", "lands"), [("y\ny\n", True), ("a\n", False)])
+async def test_a_contested_change_lands_whole_only_if_each_hunk_was_seen(serve, root, tmp_path, keys, lands):
+    gate = tmp_path / "gate"
+    gate.mkdir()
+    server = serve(f'[view]\nwritable = ["{gate}"]\n')
+    (root / "notes.txt").write_text(OLD)
+    script = f"sed -i.log 's/^line 2$/line two/' notes.txt; rm *.log; touch {gate}/wrote; "
+    script += f"until test -e {gate}/go; do sleep 0.05; done"
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        await chat.answer(await chat.stage("run_shell", command=script), "accept")
+        await trio.to_thread.run_sync(wait_until, (gate / "wrote").exists)
+        (root / "notes.txt").write_text(SECOND)
+        (gate / "go").touch()
+        await trio.to_thread.run_sync(wait_until, lambda: "notes.txt" in server.cli("pending").stdout)
+        text = (await cli(server, "review", input=keys)).stdout
+        assert "conflicts with the file on disk" in text and "Read the file as it is now" not in text
+        assert (root / "notes.txt").read_text() == (FIRST if lands else SECOND)
+
+
+async def test_review_names_the_protection(serve):
+    server = serve('[view]\nkind = "none"\n', args=["--no-path-guard"])
+    async with server.connect() as wire:
+        await (await wire.chat()).stage("run_shell", command="true")
+        assert "no view, not confined · path guard off" in output(await cli(server, "review", input="s\n"))
+
+
+async def test_invisible_characters_in_edited_text_are_shown_before_it_is_accepted(server, root):
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        (root / "a").write_text(OLD)
+        await chat.tool("read_file", path="a")
+        await chat.stage("write_file", path="a", content=FIRST.replace("line 19", "line\u202e 19"))
+        env = {**os.environ, "VISUAL": "true"}
+        text = output(await cli(server, "review", input="e\n", env=env))
+        assert "19: line<U+202E> 19" in text.partition("Accept the edited text")[0]

@@ -91,9 +91,7 @@ async def reject(client: Client, args: Namespace) -> int:
 async def _answer(client: Client, found: Pending, resolve: PendingResolve) -> None:
     answer = await client.call(resolve)
     if diffs.went_wrong(answer):
-        raise Failure(
-            f"{answer.result}: {(answer.text or diffs.subject(found)).removeprefix('Conflict in ')}"
-        )
+        raise Failure(": ".join(filter(None, (answer.result, diffs.subject(found), answer.text))))
     say(diffs.answer_lines(answer, diffs.subject(found)))
 
 

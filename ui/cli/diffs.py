@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail
-from stagedoor.ui.cli.printing import Line, block, counted, plain
+from stagedoor.ui.cli.printing import Line, block, plain
 
 MARKED_LINE_CHARS = 1000
+# Enough blank space to push the rest of a command off the screen.
+_PADDING = re.compile(r"(?<![ \t\n])(?:(?:[ \t]*\n){5,}|[ \t\n]{200,})")
 
 KIND_STYLES = {"create": "green", "edit": "yellow", "delete": "red", "command": "magenta"}
 
@@ -18,7 +20,12 @@ def split_lines(text: str) -> list[str]:
 
 
 def subject(pending: Pending) -> str:
-    return pending.path or pending.command or ""
+    """On one line."""
+    return pending.path or one_line(pending.command or "")
+
+
+def one_line(command: str) -> str:
+    return " ⏎ ".join(filter(None, (line.strip(" \t") for line in command.split("\n"))))
 
 
 def size(pending: Pending) -> str:
@@ -36,7 +43,7 @@ def headline(pending: Pending) -> list[Line]:
         line.append(("", f" in {pending.hunk_count} hunks"))
     lines = [[*line, ("dim", f"  {pending.id}")]]
     if pending.command is not None:
-        lines += block(pending.command, "bold", first="  $ ", rest="  > ")
+        lines += block(_PADDING.sub(_name_padding, pending.command), "bold", first="  $ ", rest="  > ")
     notes = list(pending.remarks)
     if isinstance(pending, PendingDetail):
         notes += _detail_notes(pending)
@@ -90,14 +97,18 @@ def went_wrong(answer: Answered) -> bool:
 
 def _detail_notes(detail: PendingDetail) -> Iterator[str]:
     if detail.binary:
-        old, new = (counted(len(data or b""), "byte") for data in (detail.old_data, detail.new_data))
-        yield f"Binary, so it is taken whole or not at all: {old} before, {new} after."
+        yield "It is not a text file, so it is taken whole or not at all."
     if detail.resolution is not None:
         yield f"It no longer waits: {detail.resolution}."
     elif detail.disk == "mergeable":
         yield "The file has changed on disk since. Accepting keeps those changes too."
     elif detail.disk == "conflict":
-        yield f"It conflicts with the file on disk. {detail.conflict or ''}".rstrip()
+        yield f"It conflicts with the file on disk: {detail.conflict}"
+
+
+def _name_padding(padding: re.Match[str]) -> str:
+    name = f"<{len(padding[0]):,} blank characters>"
+    return f"\n{name}\n" if "\n" in padding[0] else f" {name} "
 
 
 def _mark_difference(text: str, other: str, style: str) -> Line:

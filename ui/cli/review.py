@@ -14,6 +14,7 @@ from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.lookup import find_chat, list_pending
 from stagedoor.ui.cli.printing import Line, counted, plain, render, say, wants_colour
 from stagedoor.ui.cli.session import client_command
+from stagedoor.ui.cli.transcript import protection_label
 from stagedoor.ui.cli.walk import Quit, walk
 from stagedoor.ui.client import Client, RpcError
 
@@ -88,5 +89,7 @@ async def _describe_chat(client: Client, chat: str) -> str:
     with suppress(RpcError):  # if the chat has just gone, the walk says so
         async with client.watch_chat(chat) as feed:
             info = feed.snapshot.info
-            return f"{info.workspace} · {info.title or chat}"
+            protection = protection_label(feed.snapshot.protection)
+            guard = "" if feed.snapshot.path_guard else " · path guard off"
+            return f"{info.workspace} · {info.title or chat} · {protection}{guard}"
     return chat

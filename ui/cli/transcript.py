@@ -1,6 +1,7 @@
 """A chat's events as lines for a person. `log`, `run` and `chat` all tell the story this way."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,15 +29,21 @@ STATUS_STYLES: dict[Status, str] = {
     "timed_out": "red",
     "lost": "red",
 }
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[mK]")
 _PLAN_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 _SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "command", "task", "job")
 
 
 def describe_call(tool: str, args: dict[str, Any]) -> str:
     if tool == "run_shell" and "command" in args:
-        return shorten(f"$ {args['command']}".replace("\n", " ⏎ "), CALL_CHARS)
+        return shorten(f"$ {diffs.one_line(str(args['command']))}", CALL_CHARS)
     named = [value for key in _SUBJECT_ARGS if isinstance(value := args.get(key), str)]
     return shorten(" ".join([tool, *named]).replace("\n", " ⏎ "), CALL_CHARS)
+
+
+def protection_label(protection: Protection) -> str:
+    view = "no view" if protection.kind == "none" else f"{protection.kind} view"
+    return f"{view}, {'confined' if protection.confined else 'not confined'}"
 
 
 def protection_lines(protection: Protection, path_guard: bool, columns: int | None) -> list[Line]:
@@ -229,7 +236,9 @@ def _unseen_output(call: _Call, outcome: Outcome) -> list[Line]:
 
 
 def _output_line(stream: str, text: str) -> Line:
-    return [("red" if stream == "stderr" else "dim", "  │ "), ("", text.removesuffix("\r"))]
+    """Without colour codes, and with only the last state of a progress line."""
+    shown = _COLOUR_CODES.sub("", text).rstrip("\r").rpartition("\r")[2]
+    return [("red" if stream == "stderr" else "dim", "  │ "), ("", shown)]
 
 
 def _by(who: str | None) -> str:

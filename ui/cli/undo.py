@@ -53,8 +53,7 @@ async def take_back(client: Client, command: ChangeUndo) -> tuple[list[Line], li
     for answer in results:
         path = paths.get(answer.id, answer.id)
         if diffs.went_wrong(answer):
-            cause = (answer.text or "").removeprefix(f"Conflict in {path}: ")
-            problems.append(f"{answer.result} in {path}: {cause}")
+            problems.append(f"{answer.result} in {path}: {answer.text}")
         else:
             done.append([("green", "undone"), ("", f" {path}"), ("dim", f"  {answer.id}")])
     return done, problems

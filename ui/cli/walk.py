@@ -5,11 +5,15 @@ from typing import Any, Protocol
 
 from stagedoor.protocol.commands.review import Answered, PendingGet, PendingResolve
 from stagedoor.protocol.shapes import Action, Pending, PendingDetail
+from stagedoor.protocol.text import shorten, visible
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.editor import Draft
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.printing import Line, plain
+from stagedoor.ui.cli.printing import Line, counted, plain
 from stagedoor.ui.client import Client, RpcError
+
+HIDDEN_LINES = 10
+HIDDEN_LINE_CHARS = 200
 
 
 class Quit(Exception):
@@ -51,6 +55,19 @@ def merged_text(detail: PendingDetail, dropped: set[int]) -> str:
     return "".join(lines)
 
 
+def _hidden_lines(text: str) -> list[Line]:
+    """An editor does not show these, and the walk may not have reached their hunks."""
+    rows = text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+    found = [(number, row) for number, row in enumerate(rows, 1) if visible(row) != row]
+    if not found:
+        return []
+    warning = plain(f"Invisible characters are on {counted(len(found), 'line')} of the text:", "yellow")
+    return [
+        warning,
+        *(plain(f"  {number}: {shorten(row, HIDDEN_LINE_CHARS)}") for number, row in found[:HIDDEN_LINES]),
+    ]
+
+
 class _Walk:
     def __init__(self, client: Client, dialogue: Dialogue, detail: PendingDetail) -> None:
         self._client = client
@@ -71,6 +88,8 @@ class _Walk:
             match await self._choose(self._question(), self._choices()):
                 case "y" | "n" as key:
                     self._kept.append(key == "y")
+                    if len(self._kept) == self._steps:
+                        return await self._answer_hunks(each_seen=True)
                 case "a" | "d" as key:
                     self._kept += [key == "a"] * (self._steps - step)
                 case "k":
@@ -146,15 +165,18 @@ class _Walk:
             except Failure as failure:
                 self._dialogue.say([plain(f"Nothing was answered: {failure}", "red")])
                 return None
+            self._dialogue.say(_hidden_lines(text))
             key = await self._choose("Accept the edited text", choices)
             if key != "e":
                 return await self._answer("accept", text=text) if key == "y" else None
 
-    async def _answer_hunks(self, **more: Any) -> bool:
+    async def _answer_hunks(self, *, each_seen: bool = False, **more: Any) -> bool:
         if not any(self._kept):
             return await self._answer("reject")
         kept = [index for index, kept in enumerate(self._kept) if kept]
-        return await self._answer("accept", hunks=None if all(self._kept) else kept, **more)
+        # A contested change lands only by named hunks. Those that nobody saw may undo the person's own edit.
+        named = not all(self._kept) or (each_seen and self._mergeable and self._detail.hunks)
+        return await self._answer("accept", hunks=kept if named else None, **more)
 
     async def _answer(self, action: Action, **more: Any) -> bool:
         detail = self._detail

@@ -8,6 +8,7 @@ from stagedoor.protocol.shapes import OpenOp
 from stagedoor.protocol.text import shorten
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.printing import Line, counted, duration, plain
+from stagedoor.ui.cli.transcript import protection_label
 
 QUEUE_ROWS = 5
 SUBJECT_CHARS = 60
@@ -90,12 +91,10 @@ class ChatState:
         return "dim", "Ready"
 
     def footer(self) -> Line:
-        protection = self.protection
-        shield = "no view" if protection.kind == "none" else f"{protection.kind} view"
         parts = [
             ("dim", self.info.agent or "no agent"),
             ("yellow" if self.info.mode == "auto" else "dim", self.info.mode),
-            ("dim", f"{shield}, confined") if protection.confined else ("yellow", f"{shield}, not confined"),
+            ("dim" if self.protection.confined else "yellow", protection_label(self.protection)),
         ]
         if not self.path_guard:
             parts.append(("bold red", "path guard off"))
