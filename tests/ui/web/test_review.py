@@ -133,6 +133,76 @@ def test_a_double_click_does_not_answer_the_next_approval(server, chat, root, vi
     assert chat.outcome(second["op"])["status"] == "rejected"
 
 
+def test_a_slow_double_click_does_not_answer_the_next_approval(server, chat, root, visit):
+    chat.propose(root / "a.txt", None, "a\n")
+    second = chat.propose(root / "b.txt", None, "b\n")
+    page = visit(server)
+    ready(page, "a.txt")
+    button(page, "Accept").click()
+    ready(page, "b.txt")
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.keyboard.press("r")
+    assert chat.outcome(second["op"])["status"] == "rejected"
+
+
+def test_finishing_a_note_does_not_accept_the_approval_that_took_its_place(server, chat, root, visit):
+    first = chat.propose(root / "a.txt", None, "a\n")
+    second = chat.propose(root / "b.txt", None, "b\n")
+    page = visit(server)
+    ready(page, "a.txt")
+    page.get_by_label("Note for the agent").fill("looks")
+    chat.call("op.cancel", op=first["op"])
+    ready(page, "b.txt")
+    page.keyboard.type(" great")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_text("Nothing was accepted")).to_be_visible()
+    assert not (root / "b.txt").exists()
+    for key in ("Escape", "m", "Control+Enter"):
+        page.keyboard.press(key)
+    assert chat.outcome(second["op"])["status"] == "ok"
+
+
+@pytest.mark.parametrize("key", ["a", "Shift+A"])
+def test_what_lands_is_what_this_tab_shows(server, chat, root, visit, key):
+    first = chat.propose(root / "a.txt", None, "a\n")
+    chat.propose(root / "b.txt", None, "b\n")
+    page = visit(server)
+    other = page.context.new_page()
+    other.goto(page.url)
+    for tab, text in ((page, "mine\n"), (other, "other\n")):
+        button(tab, "Edit").click()
+        tab.get_by_label("Text to accept").fill(text)
+    page.wait_for_function("() => Object.values(localStorage).some((value) => value.includes('other'))")
+    ready(page, "a.txt")
+    expect(button(page, "Accept all")).to_be_enabled()
+    page.keyboard.press("Escape")
+    page.keyboard.press(key)
+    chat.outcome(first["op"])
+    assert (root / "a.txt").read_text() == "mine\n"
+
+
+def test_blank_space_cannot_push_part_of_a_command_out_of_view(server, chat, visit):
+    chat.stage("run_shell", command="echo a" + "\n" * 80 + "echo b;" + " " * 5000 + "echo c")
+    page = visit(server, width=390)
+    shown = "echo a\n<80 blank characters>\necho b; <5,000 blank characters> echo c"
+    expect(card(page).locator("pre")).to_have_js_property("textContent", shown)
+    expect(card(page).locator("pre")).to_be_in_viewport(ratio=1)
+
+
+def test_accepting_all_flags_remarks_and_names_each_conflict(server, chat, root, visit):
+    for name in ("a.txt", ".env"):
+        chat.propose(root / name, None, "theirs\n")
+        (root / name).write_text("mine\n")
+    page = visit(server)
+    expect(page.get_by_role("group", name="Waiting").get_by_role("img")).to_have_accessible_name(
+        "It is a credential file."
+    )
+    button(page, "Accept all").click()
+    for name in ("a.txt: ", ".env: "):
+        expect(page.get_by_role("alert").filter(has_text="not applied")).to_contain_text(name)
+
+
 def test_an_edit_builds_on_the_kept_hunks_and_keeps_line_endings(server, chat, root, visit):
     (root / "a.txt").write_bytes(b"a\r\nb\r\nc\nd\r\ne")
     chat.tool("read_file", path="a.txt")

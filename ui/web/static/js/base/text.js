@@ -72,6 +72,14 @@ export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? 
 /** @param {string} text @param {number} chars */
 export const shorten = (text, chars) => (text.length > chars ? `${text.slice(0, chars - 1)}…` : text);
 
+/** A command for a list or a title. @param {string} command */
+export const oneLine = (command) =>
+  command
+    .split("\n")
+    .map((line) => line.replace(/^[ \t]+/, ""))
+    .filter(Boolean)
+    .join(" ↵ ");
+
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -90,14 +90,14 @@ export function openChanges(chat) {
   function row({ id, path, kind, time, undone }, index) {
     const since = changes
       .slice(0, index + 1)
-      .flatMap((change) => (change.undone ? [] : [{ chat, id: change.id }]));
+      .flatMap((change) => (change.undone ? [] : [{ chat, id: change.id, path: change.path }]));
     const undoAll = async () => {
       const text = "This one and all that came after it in this chat, the newest first.";
       if (await confirmed(`Undo ${plural(since.length, "change")}?`, text, "Undo"))
         await undo(since.toReversed());
       load();
     };
-    const undoOne = () => undo([{ chat, id }]).then(() => load());
+    const undoOne = () => undo([{ chat, id, path }]).then(() => load());
     return h(
       "li",
       `kind-${kind}`,

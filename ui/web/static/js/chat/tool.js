@@ -4,6 +4,7 @@ import { ElementCache, button, fill, h } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
 import {
   lineCounts,
+  oneLine,
   pathLabel,
   shorten,
   spelled,
@@ -64,7 +65,7 @@ export class ToolView {
         : h(
             "span",
             command ? "subject mono" : "subject",
-            visibleName(shorten((command || other).replace(/\n/g, " ↵ "), TITLE_CHARS)),
+            visibleName(shorten(oneLine(command || other), TITLE_CHARS)),
           );
     fill(
       this.#summary,
@@ -153,7 +154,9 @@ export class ToolView {
       const stop = () => attempt("Could not stop it", connection.call("op.cancel", { chat, op }));
       return this.#parts.get(["stop"], () => iconButton("stop", "Stop this command", stop));
     }
-    const changes = [...landed.keys()].filter((id) => !undone.includes(id)).map((id) => ({ chat, id }));
+    const changes = [...landed]
+      .filter(([id]) => !undone.includes(id))
+      .map(([id, path]) => ({ chat, id, path }));
     return (
       changes.length > 0 &&
       this.#parts.get(["undo", changes], () => iconButton("undo", "Undo", () => undo(changes)))

@@ -1,7 +1,7 @@
 /** Sending answers and undos, and saying what came of them. */
 
 import { Signal } from "../base/signal.js";
-import { plural, shorten, withoutAdvice } from "../base/text.js";
+import { oneLine, plural, shorten } from "../base/text.js";
 import { attempt, reason, toast } from "../base/toasts.js";
 import { connection, failedWith } from "../server/connection.js";
 import { inbox } from "../state/inbox.js";
@@ -19,7 +19,7 @@ const UNDOS_AT_ONCE = 64;
 export const answersChanged = new Signal();
 
 /** @param {Pending} pending */
-export const subject = (pending) => shorten(pending.path ?? pending.command ?? "", NAME_CHARS);
+export const subject = (pending) => shorten(pending.path ?? oneLine(pending.command ?? ""), NAME_CHARS);
 
 /** Answer approvals in order, each with what was prepared for it.
  * @param {Pending[]} pendings @param {Action} action @param {Extras} extras */
@@ -109,8 +109,7 @@ function report(pendings, results) {
       problems.length > 1
         ? `${problems.length} changes were not applied`
         : `${subject(first.pending)} ${why}`;
-    const lines = problems.slice(0, LISTED_PROBLEMS).map(({ text, pending }) => text || subject(pending));
-    toast(title, { detail: lines.map(withoutAdvice).join("\n"), problem: true });
+    toast(title, { detail: causes(problems, pendings), problem: true });
   }
   const summary = [
     ["applied", "Applied", "change"],
@@ -129,7 +128,16 @@ function report(pendings, results) {
   if (summary.length) toast(summary.join(" · "), { action });
 }
 
-/** Undo changes, the last one first. @param {{chat: string, id: string}[]} changes */
+/** Why each did not land. @param {Answered[]} problems @param {{id: string, path?: string}[]} changes */
+function causes(problems, changes) {
+  const lines = problems.slice(0, LISTED_PROBLEMS).map(({ id, text, result }) => {
+    const path = changes.find((change) => change.id === id)?.path;
+    return path ? `${path}: ${text || result}` : text || result;
+  });
+  return lines.join("\n");
+}
+
+/** Undo changes, the last one first. @param {{chat: string, id: string, path?: string}[]} changes */
 export async function undo(changes) {
   const results = [];
   for (const left = changes.toReversed(); left.length;) {
@@ -144,10 +152,7 @@ export async function undo(changes) {
   }
   const problems = results.filter(({ result }) => result !== "applied");
   if (problems.length) {
-    const detail = problems
-      .slice(0, LISTED_PROBLEMS)
-      .map(({ text, result }) => withoutAdvice(text || result))
-      .join("\n");
+    const detail = causes(problems, changes);
     toast(`Could not undo ${plural(problems.length, "change")}`, { detail, problem: true });
   }
   if (results.length > problems.length) toast(`Undid ${plural(results.length - problems.length, "change")}`);

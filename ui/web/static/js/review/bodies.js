@@ -1,14 +1,22 @@
 /** What stands in place of a diff, for approvals that have none. */
 
 import { h } from "../base/dom.js";
-import { hasHidden, plural, size, visible } from "../base/text.js";
+import { hasHidden, number, plural, size, visible } from "../base/text.js";
 import { paint } from "../diff/code.js";
 import { highlight } from "../server/render.js";
 
 const IMAGE = /\.(png|jpe?g|gif|webp|avif|bmp|ico)$/i;
+// Enough blank space to push the rest of a command out of view.
+const PADDING = /(?<![ \t\n])(?:(?:[ \t]*\n){5,}|[ \t\n]{200,})/g;
+
+/** @param {string} padding */
+function namePadding(padding) {
+  const name = `<${number(padding.length)} blank characters>`;
+  return padding.includes("\n") ? `\n${name}\n` : ` ${name} `;
+}
 
 /** A command, whole, in colours once they arrive. @param {string} command */
-export function commandText(command) {
+function commandText(command) {
   const element = h("pre", "command-text", visible(command));
   highlight({ text: command, path: "command.sh" }).then((lines) => {
     /** @type {import("../server/render.js").Runs | undefined} */
@@ -26,7 +34,7 @@ export function commandBody({ command = "", suggested_rules: rules = [] }) {
     { class: "plain-body scrolls", tabindex: 0, role: "group", "aria-label": "Command" },
     lines > 1 && h("p", "", `This command has ${plural(lines, "line")}.`),
     hasHidden(command) && h("p", "caution", "It holds invisible characters, which are spelt out here."),
-    commandText(command),
+    commandText(command.replace(PADDING, namePadding)),
     rules.length > 0 &&
       h(
         "p",

@@ -4,7 +4,7 @@ import { button, fill, fitHeight, h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { load, save } from "../base/storage.js";
 import { capital, lineCounts, number, pathLabel, visible } from "../base/text.js";
-import { reason } from "../base/toasts.js";
+import { reason, toast } from "../base/toasts.js";
 import { DiffView } from "../diff/view.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
@@ -34,7 +34,10 @@ export class Card {
   #editing = false;
   #split = false;
   #locked = false;
+  #clicked = false;
+  #strayTyping = false;
   #dropped;
+  #edit;
   #closed = new AbortController();
 
   #banners = h("div", { class: "banners", role: "status" });
@@ -57,6 +60,7 @@ export class Card {
   constructor(pending, context) {
     this.pending = pending;
     this.#dropped = new Set(decisionFor(pending.id).dropped);
+    this.#edit = decisionFor(pending.id).edit;
     if (pending.turn && pending.kind !== "command") {
       const trust = keyButton(
         ["Accept, trust this turn"],
@@ -87,6 +91,7 @@ export class Card {
       this.#body,
       h("footer", "", this.#note, h("div", "verdicts", this.#rejectButton, this.#accepts)),
     );
+    this.element.addEventListener("click", (event) => this.#screenClick(event), { capture: true });
     this.#setUpNote();
     this.#drawBanners();
     if (pending.kind === "command") fill(this.#body, commandBody(pending));
@@ -105,7 +110,7 @@ export class Card {
   refresh(locked = this.#locked) {
     this.#locked = locked;
     const { id, kind, hunk_count: hunks = 0 } = this.pending;
-    const { edit } = decisionFor(id);
+    const edit = this.#edit;
     const kept = hunks - this.#dropped.size;
     const blocked = locked || !connection.online || answering.has(id);
     const unseen = kind !== "command" && !this.#detail;
@@ -139,6 +144,20 @@ export class Card {
     });
   }
 
+  /** Catch keys that were meant for the approval before this one. They cannot accept this one. */
+  catchTyping() {
+    this.#strayTyping = true;
+    this.#note.focus();
+    const left = () => (this.#strayTyping = document.activeElement === this.#note);
+    this.#note.addEventListener("blur", left, { signal: this.#closed.signal });
+  }
+
+  /** Storage is shared with other tabs; what counts is what this one shows. */
+  storeDecision() {
+    const edit = this.#edit;
+    decide(this.pending.id, { dropped: [...this.#dropped], note: this.#note.value, edit });
+  }
+
   close() {
     this.#closed.abort();
     this.diff?.close();
@@ -163,28 +182,33 @@ export class Card {
 
   /** @param {KeyboardEvent} event */
   #keydown(event) {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat)
-      this.#acceptButton.click();
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat) return;
+    if (this.#strayTyping) toast("Nothing was accepted: this is another approval than you were writing in");
+    else this.#acceptButton.click();
+  }
+
+  /** The second half of a slow double click must not answer what came after the first. @param {MouseEvent} event */
+  #screenClick(event) {
+    this.#clicked ||= event.detail <= 1;
+    if (!this.#clicked) event.stopPropagation();
   }
 
   /** @param {Action} action @param {import("./answers.js").Extras} [extras] */
   #answer(action, extras) {
     const pressed = action === "accept" ? this.#acceptButton : this.#rejectButton;
     if (pressed.ariaDisabled === "true") return;
-    // Storage is shared with other tabs; what counts is what this one shows.
-    decide(this.pending.id, { dropped: [...this.#dropped], note: this.#note.value });
-    if (!this.#editing) decide(this.pending.id, { edit: undefined });
+    this.storeDecision();
     answer([this.pending], action, extras);
   }
 
   /** @param {PendingDetail} detail */
   #receive(detail) {
     const known = this.#detail;
-    this.#detail = known ? { ...known, disk: detail.disk, conflict: detail.conflict } : detail;
+    this.#detail = detail;
     if (known?.disk !== detail.disk || known?.conflict !== detail.conflict) this.#drawBanners();
     if (known) return;
     if (detail.binary) fill(this.#body, binaryBody(detail));
-    else if (decisionFor(detail.id).edit) this.#showEditor(detail);
+    else if (this.#edit) this.#showEditor(detail);
     else this.#showDiff(detail);
     if (document.activeElement === this.element.closest(".review")) this.focus();
     this.refresh();
@@ -207,7 +231,11 @@ export class Card {
   /** @param {PendingDetail} detail */
   #showEditor(detail) {
     this.#editing = true;
-    const { element, focus } = editor(detail, this.diff?.current ?? 0, () => this.refresh());
+    this.storeDecision();
+    const { element, focus } = editor(detail, this.diff?.current ?? 0, () => {
+      this.#edit = decisionFor(detail.id).edit;
+      this.refresh();
+    });
     fill(this.#body, element);
     return focus;
   }
@@ -215,7 +243,8 @@ export class Card {
   #toggleEditor() {
     if (!this.#detail) return;
     if (this.#editing) {
-      decide(this.pending.id, { edit: undefined });
+      this.#edit = undefined;
+      this.storeDecision();
       this.#showDiff(this.#detail);
       this.focus();
     } else this.#showEditor(this.#detail)();
@@ -247,8 +276,7 @@ export class Card {
     const ways = this.#hasChoice()
       ? "Drop the hunks that clash, or reject it"
       : "Reject it, and the agent can try again";
-    const cause = capital(/^Conflict in .*: (.*?\.) Nothing was written/.exec(conflict)?.[1] ?? conflict);
-    const explanation = `${cause} Accepting it as it is writes nothing. ${ways}.`;
+    const explanation = `${capital(conflict)} Accepting it as it is writes nothing. ${ways}.`;
     fill(
       this.#banners,
       disk === "conflict" && banner("bad", "Conflicts with the file on disk.", explanation),

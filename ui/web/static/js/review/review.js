@@ -2,7 +2,7 @@
 
 import { ElementCache, button, fill, h, oncePerFrame } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
-import { lineCounts, number, pathLabel, shorten, visibleName } from "../base/text.js";
+import { lineCounts, number, oneLine, pathLabel, shorten, spelled, visibleName } from "../base/text.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
 import { answer, answersChanged } from "./answers.js";
@@ -141,13 +141,15 @@ export class Review {
     this.#card?.close();
     this.#card = pending ? new Card(pending, this.#options.context(pending)) : null;
     this.#slot.replaceChildren(this.#card?.element ?? "");
-    if (typing) this.#slot.querySelector("textarea")?.focus();
+    if (typing) this.#card?.catchTyping();
     else if (focused) this.focus();
   }
 
   /** @param {Action} action */
   #answerAll(action) {
-    if (this.#all[0].ariaDisabled !== "true") answer(this.#pendings, action);
+    if (this.#all[0].ariaDisabled === "true") return;
+    this.#card?.storeDecision();
+    answer(this.#pendings, action);
   }
 
   #refresh() {
@@ -180,11 +182,15 @@ export class Review {
   }
 
   /** @param {Pending} pending */
-  #row({ id, kind, path, command = "", added = 0, removed = 0 }) {
+  #row({ id, kind, path, command = "", added = 0, removed = 0, remarks = [] }) {
     const label = path
       ? pathLabel(path)
-      : h("span", "path", h("span", "name", visibleName(shorten(command, COMMAND_CHARS))));
-    return button([icon(kind), label, lineCounts(added, removed)], () => this.choose(id), {
+      : h("span", "path", h("span", "name", visibleName(shorten(oneLine(command), COMMAND_CHARS))));
+    // "Accept all" takes these too, and a new mode or a symlink shows in no count of lines.
+    const said = spelled(remarks.join(" "));
+    const flag =
+      said && h("span", { class: "flag", role: "img", "aria-label": said, title: said }, icon("warning"));
+    return button([icon(kind), label, flag, lineCounts(added, removed)], () => this.choose(id), {
       class: `review-row kind-${kind}`,
     });
   }

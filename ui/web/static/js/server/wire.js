@@ -69,6 +69,7 @@
  *   "server.info": ServerFacts, "chats.watch": ChatPage, "chat.list": ChatPage, "chat.create": {chat: string},
  *   "chat.watch": Snapshot, "chat.events": {events: ChatEvent[], more: boolean},
  *   "inbox.watch": {pending: Pending[]}, "pending.get": PendingDetail, "pending.resolve": Answered,
+ *   "pending.check": Pick<PendingDetail, "disk" | "conflict">,
  *   "pending.resolve_all": {results: Answered[]}, "change.list": {changes: AppliedChange[]},
  *   "change.undo": {results: Answered[]}, "input.parse": Parsed, "input.send": Parsed,
  *   "queue.list": {queue: Message[]}, "rule.list": {rules: Rule[]},
