@@ -27,7 +27,8 @@ from stagedoor.actors.shell.tree import RealProcesses
 from stagedoor.actors.state import State, new_token
 from stagedoor.actors.tree import Parts, Tree
 from stagedoor.actors.view.choose import open_views
-from stagedoor.actors.workspace.folder import Folder
+from stagedoor.actors.workspace.heavy import SplitFolder
+from stagedoor.actors.workspace.worker import Workers
 from stagedoor.protocol import VERSION
 from stagedoor.protocol.commands.server import ServerFacts, ServerState, TokenRotate, Tokens, WorkspaceInfo
 from stagedoor.protocol.errors import RpcError
@@ -60,11 +61,13 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         state = stack.enter_context(closing(State(Path(hidden[0]))))
         catalog = Catalog(config.agents, os.environ, limits)
         guard = config.server.path_guard
+        workers = stack.enter_context(closing(Workers(limits.workspace_seconds)))
         parts = Parts(
             config=config,
             store=Store(stack.enter_context(closing(open_database(state.journal)))),
             folders=[
-                (name, root, Folder(root, limits, path_guard=guard, hidden=hidden)) for name, root in roots
+                (name, root, SplitFolder(root, limits, workers, path_guard=guard, hidden=hidden))
+                for name, root in roots
             ],
             processes=RealProcesses(limits.kill_grace_seconds),
             views=await open_views(config.view, str(state.layers), hidden, limits),

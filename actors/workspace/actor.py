@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import trio
 
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.actors.workspace.files import Files
+from stagedoor.actors.workspace.files import Files, Heavy
 from stagedoor.actors.workspace.jobs import Apply, Job, Look, Recover
 from stagedoor.protocol.limits import KIB, Limits
 from stagedoor.runtime.actor import Actor, Mailbox
@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 
 _BATCH_JOBS = 32
 _LARGE_BYTES = 256 * KIB
+# Jobs gather while a batch of their kind runs, since threads that run side by side fight for the GIL.
+# They wait no longer than this for one that is slow.
+_GATHER_SECONDS = 0.01
 
 
 class Workspace(Actor[Job]):
@@ -34,6 +37,8 @@ class Workspace(Actor[Job]):
         self._slow_threads = 0
         self._deadlines: dict[Look[Any] | Apply, float] = {}  # in the order in which they pass
         self._timing = False
+        self._gathering: dict[Literal["writes", "looks"], float] = {}  # until when
+        self._alarm_set = False
 
     def receive(self, job: Job) -> None:
         if isinstance(job, Look):
@@ -49,9 +54,11 @@ class Workspace(Actor[Job]):
             self.nursery.start_soon(self._enforce_deadlines)
         threads = self._limits.workspace_threads
         while self._threads < threads:
-            if writes := self._take_writes():
+            if self._writes and self._is_due("writes") and (writes := self._take_writes()):
+                self._gathering["writes"] = trio.current_time() + _GATHER_SECONDS
                 self.nursery.start_soon(self._write, writes)
-            elif self._quick:
+            elif self._quick and self._is_due("looks"):
+                self._gathering["looks"] = trio.current_time() + _GATHER_SECONDS
                 looks, self._quick = self._quick[:_BATCH_JOBS], self._quick[_BATCH_JOBS:]
                 self.nursery.start_soon(self._look, looks)
             elif self._slow and self._slow_threads < max(1, threads // 2):
@@ -60,6 +67,19 @@ class Workspace(Actor[Job]):
             else:
                 break
             self._threads += 1
+
+    def _is_due(self, kind: Literal["writes", "looks"]) -> bool:
+        if self._gathering.get(kind, 0) <= trio.current_time():
+            return True
+        if not self._alarm_set:
+            self._alarm_set = True
+            self.nursery.start_soon(self._look_again, self._gathering[kind])
+        return False
+
+    async def _look_again(self, when: float) -> None:
+        await trio.sleep_until(when)
+        self._alarm_set = False
+        self.after_batch()
 
     def _take_writes(self) -> list[Apply | Recover]:
         """The oldest jobs whose paths are free. A recovery or a large write goes alone."""
@@ -85,7 +105,10 @@ class Workspace(Actor[Job]):
             return [None if job.reply.done else _attempt(job.work, self._files) for job in jobs]
 
         results = await self._offload(work, abandon=True)
-        self._slow_threads -= jobs[0].slow
+        if jobs[0].slow:
+            self._slow_threads -= 1
+        else:
+            self._gathering.pop("looks", None)
         self._finish(jobs, results)
 
     async def _write(self, jobs: list[Apply | Recover]) -> None:
@@ -100,12 +123,17 @@ class Workspace(Actor[Job]):
 
         # Never abandoned: the next life must not look at a file that this one may still write.
         results = await self._offload(work)
+        self._gathering.pop("writes", None)
         self._paths_in_use.difference_update(map(_path_of, jobs))
         self._finish(jobs, results)
 
     def _finish(self, jobs: Sequence[Job], results: Sequence[Any]) -> None:
         self._threads -= 1
         for job, result in zip(jobs, results, strict=True):
+            if isinstance(result, Heavy) and isinstance(job, Look):
+                job.work, job.slow = partial(_finish_heavy, result.finish), True
+                self._slow.append(job)
+                continue
             if not isinstance(job, Recover):
                 self._deadlines.pop(job, None)
             if isinstance(result, Exception):
@@ -144,16 +172,23 @@ def _recover(job: Recover, files: Files) -> bool:
     """Others may have changed the file too. A verdict counts only if the file bears it out."""
     landed = files.recover(job.change, job.ticket)
     # What landed can be undone, and what did not can still be made. A conflict says that there is no telling.
-    files.plan(job.change.reversed() if landed else job.change)
+    try:
+        files.plan(job.change.reversed() if landed else job.change)
+    except Heavy as heavy:
+        heavy.finish()
     return landed
+
+
+def _finish_heavy(finish: Callable[[], object], _files: Files) -> object:
+    return finish()
 
 
 def _attempt(work: Callable[[Files], object], files: Files) -> object:
     """One job's fault is that job's result, and leaves the rest of its batch alone."""
     try:
         return work(files)
-    except Refusal as refusal:
-        return refusal
+    except (Refusal, Heavy) as result:
+        return result.with_traceback(None)  # its frames would keep whole files in a reference cycle
     except Exception as error:
         log.exception("a disk job failed")
         return Refusal("internal", f"Stagedoor failed while it read the folder: {type(error).__name__}.")

@@ -62,6 +62,9 @@ class Refusal(Exception):
         self.path = path
         self.digest = digest
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Refusal, (self.code, self.text), self.__dict__
+
 
 class Reading(Struct, frozen=True):
     """The result of a tool that only reads. A `digest` says that the file at `path` now counts as read."""

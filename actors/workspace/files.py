@@ -4,7 +4,7 @@ Every method blocks and runs in a worker thread, several at once, but never two 
 failure that a user or a model can meet is a `Refusal`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -29,6 +29,13 @@ class Write(Struct, frozen=True):
     change: Change
     ticket: str  # unique, safe in a file name, and journalled: names the temp file, for recovery to find
     gate: Gate
+
+
+class Heavy(Exception):
+    """Raised by a method that changes nothing, if it would take long. `finish` gives that method's result."""
+
+    def __init__(self, finish: Callable[[], object]) -> None:
+        self.finish = finish
 
 
 class Files(Protocol):

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class Look(Struct, Generic[R], eq=False):
-    """Work that changes nothing. Unless it is `slow`, it shares a thread with other such work."""
+    """One call of `Files` that changes nothing. Unless it is `slow`, it shares a thread with other such."""
 
     work: Callable[[Files], R]
     reply: Reply[R]

@@ -1,0 +1,65 @@
+"""A real folder that hands its work on large files to a worker process."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from stagedoor.actors.workspace.changes import Change, Detail, Plan, Proposal, Reading
+from stagedoor.actors.workspace.disk import RealDisk
+from stagedoor.actors.workspace.files import Heavy, ReadingTool, WritingTool
+from stagedoor.actors.workspace.folder import Folder
+from stagedoor.actors.workspace.worker import Workers
+from stagedoor.protocol.limits import KIB, Limits
+from stagedoor.protocol.tools import EditFile, Search, WriteFile
+
+R = TypeVar("R")
+
+LIGHT_BYTES = 256 * KIB
+
+
+class _Large(Exception):
+    pass
+
+
+class _LightDisk(RealDisk):
+    def read(self, path: str, max_bytes: int, offset: int = 0) -> bytes:
+        data = super().read(path, min(max_bytes, LIGHT_BYTES), offset)
+        if len(data) == LIGHT_BYTES:
+            raise _Large
+        return data
+
+
+class SplitFolder(Folder):
+    def __init__(
+        self, root: str, limits: Limits, workers: Workers, *, path_guard: bool, hidden: Sequence[str]
+    ) -> None:
+        super().__init__(root, limits, path_guard=path_guard, hidden=hidden)
+        self._workers = workers
+        self._light = Folder(root, limits, path_guard=path_guard, hidden=hidden, disk=_LightDisk())
+        self._whole = Folder(root, limits, path_guard=path_guard, hidden=hidden)
+
+    def read(self, tool: ReadingTool) -> Reading:
+        return super().read(tool) if isinstance(tool, Search) else self._split(0, Folder.read, tool)
+
+    def propose(self, tool: WritingTool) -> Proposal:
+        size = len(tool.content) if isinstance(tool, WriteFile) else 0
+        if isinstance(tool, EditFile):
+            size = sum(len(edit.new_text) for edit in tool.edits)
+        return self._split(size, Folder.propose, tool)
+
+    def describe(self, change: Change) -> Proposal:
+        return self._split(change.size, Folder.describe, change)
+
+    def detail(self, change: Change) -> Detail:
+        return self._split(change.size, Folder.detail, change)
+
+    def plan(self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None) -> Plan:
+        return self._split(change.size + len(text or ""), Folder.plan, change, hunks, text)
+
+    def _split(self, size: int, method: Callable[..., R], *arguments: object) -> R:
+        if size < LIGHT_BYTES:
+            try:
+                return method(self._light, *arguments)
+            except _Large:
+                pass
+        raise Heavy(partial(self._workers, partial(method, self._whole, *arguments)))
