@@ -7,11 +7,12 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from stagedoor.actors.journal.pieces import Stowing, is_bulky
 from stagedoor.actors.journal.rows import Entry
 from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import Actor, Mailbox
-from stagedoor.runtime.offload import Offload
+from stagedoor.runtime.offload import Offload, let_gather
 from stagedoor.runtime.reply import Future, Reply
 
 R = TypeVar("R")
@@ -44,7 +45,10 @@ async def query(journal: Mailbox[JournalMessage], work: Callable[[Store], R]) ->
 
 
 class Journal(Actor[JournalMessage]):
-    """Answers in the order asked, each commit right after `publish` has seen it."""
+    """Answers each commit right after `publish` has seen it.
+
+    All goes in the order asked, except that other chats' commits pass one with large contents.
+    """
 
     def __init__(
         self,
@@ -76,17 +80,47 @@ class Journal(Actor[JournalMessage]):
 
     async def _write(self) -> None:
         while self._waiting:
-            group, self._waiting = self._waiting[:_GROUP_MESSAGES], self._waiting[_GROUP_MESSAGES:]
+            await let_gather(self._waiting)
+            group, bulky = self._take_group()
             try:
-                await self._write_group(group)
+                if group:
+                    await self._write_group(group)
+                if bulky:
+                    await self._stow(bulky)
             except sqlite3.OperationalError as error:
                 # A full disk may pass. What waits may build on what failed, so it all fails.
                 log.error("the journal cannot be written: %s", error)
                 self._waiting = []
                 self.mailbox.abandon(RpcError("internal", f"the journal cannot be written: {error}"))
         self._writing = False
+        self._store.stowing = None
         if self._drained:
             self._drained.reply.send(None)
+
+    def _take_group(self) -> tuple[list[JournalMessage], Entry | None]:
+        """What can be done now, and the first entry whose large contents are not stored yet."""
+        stowing = self._store.stowing
+        ready = stowing.entry if stowing and stowing.done else None
+        group: list[JournalMessage] = []
+        left: list[JournalMessage] = []
+        held_back: dict[str, Entry] = {}
+        for message in self._waiting[:_GROUP_MESSAGES]:
+            if isinstance(message, Query):
+                waits = bool(held_back)
+            else:
+                entry = message.entry
+                waits = entry.chat.id in held_back or (entry is not ready and is_bulky(entry))
+                if waits:
+                    held_back.setdefault(entry.chat.id, entry)
+            (left if waits else group).append(message)
+        self._waiting[:_GROUP_MESSAGES] = left
+        return group, next(iter(held_back.values()), None)
+
+    async def _stow(self, entry: Entry) -> None:
+        store = self._store
+        if store.stowing is None or store.stowing.entry is not entry:
+            store.stowing = Stowing(store.db, entry)
+        await self._offload(store.stowing.advance)
 
     async def _write_group(self, group: list[JournalMessage]) -> None:
         entries = [message.entry for message in group if isinstance(message, Commit)]

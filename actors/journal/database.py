@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from stagedoor.actors.config import StartError
+from stagedoor.actors.journal.pieces import remove_orphans
 
 # Entry N takes a state from version N to N + 1. A released entry never changes.
 MIGRATIONS = (
@@ -27,8 +28,18 @@ MIGRATIONS = (
         chat TEXT NOT NULL, id TEXT NOT NULL, op TEXT NOT NULL, state TEXT NOT NULL, seq INTEGER NOT NULL,
         body BLOB NOT NULL, PRIMARY KEY (chat, id)
     ) WITHOUT ROWID;
-    CREATE TABLE contents (chat TEXT NOT NULL, id TEXT NOT NULL, time REAL NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE contents (
+        chat TEXT NOT NULL, id TEXT NOT NULL, time REAL NOT NULL, bulk INTEGER, size INTEGER NOT NULL,
+        body BLOB NOT NULL
+    );
     CREATE UNIQUE INDEX contents_by_chat ON contents (chat, id);
+    CREATE INDEX contents_by_bulk ON contents (bulk) WHERE bulk IS NOT NULL;
+    CREATE TABLE pieces (bulk INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX pieces_by_bulk ON pieces (bulk);
+    CREATE TRIGGER content_deleted AFTER DELETE ON contents WHEN old.bulk IS NOT NULL
+        BEGIN DELETE FROM pieces WHERE bulk = old.bulk; END;
+    CREATE TRIGGER content_replaced AFTER UPDATE ON contents WHEN old.bulk IS NOT NULL
+        BEGIN DELETE FROM pieces WHERE bulk = old.bulk; END;
     CREATE TABLE records (
         chat TEXT NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL, body BLOB NOT NULL,
         PRIMARY KEY (chat, kind, key)
@@ -57,8 +68,11 @@ def open_database(path: Path | None) -> sqlite3.Connection:
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA journal_size_limit = 8388608")
+        db.execute("PRAGMA temp_store = MEMORY")  # or a statement of many rows spills its undo log to a file
+        db.execute("PRAGMA cache_size = -8192")  # KiB
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
             db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+        remove_orphans(db)
     except (OSError, sqlite3.Error) as error:
         raise StartError(f"cannot open the journal {path}: {error}") from error
     return db

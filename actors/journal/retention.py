@@ -78,7 +78,9 @@ class _Pass:
     def slice(self, store: Store) -> bool:
         """Remove a few rows, and say whether there may be more."""
         db = store.db
-        self._rows = self._rows or heapq.merge(_scan(db, "events", "seq"), _scan(db, "contents", "id"))
+        self._rows = self._rows or heapq.merge(
+            _scan(db, "events", "seq", "length(body)"), _scan(db, "contents", "id", "size")
+        )
         excess, freed, more = _used_bytes(db) - self._max_bytes, 0, False
         db.execute("BEGIN IMMEDIATE")
         for count, row in enumerate(islice(self._rows, _SLICE_ROWS), start=1):
@@ -113,13 +115,13 @@ class _Pass:
         return db.execute(sql, (row.chat, row.key)).rowcount > 0
 
 
-def _scan(db: sqlite3.Connection, table: str, key: str) -> Iterator[_Row]:
+def _scan(db: sqlite3.Connection, table: str, key: str, size: str) -> Iterator[_Row]:
     """A table's rows in the order stored, with no cursor left open between slices."""
-    sql = f"SELECT rowid, time, chat, {key}, length(body) FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
+    sql = f"SELECT rowid, time, chat, {key}, {size} FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
     last = 0
     while page := db.execute(sql, (last, _SLICE_ROWS)).fetchall():
         last = page[-1][0]
-        yield from (_Row(time, table, chat, value, size) for _, time, chat, value, size in page)
+        yield from (_Row(time, table, *rest) for _, time, *rest in page)
 
 
 def _used_bytes(db: sqlite3.Connection) -> int:

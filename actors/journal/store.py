@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import json, msgpack
 
+from stagedoor.actors.journal.pieces import Stowing
 from stagedoor.actors.journal.rows import ChangeRow, ChatRow, Entry, OpRow, RecordKind, StoredChat
 from stagedoor.actors.journal.writing import write_entries
 from stagedoor.actors.workspace.changes import Change
@@ -18,13 +19,14 @@ _PAGE_BYTES = 256 * 1024
 class Store:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
+        self.stowing: Stowing | None = None
 
     def transact(self, entries: Sequence[Entry], queries: Sequence[Callable[["Store"], Any]]) -> list[Any]:
         """Commit the entries, then run the queries. A query that fails gives its exception as its result."""
         if entries:
             self.db.execute("BEGIN IMMEDIATE")
             try:
-                write_entries(self.db, entries)
+                write_entries(self.db, entries, self.stowing)
                 self.db.execute("COMMIT")
             finally:
                 self.db.rollback()
@@ -95,8 +97,12 @@ class Store:
         )
 
     def content(self, chat: str, change: str) -> Change | None:
-        body = self._value("SELECT body FROM contents WHERE chat = ? AND id = ?", chat, change)
-        return None if body is None else msgpack.decode(body, type=Change)
+        for bulk, body in self._rows(
+            "SELECT bulk, body FROM contents WHERE chat = ? AND id = ?", chat, change
+        ):
+            pieces = self._rows("SELECT body FROM pieces WHERE bulk = ? ORDER BY rowid", bulk)
+            return msgpack.decode(body or b"".join(piece for (piece,) in pieces), type=Change)
+        return None
 
     def record(self, chat: str, kind: RecordKind, key: str) -> bytes | None:
         sql = "SELECT body FROM records WHERE chat = ? AND kind = ? AND key = ?"

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from stagedoor.actors.journal.pieces import Stowing
 from stagedoor.actors.journal.rows import Entry
 
 _to_json = msgspec.json.Encoder().encode
@@ -19,7 +20,7 @@ _ON_CONFLICT = {
     "events": "",
     "ops": "ON CONFLICT DO UPDATE SET outcome = excluded.outcome",
     "changes": "ON CONFLICT DO UPDATE SET state = excluded.state, seq = excluded.seq, body = excluded.body",
-    "contents": "ON CONFLICT DO UPDATE SET body = excluded.body",
+    "contents": "ON CONFLICT DO UPDATE SET bulk = excluded.bulk, size = excluded.size, body = excluded.body",
     "records": "ON CONFLICT DO UPDATE SET body = excluded.body",
     "rules": "ON CONFLICT DO NOTHING",
 }
@@ -27,7 +28,7 @@ _ON_CONFLICT = {
 Row = tuple[Any, ...]
 
 
-def write_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], stowing: Stowing | None) -> None:
     """Store entries, in the caller's transaction. Of several versions of a row, only the last is written."""
     events: list[Row] = []
     rules: list[Row] = []
@@ -46,9 +47,13 @@ def write_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
         for key, row in step.changes.items():
             changes[chat, key] = (chat, key, row.op, row.state, row.seq, _to_json(row)) if row else None
         for key, change in step.contents.items():
-            contents[chat, key] = (chat, key, now, _to_msgpack(change))
-        for (kind, key), body in step.records.items():
-            records[chat, kind, key] = None if body is None else (chat, kind, key, body)
+            if stowing and stowing.entry is entry and key in stowing.stowed:
+                contents[chat, key] = (chat, key, now, *stowing.stowed[key], b"")
+            else:
+                body = _to_msgpack(change)
+                contents[chat, key] = (chat, key, now, None, len(body), body)
+        for (kind, key), record in step.records.items():
+            records[chat, kind, key] = None if record is None else (chat, kind, key, record)
     chats = {entry.chat.id: entry.chat for entry in entries}.values()
     _insert(db, "chats", [(row.id, row.created, row.parent, row.busy, _to_json(row)) for row in chats])
     _insert(db, "events", events)
