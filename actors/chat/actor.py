@@ -48,6 +48,7 @@ class Chat(Actor[ChatMessage]):
         self._when_quiet: list[Callable[[], None]] = []
         self._deleters: list[Reply[Done]] = []
         self._resting = False
+        self.is_lingering = False
 
     async def start(self) -> None:
         services = self._services
@@ -95,7 +96,7 @@ class Chat(Actor[ChatMessage]):
             rules.children.mirror(message.event)
         elif isinstance(message, Sync):
             self._ledger.send(message.reply, None)
-        else:
+        elif isinstance(message, Drain):
             self._ledger.closing = self._ledger.closing or "shutdown"
             rules.cancel_all("the server, as it stops")
             self._when_quiet.append(partial(self._ledger.send, message.reply, None))
@@ -122,7 +123,13 @@ class Chat(Actor[ChatMessage]):
         ledger, ports = self._ledger, self._ports
         while self._when_quiet and not ledger.ops and not ports.tasks:
             self._when_quiet.pop(0)()
-        self._commit()
+        # If nobody waits for this step, a result that is near may join it, which saves a commit.
+        self.is_lingering = ports.result_is_near and not (ledger.replies or ledger.effects or ports.queries)
+        if self.is_lingering:
+            self._directory.nudge_soon(self._id)
+        else:
+            self._commit()
+        ports.result_is_near = False
         idle = not ledger.ops and not ports.tasks
         if (idle or self._resting) and not self.mailbox.closed:
             limits = ports.limits

@@ -57,7 +57,7 @@ class Calls:
             arguments = _encode_sorted((command.tool, command.args))
         except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
             raise RpcError("invalid_params", f"`args` must be plain JSON values: {error}") from None
-        fingerprint = hashlib.blake2b(arguments, digest_size=16).digest()
+        fingerprint = hashlib.sha256(arguments).digest()[:16]
         if command.op in ledger.known_ops:
             self.wait(command.op, reply, fingerprint)
             if (op := ledger.ops.get(command.op)) and caller not in op.callers:

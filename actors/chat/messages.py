@@ -48,6 +48,10 @@ class Drain(Struct, frozen=True):
     reply: Reply[None]
 
 
+class Nudge(Struct, frozen=True):
+    """Commit the step now, if it still waits for a result to join it."""
+
+
 class Resume(Struct, frozen=True):
     """A result that this chat waited for, or a word from one of its tasks. Void if `life` has ended."""
 
@@ -55,4 +59,4 @@ class Resume(Struct, frozen=True):
     work: Callable[[], object]
 
 
-ChatMessage = Request | Disconnected | Mirror | Sync | Drain | Resume
+ChatMessage = Request | Disconnected | Mirror | Sync | Drain | Nudge | Resume

@@ -36,6 +36,7 @@ class Ports:
         "directory",
         "limits",
         "queries",
+        "result_is_near",
         "services",
         "tasks",
     )
@@ -57,6 +58,7 @@ class Ports:
         self.queries: list[Query[Any]] = []  # sent behind the step, so that they see it
         self.tasks = 0
         self.awaited = 0
+        self.result_is_near = False  # a quick look has just begun
 
     def resume(self, work: Callable[[], object]) -> None:
         self._mailbox.post(Resume(self, work))
@@ -98,6 +100,7 @@ class Ports:
         slow: bool = False,
     ) -> None:
         self.disk(Look(work, self.reply(then, lambda error: refused(as_refusal(error))), slow))
+        self.result_is_near = not slow
 
     def spawn(self, task: Callable[[], Awaitable[object]]) -> None:
         """Start a task of the chat. It keeps the chat in memory, and touches its state only by `ask`."""

@@ -49,6 +49,9 @@ class Directory(Protocol):
 
     def create(self, row: ChatRow, reply: Reply[None]) -> None: ...
 
+    def nudge_soon(self, chat: str) -> None:
+        """Send the chat a `Nudge` within a moment."""
+
     def rest(self, chat: str, seconds: float | None) -> None:
         """The chat may leave memory after `seconds`; None takes that back."""
 

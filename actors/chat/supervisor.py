@@ -7,7 +7,7 @@ from contextlib import suppress
 import trio
 
 from stagedoor.actors.chat.actor import Chat
-from stagedoor.actors.chat.messages import ChatMessage, Drain, Request, Sync
+from stagedoor.actors.chat.messages import ChatMessage, Drain, Nudge, Request, Sync
 from stagedoor.actors.chat.services import Services
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.rows import ChatRow
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 CHAT_POLICY = Policy(max_restarts=5, within_seconds=10, max_backoff_seconds=0.5)
 _RETRY_SECONDS = 10
 _RECOVERIES_AT_ONCE = 256
+_NUDGE_SECONDS = 0.05
 
 
 class Chats:
@@ -37,6 +38,7 @@ class Chats:
         self._given_up: set[str] = set()
         self._sweeping = False
         self.draining = False
+        self._to_nudge: list[str] = []
 
     def post(self, chat: str, message: ChatMessage) -> None:
         """Route a message. New work that finds no room is refused; answers and cancels always get in."""
@@ -59,6 +61,12 @@ class Chats:
             self._wake(row.id, row).mailbox.post(Sync(reply))
         except RpcError as error:
             reply.fail(error)
+
+    def nudge_soon(self, chat: str) -> None:
+        if self.nursery:
+            if not self._to_nudge:
+                self.nursery.start_soon(self._nudge)
+            self._to_nudge.append(chat)
 
     def rest(self, chat: str, seconds: float | None) -> None:
         self._resting.pop(chat, None)
@@ -139,6 +147,15 @@ class Chats:
             if chat not in self.live:
                 with suppress(RpcError):
                     self._wake(chat, None)
+
+    async def _nudge(self) -> None:
+        try:
+            await trio.sleep(_NUDGE_SECONDS)
+        finally:
+            chats, self._to_nudge = self._to_nudge, []
+        for chat in chats:
+            if (actor := self._actors.get(chat)) and actor.is_lingering:
+                self.post(chat, Nudge())
 
     async def _sweep(self) -> None:
         limits = self._services.limits
