@@ -91,7 +91,7 @@ class Connection:
             self._admit(command, len(frame))
         except RpcError as error:
             return self._refuse(call.id, binary, error)
-        reply = self._expect(call.id, binary, command.urgent, len(frame))
+        reply = self._expect(call.id, binary, command, len(frame))
         try:
             if isinstance(command, ChatCommand):
                 self._to_chat(command, reply)
@@ -109,20 +109,33 @@ class Connection:
         if not command.urgent and (
             router.bytes_in_flight + size > limits.bytes_in_flight
             or router.services.journal.owed > limits.backlog_messages
+            or self._adds_to_backlog(command)
         ):
             raise RpcError("overloaded", "the server is at its capacity; try again shortly")
 
-    def _expect(self, call_id: Any, binary: bool, urgent: bool, size: int) -> Reply[Any]:
+    def _adds_to_backlog(self, command: Command[Any]) -> bool:
+        """A chat with no call under way always gets in, so that busy chats cannot shut it out."""
+        calls, held = self._router.tool_calls, self._router.services.budget.count
+        full = calls.total - held >= self._limits.tool_calls_at_work
+        return full and isinstance(command, ToolCall) and command.chat in calls.by_chat
+
+    def _expect(self, call_id: Any, binary: bool, command: Command[Any], size: int) -> Reply[Any]:
+        urgent, chat = command.urgent, command.chat if isinstance(command, ToolCall) else None
+
+        def count(change: int) -> None:
+            self._counts[urgent] += change
+            self._router.bytes_in_flight += change * size
+            if chat:
+                self._router.tool_calls.add(chat, change)
+
         def answer(result: object) -> None:
-            self._counts[urgent] -= 1
-            self._router.bytes_in_flight -= size
+            count(-1)
             if isinstance(result, Exception):
                 self._refuse(call_id, binary, result)
             elif call_id is not UNSET:
                 self.outbox.add_reply(encode_result(call_id, result, binary), binary)
 
-        self._counts[urgent] += 1
-        self._router.bytes_in_flight += size
+        count(1)
         return Reply(answer, answer)
 
     def _refuse(self, call_id: Any, binary: bool, error: Exception) -> None:

@@ -64,16 +64,13 @@ class Outbox:
                 await self._filled.park()
             self._sending = True
             if self._items:
-                await self._send(socket, *self._next_frame())
+                frame, binary = self._next_frame()
+                await socket.send(frame, binary=binary, more=bool(self._items))
             if self._chats:
-                await self._send(socket, self._next_chats(), self.binary)
+                await socket.send(self._next_chats(), binary=self.binary)
             self._sending = False
             if not self._items:
                 self._emptied.unpark_all()
-
-    async def _send(self, socket: Socket, frame: bytes, binary: bool) -> None:
-        with trio.fail_after(self._limits.send_seconds):
-            await socket.send(frame, binary=binary)
 
     def _has_room(self, used: int, limit: int) -> bool:
         if used > limit:

@@ -36,6 +36,19 @@ class Operator(Protocol):
     ) -> None: ...
 
 
+class ToolCalls:
+    """The count of unanswered tool calls, in all and by chat."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self.by_chat: dict[str, int] = {}
+
+    def add(self, chat: str, change: int) -> None:
+        self.total += change
+        if count := self.by_chat.pop(chat, 0) + change:
+            self.by_chat[chat] = count
+
+
 class Router:
     def __init__(self, services: Services, chats: Chats, watchers: Watchers, operator: Operator) -> None:
         self.services = services
@@ -43,6 +56,7 @@ class Router:
         self.watchers = watchers
         self.connections: dict[Connection, None] = {}
         self.bytes_in_flight = 0
+        self.tool_calls = ToolCalls()
         self.counters = Counter(calls_total=0, overloaded_total=0, connections_dropped_total=0)
         self._operator = operator
 

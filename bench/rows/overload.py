@@ -15,7 +15,7 @@ from bench.wire import Refused
 _TIMES_TOP_RATE = 3
 _IDLE_RATE = 50
 # The short run is over before it could reach the real limit.
-_QUICK_CONFIG = "[limits]\nopen_ops_per_chat = 8\n"
+_QUICK_CONFIG = "[limits]\ntool_calls_at_work = 8\n"
 
 
 async def measure(run: Run) -> list[Figure]:
