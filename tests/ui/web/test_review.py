@@ -336,3 +336,13 @@ def test_what_a_command_wrote_is_reviewed_and_a_picture_is_shown(server, chat, r
     chat.outcome(pending["op"])
     assert (root / "dot.gif").read_bytes().startswith(b"GIF89a")
     expect(transcript(page).locator(".file")).to_have_text("dot.gifApplied")
+
+
+def test_the_modes_promise_only_what_the_protection_gives(serve, connect, visit):
+    server = serve('[view]\nkind = "none"\n')
+    chat = connect(server).chat(mode="sandboxed")
+    assert chat.stage("run_shell", command="true")["kind"] == "command"
+    page = visit(server, chat)
+    button(page, "Sandboxed").click()
+    expect(page.get_by_role("dialog")).to_contain_text("What a command writes lands unreviewed")
+    expect(page.get_by_role("dialog")).to_contain_text("The same as supervised here")

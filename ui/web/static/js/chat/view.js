@@ -5,7 +5,7 @@ import { icon, iconButton } from "../base/icons.js";
 import { capital, number, visibleName } from "../base/text.js";
 import { setTitle } from "../frame/attention.js";
 import { emptyState, topBar } from "../frame/bar.js";
-import { MODES, protectionBadge } from "../frame/protection.js";
+import { modeTexts, protectionBadge } from "../frame/protection.js";
 import { Review } from "../review/review.js";
 import { chatLink, chatTitle, directory } from "../state/directory.js";
 import { LiveChat } from "../state/live-chat.js";
@@ -142,8 +142,11 @@ export class ChatView {
     );
     fill(
       this.#barEnd,
-      parts.get(["mode", mode], () =>
-        button(capital(mode), settings, { class: `protection mode-${mode}`, title: MODES[mode] }),
+      parts.get(["mode", mode, snapshot.protection], () =>
+        button(capital(mode), settings, {
+          class: `protection mode-${mode}`,
+          title: modeTexts(snapshot.protection)[mode],
+        }),
       ),
       parts.get([snapshot.protection, snapshot.path_guard], () => protectionBadge(snapshot)),
       parts.get(["changes"], () =>

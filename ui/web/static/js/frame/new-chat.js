@@ -5,7 +5,7 @@ import { capital } from "../base/text.js";
 import { attempt, toast } from "../base/toasts.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
-import { MODES, protectionText } from "./protection.js";
+import { modeTexts, protectionText } from "./protection.js";
 
 /** Radio buttons named `mode`. @param {string} chosen */
 export const modeChoice = (chosen) =>
@@ -13,7 +13,7 @@ export const modeChoice = (chosen) =>
     "fieldset",
     "choices",
     h("legend", "", "Mode"),
-    Object.entries(MODES).map(([value, text]) =>
+    Object.entries(modeTexts(directory.facts?.protection)).map(([value, text]) =>
       h(
         "label",
         "",

@@ -7,12 +7,21 @@ import { capital } from "../base/text.js";
 
 /** @typedef {{protection: import("../server/wire.js").Protection, path_guard: boolean}} Protected */
 
-/** @type {Record<import("../server/wire.js").Mode, string>} */
-export const MODES = {
-  supervised: "Every file change and every command waits for you.",
-  sandboxed: "Commands run unasked, in the chat's own view. File changes wait for you.",
-  auto: "Nothing waits for you, but for writes under .git and to secrets.",
-};
+/** What each mode really does under this protection.
+ * @param {Protected["protection"] | undefined} protection
+ * @returns {Record<import("../server/wire.js").Mode, string>} */
+export function modeTexts(protection) {
+  const viewless = protection?.kind === "none";
+  return {
+    supervised: viewless
+      ? "Commands and file tools wait for you. What a command writes lands unreviewed."
+      : "Every file change and every command waits for you.",
+    sandboxed: protection?.confined
+      ? "Commands run unasked, in the chat's own view. File changes wait for you."
+      : "The same as supervised here, since commands are not confined.",
+    auto: `Nothing waits for you, but for ${viewless ? "file tools' " : ""}writes under .git and to secrets.`,
+  };
+}
 
 const NO_GUARD = "The path guard is off: file tools can reach outside the workspace.";
 
