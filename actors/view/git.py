@@ -12,6 +12,19 @@ from collections.abc import Iterable, Sequence
 from stagedoor.actors.view.tree import Stamp, Tree, is_folder, join, parents, stamp
 
 GIT_SECONDS = 60
+# Tools fill these unasked. Most bring a `.gitignore` of their own, which does not count: it is in the view.
+TOOL_FOLDERS = frozenset(
+    (
+        "__pycache__",
+        ".pytest_cache",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".hypothesis",
+        ".tox",
+        ".venv",
+        "node_modules",
+    )
+)
 
 
 def git_folder(path: str) -> str | None:
@@ -106,13 +119,23 @@ class Ignores:
         # A repository further up counts only if it tracks something here: it may ignore the whole workspace.
         if self._real.status(join(owner, ".git")) or self._index(owner):
             answer = _git(folder, *check, paths=paths)
-            matches = [name.removeprefix("./") for name in _names(answer)]
+            matches = self._matches(owner, paths, answer)
             if answer is not None and (not matches or self._index(owner) is not None):
                 return [path for path in matches if not self._tracks(owner, path.rstrip("/"))]
         answer = _git(folder, f"--git-dir={self._blank}", "--work-tree=.", *check, paths=paths)
         # With no index to say what is source, all that is on the disk may be.
-        matches = [name.removeprefix("./") for name in _names(answer)]
+        matches = self._matches(owner, paths, answer)
         return [path for path in matches if not self._real.status(join(owner, path.rstrip("/")))]
+
+    def _matches(self, owner: str, paths: list[str], answer: bytes | None) -> list[str]:
+        """What git named, and what lies in a tool's folder of which nothing is tracked."""
+        matches = [name.removeprefix("./") for name in _names(answer)]
+        for path in paths if answer is not None else ():
+            parts = path.split("/")[:-1]
+            depth = next((depth for depth, part in enumerate(parts, 1) if part in TOOL_FOLDERS), 0)
+            if depth and not self._tracks(owner, "/".join(parts[:depth])):
+                matches.append(path)
+        return matches
 
     def _index(self, owner: str) -> list[str] | None:
         if owner not in self._indexes:

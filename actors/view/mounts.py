@@ -3,13 +3,15 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from stagedoor.actors.view.tree import lies_in
 
 TEMP_FOLDERS = ("/tmp", "/var/tmp")
 RUNTIME_FOLDERS = ("/run", "/var/run")
+# These tools give up when their cache is read-only. Each one's variable, and where it is without one.
+CACHES = {"npm_config_cache": "{home}/.npm", "UV_CACHE_DIR": "{cache}/uv", "GOCACHE": "{cache}/go-build"}
 
 
 def plan_mounts(
@@ -54,6 +56,18 @@ def plan_glimpses(readable: Sequence[str], root: str, hidden: Sequence[str]) -> 
         and not os.path.islink(entry)
         and not any(lies_in(entry, folder) for folder in (root, *hidden))
     )
+
+
+def private_caches(env: Mapping[str, str], writable: Sequence[str]) -> dict[str, str]:
+    """Variables that move each cache that a view cannot write to its temp folder."""
+    home = env.get("HOME") or os.path.expanduser("~")
+    cache = env.get("XDG_CACHE_HOME") or f"{home}/.cache"
+    moved = {}
+    for name, default in CACHES.items():
+        place = env.get(name) or env.get(name.upper()) or default.format(home=home, cache=cache)
+        if os.path.isabs(place) and not any(lies_in(os.path.realpath(place), path) for path in writable):
+            moved[name] = f"/tmp/.cache/{name.lower()}"
+    return moved
 
 
 def mounts_below(root: str) -> list[str]:

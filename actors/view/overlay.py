@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from stagedoor.actors.shell.processes import Launch
 from stagedoor.actors.view.git import Ignores
 from stagedoor.actors.view.layer import Layer, is_whiteout
-from stagedoor.actors.view.mounts import plan_glimpses, plan_mounts
+from stagedoor.actors.view.mounts import plan_glimpses, plan_mounts, private_caches
 from stagedoor.actors.view.surface import Scan
 from stagedoor.actors.view.tree import (
     CLOCK_TICK_NANOSECONDS,
@@ -56,6 +56,7 @@ class Overlay:
             os.mkdir(f"{folder}/{name}")
         os.chmod(self.written.top, stat.S_IMODE(os.stat(self.root).st_mode) | stat.S_IRWXU)
         mounts, links = plan_mounts(self.root, f"{folder}/mount", temp, hidden, writable, network=network)
+        self._writable = [target for target, source in mounts if source]
         glimpses = [path for path in plan_glimpses(readable, self.root, hidden) if path not in dict(mounts)]
         mounts = sorted([*mounts, *((path, path) for path in glimpses)])
         plan = {"root": self.root, "layer": layer.files.top, "network": network, "read_only": glimpses}
@@ -65,7 +66,8 @@ class Overlay:
     def launch(self, launch: Launch) -> Launch:
         self._since = time.time_ns()
         argv = [*_LAUNCHER, "run", self._folder, launch.cwd, *launch.argv]
-        return Launch(argv, "/", {**launch.env, "TMPDIR": "/tmp"})
+        caches = private_caches(launch.env, self._writable)
+        return Launch(argv, "/", {**launch.env, **caches, "TMPDIR": "/tmp"})
 
     def probe(self) -> str | None:
         """Use the view up on a trial, and return why it does not work, if so."""

@@ -59,3 +59,15 @@ async def test_state_may_lie_in_the_workspace(stage):
     await stage.start()
     assert list(await stage.run("echo x | tee new new.log")) == ["new"]
     assert await stage.says("cat new.log; test ! -e state/layers; echo hidden") == "x\nhidden\n"
+
+
+async def test_tools_folders_need_no_rule_unless_they_are_tracked(stage):
+    stage.user("mkdir d/node_modules; echo v >d/node_modules/vendored; git add .")
+    script = (
+        "mkdir -p .venv/bin d/__pycache__; echo x | tee .venv/bin/x d/__pycache__/x d/node_modules/x .tox"
+    )
+    assert list(await stage.run(script)) == [".tox", "d/node_modules/x"]
+    assert await stage.says("cat .venv/bin/x d/__pycache__/x") == "x\nx\n"
+    stage.user("rm -rf .git .gitignore")
+    assert await stage.run("mkdir .pytest_cache; echo x >.pytest_cache/x") == {}
+    assert stage.kept == [".pytest_cache"]

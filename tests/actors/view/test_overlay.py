@@ -95,3 +95,17 @@ async def test_a_missing_overlay_is_never_silent(stage, monkeypatch):
     assert "locked down" in protection.summary
     stage.kind = "none"
     assert (await stage.start()).views is None
+
+
+async def test_a_read_only_cache_moves_to_the_temp_folder_and_a_listed_one_stays(
+    stage, tmp_path, monkeypatch
+):
+    shared = tmp_path / "shared"
+    shared.mkdir()
+    monkeypatch.setenv("npm_config_cache", "/usr/npm-cache")
+    monkeypatch.setenv("UV_CACHE_DIR", str(shared))
+    await stage.start(writable=[shared])
+    script = 'mkdir -p "$npm_config_cache"; echo n >"$npm_config_cache/n"; echo u >"$UV_CACHE_DIR/u"'
+    assert await stage.run(script) == {}
+    assert await stage.says('cat "$npm_config_cache/n"') == "n\n"
+    assert (shared / "u").read_text() == "u\n"
