@@ -4,7 +4,7 @@ import os
 import secrets
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +37,9 @@ from stagedoor.runtime.http import Pages
 from stagedoor.runtime.listener import Listener, ListenerLimits
 from stagedoor.runtime.offload import Threads
 from stagedoor.runtime.reply import Reply
+
+# Wrappers such as `timeout` deliver one signal twice.
+_ECHO_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,13 +85,24 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         tokens = state.load_tokens()
         listeners, url = await open_port(options.host, options.port, config.server)
         server = _Server(options, parts, state, tokens, listeners, url)
-        async with trio.open_nursery() as nursery:
-            await nursery.start(server.tree.run)
-            state.announce(url, tokens)
-            ready(url, tokens, server.facts())
-            await anext(signals)
-            await server.tree.stop()
+        async with trio.open_nursery() as outer:
+            async with trio.open_nursery() as nursery:
+                await nursery.start(server.tree.run)
+                state.announce(url, tokens)
+                ready(url, tokens, server.facts())
+                await anext(signals)
+                outer.start_soon(_exit_at_next, signals)
+                await server.tree.stop()
+            outer.cancel_scope.cancel()
         await catalog.aclose()
+
+
+async def _exit_at_next(signals: AsyncIterator[int]) -> None:
+    """A way out of a stop that hangs. It is as safe as `kill -9`: the next start recovers."""
+    began = trio.current_time()
+    async for _ in signals:
+        if trio.current_time() - began > _ECHO_SECONDS:
+            os._exit(1)
 
 
 class _Server:

@@ -5,7 +5,7 @@ import signal
 import pytest
 import trio
 
-from tests.support.wire import Chat
+from tests.support.wire import Chat, eventually
 
 WRITE = {"op": "w", "tool": "write_file", "args": {"path": "a", "content": "x"}}
 
@@ -153,6 +153,19 @@ async def test_at_shutdown_every_caller_gets_its_outcome_first(server, signum):
     assert server.process.wait(30) == 0
     assert not (server.state / "server.json").exists()
     assert "Traceback" not in server.log
+
+
+async def test_a_further_signal_ends_a_stop_that_hangs(serve):
+    server = serve("[limits]\nkill_grace_seconds = 15")
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        command = (await chat.call("input.send", text="$ trap '' TERM; echo up; sleep 30"))["op"]
+        await wire.event("output", op=command)
+        await eventually(lambda: server.process.terminate() or server.process.poll() is not None)
+    assert server.process.returncode == 1
+    server.start()
+    async with server.connect() as wire:
+        assert (await wire.call("op.wait", chat=chat.id, op=command))["status"] == "lost"
 
 
 async def test_a_chat_keeps_to_its_folder_when_another_has_the_same_name(serve, root, tmp_path):
