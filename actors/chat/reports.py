@@ -88,8 +88,6 @@ def _whole(pending: Pending, change: Change, detail: Detail, resolution: Resolut
     fields |= {"truncated": False, "hunk_count": len(detail.hunks), "resolution": resolution}
     fields["added"] = sum(hunk.new_count for hunk in detail.hunks)
     fields["removed"] = sum(hunk.old_count for hunk in detail.hunks)
-    fields["added"] = sum(hunk.new_count for hunk in detail.hunks)
-    fields["removed"] = sum(hunk.old_count for hunk in detail.hunks)
     if detail.binary:
         fields["old_data"] = change.before.data if change.before else None
         fields["new_data"] = change.after.data if change.after else None

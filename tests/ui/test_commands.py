@@ -89,7 +89,7 @@ async def test_an_expired_change_is_shown_by_the_start_of_its_id(server, root):
     server.start()
     assert "give --chat" in complaint(await cli(server, "show", edit["id"]))
     shown = output(await cli(server, "show", edit["id"][:6], "--chat", edit["chat"]))
-    assert "no longer waits: expired" in shown and "+line nineteen" in shown
+    assert "no longer waits: expired" in shown and "+line nineteen" in shown and "+2 -2" in shown
     assert "no approval" in complaint(await cli(server, "show", "nonesuch", "--chat", edit["chat"]))
 
 
