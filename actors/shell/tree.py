@@ -21,7 +21,7 @@ import trio
 
 from stagedoor.actors.shell import keeper
 from stagedoor.actors.shell.processes import Exit, Launch, Tree
-from stagedoor.runtime.offload import Threads
+from stagedoor.runtime.offload import Threads, give_way
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +91,8 @@ class _Pipe(trio.abc.Stream):
         self._read_bytes = _PIPE_BYTES
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        if self._read_bytes == _FLOOD_READ_BYTES:
+            await give_way()
         data = await self._stream.receive_some(max_bytes or self._read_bytes)
         if len(data) >= _PIPE_BYTES // 2 and self._read_bytes == _PIPE_BYTES:
             self._read_bytes = _FLOOD_READ_BYTES
