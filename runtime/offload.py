@@ -8,10 +8,10 @@ import trio
 
 R = TypeVar("R")
 
-_GATHER_SECONDS = 0.01
+_GATHER_SECONDS = 0.002
 _GATHER_ROUNDS = 16
 _BUSY_ROUND_SECONDS = 0.0001
-_GIVE_WAY_SECONDS = 0.004
+_GIVE_WAY_SECONDS = 0.01
 
 
 class Offload(Protocol):

@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 _WANTED_FILES = 65_536
 # Python's own would sift the objects of calls in flight over and over, though they soon go by themselves.
 _GC_THRESHOLDS = (10_000, 3, 3)
+# The longest that a thread which computes keeps the GIL from the event loop, many times a write.
+_SWITCH_SECONDS = 0.0005
 
 
 def run(args: argparse.Namespace) -> int:
@@ -89,6 +91,7 @@ def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders:
 def _greet(args: argparse.Namespace, opener: Opener, url: str, tokens: Tokens, facts: ServerFacts) -> None:
     gc.freeze()  # what exists by now stays, so no collection need look at it again
     gc.set_threshold(*_GC_THRESHOLDS)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     log.info("listening", extra={"url": url, "protection": facts.protection.kind})
     page = url.replace("ws", "http", 1).removesuffix("ws")
     link = f"{page}#token={tokens.token}"
