@@ -4,7 +4,6 @@ A `Mailbox` is an actor's address, and outlives its restarts. An `Actor` is one 
 synchronous `receive`. Whatever blocks runs as a task of the actor's nursery, and reports back by message.
 """
 
-from collections import deque
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -43,7 +42,7 @@ class Mailbox(Generic[M]):
     def __init__(self, name: str, capacity: int) -> None:
         self.name = name
         self.capacity = capacity
-        self._messages: deque[M] = deque()
+        self._messages: list[M] = []  # an empty deque would take 700 bytes more in every chat
         self._owed: dict[Any, None] = {}
         self._sleeper: trio.lowlevel.Task | None = None
         self._closed = False
@@ -107,7 +106,7 @@ class Mailbox(Generic[M]):
             for _ in range(_TURN_MESSAGES):
                 if not messages:
                     break
-                receive(messages.popleft())
+                receive(messages.pop(0))
             after_batch()
             if messages:
                 await trio.lowlevel.checkpoint()

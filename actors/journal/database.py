@@ -69,7 +69,6 @@ def open_database(path: Path | None) -> sqlite3.Connection:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA journal_size_limit = 8388608")
         db.execute("PRAGMA temp_store = MEMORY")  # or a statement of many rows spills its undo log to a file
-        db.execute("PRAGMA cache_size = -8192")  # KiB
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
             db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
         remove_orphans(db)
