@@ -37,7 +37,7 @@ async def measure(run: Run) -> list[Figure]:
         middle, last = (statistics.median(values[count * n // 3 : count * (n + 1) // 3]) for n in (1, 2))
         figures += [
             Figure(f"{what} in the last third", last, "MB" if what == "Memory" else ""),
-            Figure(f"{what}, growth from the middle third", (last / middle - 1) * 100, "%", _GROWTH_PERCENT),
+            Figure(f"{what} in churn, growth", (last / middle - 1) * 100, "%", _GROWTH_PERCENT),
         ]
     return figures
 

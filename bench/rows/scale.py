@@ -94,5 +94,7 @@ async def measure_history(run: Run) -> list[Figure]:
         old = await saturate(server.process, [chat.write], seconds)
     return [
         Figure("Server CPU per write, one at a time, new chats", new.cpu_us, "µs"),
-        Figure("A write after 100,000 events, against that", old.cpu_us / new.cpu_us, "times", reach=1.5),
+        Figure(
+            "A write after 100,000 events, against new chats", old.cpu_us / new.cpu_us, "times", reach=1.5
+        ),
     ]
