@@ -5,8 +5,9 @@ TYPESCRIPT := typescript@5.9.3
 
 .PHONY: run test test-agents lint soak bench bench-peers docs setup
 
+# zsh and sh leave the tilde of DIR=~/project as it is.
 run: .venv/runnable
-	$(BIN)/stagedoor $(if $(DIR),serve --open "$(DIR)",demo)
+	$(BIN)/stagedoor $(if $(DIR),serve --open "$(if $(filter ~/%,$(firstword $(DIR))),$(DIR:~/%=$(HOME)/%),$(DIR))",demo)
 
 test: setup
 	tests/install-programs.sh
