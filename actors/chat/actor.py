@@ -73,7 +73,8 @@ class Chat(Actor[ChatMessage]):
         if self._new:
             return StoredChat(row=self._new)
         stored = await query(self._services.journal, lambda store: store.load_chat(self._id))
-        if stored is None:
+        # A life that was woken before its chat existed has been replaced by the one that created it.
+        if stored is None or self.mailbox.closed:
             raise RpcError.unknown("chat", self._id)
         return stored
 

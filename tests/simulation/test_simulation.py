@@ -21,6 +21,13 @@ def test_the_invariants_hold_under_hypothesis(schedule):
     simulate(schedule)
 
 
+@pytest.mark.parametrize(
+    "seed", [204322, 205389], ids=["a job tool quotes a doubt", "a child is woken early"]
+)
+def test_schedules_that_once_failed(seed):
+    simulate(from_seed(seed))
+
+
 def test_the_invariants_hold_for_schedules_that_reach_every_state():
     states = Counter()
     for seed in SEEDS:

@@ -17,7 +17,7 @@ def check(record):
             continue
         if any(each.tick > op.ended_tick for each in landings):
             yield f"{key} wrote after it had ended as {outcome}"
-        if UNKNOWN in outcome["text"]:
+        if outcome["status"] == "lost" and UNKNOWN in outcome["text"]:  # a job tool may only quote it
             if key not in disturbed and not disk_failed:
                 yield f"{key} ended in doubt, though the disk could tell"
             continue
