@@ -1,6 +1,7 @@
 """What the tests of the clients share."""
 
 import os
+import signal
 import sqlite3
 import subprocess
 import time
@@ -115,7 +116,9 @@ class Terminal:
         for name in ("COLUMNS", "LINES", "VISUAL"):
             env.pop(name, None)
         args = [*map(str, args), "--state", str(server.state)]
-        self.child = pexpect.spawn(STAGEDOOR, args, env=env, dimensions=(rows, columns))
+        # A test run in the background ignores SIGINT, and a program at a terminal does not.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        self.child = pexpect.spawn(STAGEDOOR, args, env=env, dimensions=(rows, columns), preexec_fn=heed)
         self.child.delaybeforesend = None
         self.raw = b""
         self._screen = pyte.Screen(columns, rows)
