@@ -77,6 +77,21 @@ class Approvals:
         ledger = self._ledger
         return Pending(id=id, chat=ledger.row.id, op=op.id, time=self._ports.services.now(), **fields)
 
+    def command_pending(
+        self, id: str, op: Op, command: str, *, turn: str | None, remarks: list[str], suggested: list[str]
+    ) -> Pending:
+        return self.pending_for(
+            id,
+            op,
+            kind="command",
+            command=command,
+            hunks=[],
+            truncated=False,
+            remarks=remarks,
+            turn=turn,
+            suggested_rules=suggested,
+        )
+
     def hold(self, approval: Approval) -> None:
         """The caller has seen to it that the account has room."""
         pending, step = approval.pending, self._ledger.step

@@ -96,9 +96,9 @@ class Commands:
             remarks = [UNCONFINED] * unconfined + [UNCHECKED] * verdict.unchecked
             remarks += ["Runs on in the background."] * tool.background
             decide = partial(self._start, op, tool, network)
-            self.ask(op, tool.command, decide, remarks=remarks, suggested_rules=verdict.suggested)
+            self._hold(op, tool.command, decide, remarks=remarks, suggested_rules=verdict.suggested)
 
-    def ask(
+    def _hold(
         self,
         op: Op,
         command: str,
@@ -128,16 +128,8 @@ class Commands:
             )
             accepted(verdict.note, partial(ledger.send, answer, Answered(id=id, result="started")))
 
-        pending = approvals.pending_for(
-            id,
-            op,
-            kind="command",
-            command=command,
-            hunks=[],
-            truncated=False,
-            remarks=remarks,
-            turn=op.parent,
-            suggested_rules=suggested_rules,
+        pending = approvals.command_pending(
+            id, op, command, turn=op.parent, remarks=remarks, suggested=suggested_rules
         )
         ledger.move(op, "held")
         op.on_cancel = partial(approvals.withdraw, op)

@@ -221,16 +221,8 @@ class ForeignOp:
             self._ledger.refuse(op, "too_many_pending", refusal)
             return reply.send(Permit(allowed=False, news=refusal))
         id = self._ports.services.new_id()
-        pending = approvals.pending_for(
-            id,
-            op,
-            kind="command",
-            command=text,
-            hunks=[],
-            truncated=False,
-            remarks=remarks,
-            turn=self._turn,
-            suggested_rules=suggested,
+        pending = approvals.command_pending(
+            id, op, text, turn=self._turn, remarks=remarks, suggested=suggested
         )
         if op.state == "queued":  # else the agent said that it runs, before it asked
             self._ledger.move(op, "held")
