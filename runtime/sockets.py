@@ -1,25 +1,31 @@
 """A websocket as its handler sees it."""
 
 import os
+import struct
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
-_JOINED_BYTES = 32 * 1024
-_CONTROL_FRAME = 0x08
+_WHOLE_TEXT, _WHOLE_BINARY = 0x81, 0x82
 
 
 class PeerGone(Exception):
     """The connection is closed or broken."""
 
 
+class Frame(NamedTuple):
+    data: bytes  # UTF-8, unless it is binary
+    binary: bool
+
+
 class Socket(Protocol):
     async def receive(self) -> str | bytes: ...
 
-    async def send(self, frame: bytes, *, binary: bool, more: bool = False) -> None:
-        """With `more`, another frame follows at once, and this one may wait to travel with it.
+    async def send(self, frames: Sequence[Frame]) -> None:
+        """Send them in one go. It is a checkpoint only if it must wait.
 
         Raises `trio.TooSlowError` if the peer does not read. That, or a cancellation, may leave half a
         frame on the wire: give the socket up after one.
@@ -27,18 +33,17 @@ class Socket(Protocol):
 
 
 class Line(trio.abc.Stream):
-    """The stream under a websocket. It gives again what was already read, and joins small writes.
+    """The stream under a websocket. It gives again what was already read, and takes several senders.
 
     Plain TCP goes straight to the system: the layers of a `SocketStream` cost more than the calls do.
     """
 
     def __init__(self, stream: trio.abc.Stream, already_read: bytes, send_seconds: float) -> None:
-        self.more_follows = False
         self._stream = stream
         self._plain = stream.socket if isinstance(stream, trio.SocketStream) else None
         self._already_read = already_read
         self._send_seconds = send_seconds
-        self._unsent = b""
+        self._sending = trio.StrictFIFOLock()
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
         if self._already_read:
@@ -55,19 +60,15 @@ class Line(trio.abc.Stream):
         return await self._stream.receive_some(max_bytes)
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        """Not a checkpoint: trio-websocket's lock around each call is one."""
-        control = data[0] & _CONTROL_FRAME  # nothing may follow a close
-        data, self._unsent = self._unsent + data, b""
-        if self.more_follows and not control and len(data) < _JOINED_BYTES:
-            self._unsent = data
-            return
+        """Each call's data stays together, in the order of the calls. A checkpoint only if it must wait."""
         sent = 0
-        if self._plain:
+        if self._plain and not self._sending.locked():
             with suppress(OSError):  # the stream waits, or says what is wrong
                 sent = os.write(self._plain.fileno(), data)
         if sent < len(data):
-            with trio.fail_after(self._send_seconds):
-                await self._stream.send_all(memoryview(data)[sent:])
+            async with self._sending:
+                with trio.fail_after(self._send_seconds):
+                    await self._stream.send_all(memoryview(data)[sent:])
 
     async def wait_send_all_might_not_block(self) -> None:
         await self._stream.wait_send_all_might_not_block()
@@ -87,14 +88,17 @@ class WebSocket:
         except ConnectionClosed as error:
             raise PeerGone from error
 
-    async def send(self, frame: bytes, *, binary: bool, more: bool = False) -> None:
-        self._line.more_follows = more
+    async def send(self, frames: Sequence[Frame]) -> None:
+        """Not through trio-websocket, which would decode and encode each text, and wait a turn for each."""
+        if self._connection.closed:
+            raise PeerGone
+        parts: list[bytes] = []
+        for data, binary in frames:
+            parts += _head(_WHOLE_BINARY if binary else _WHOLE_TEXT, len(data)), data
         try:
-            await self._connection.send_message(frame if binary else frame.decode())
-        except ConnectionClosed as error:
+            await self._line.send_all(b"".join(parts))
+        except (trio.BrokenResourceError, trio.ClosedResourceError) as error:
             raise PeerGone from error
-        finally:
-            self._line.more_follows = False
 
     async def keep_alive(self, seconds: float) -> None:
         """Return when the peer leaves a ping unanswered."""
@@ -104,3 +108,12 @@ class WebSocket:
                 await self._connection.ping()
             if waiting.cancelled_caught:
                 return
+
+
+def _head(kind: int, size: int) -> bytes:
+    """A server's frame is this and its data (RFC 6455, 5.2)."""
+    if size < 126:
+        return struct.pack("!BB", kind, size)
+    if size < 2**16:
+        return struct.pack("!BBH", kind, 126, size)
+    return struct.pack("!BBQ", kind, 127, size)

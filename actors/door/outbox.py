@@ -8,11 +8,12 @@ from stagedoor.protocol.codec import EncodedEvent, encode_events, encode_notific
 from stagedoor.protocol.commands.chats import ChatsChanged
 from stagedoor.protocol.limits import KIB, Limits
 from stagedoor.protocol.shapes import ChatInfo
-from stagedoor.runtime.sockets import Socket
+from stagedoor.runtime.sockets import Frame, Socket
 
 # Under the frame limit that clients have by default.
 _EVENT_FRAME_BYTES = 256 * KIB
 _CHATS_PER_FRAME = 250
+_BURST_BYTES = 32 * KIB
 
 
 class Outbox:
@@ -23,7 +24,7 @@ class Outbox:
         self.overflowed = False
         self._limits = limits
         self._scope = scope
-        self._items: deque[EncodedEvent | tuple[bytes, bool]] = deque()
+        self._items: deque[EncodedEvent | Frame] = deque()
         self._chats: dict[str, ChatInfo | None] = {}  # only the newest word on each is sent
         self._event_bytes = 0
         self._reply_bytes = 0
@@ -38,7 +39,7 @@ class Outbox:
     def add_reply(self, frame: bytes, binary: bool) -> None:
         if self._has_room(self._reply_bytes, self._limits.outbox_reply_bytes):
             self._reply_bytes += len(frame)
-            self._items.append((frame, binary))
+            self._items.append(Frame(frame, binary))
 
     def add_event(self, event: EncodedEvent) -> None:
         if self._has_room(self._event_bytes, self._limits.outbox_bytes):
@@ -60,14 +61,9 @@ class Outbox:
     async def write_to(self, socket: Socket) -> None:
         """Send for ever. Raises `PeerGone`, or `trio.TooSlowError` if the client stops reading."""
         while True:
-            if not self._items and not self._chats:
-                await self._filled.park()
+            await (trio.lowlevel.checkpoint() if self._items or self._chats else self._filled.park())
             self._sending = True
-            if self._items:
-                frame, binary = self._next_frame()
-                await socket.send(frame, binary=binary, more=bool(self._items))
-            if self._chats:
-                await socket.send(self._next_chats(), binary=self.binary)
+            await socket.send(self._next_burst())
             self._sending = False
             if not self._items:
                 self._emptied.unpark_all()
@@ -80,11 +76,21 @@ class Outbox:
             self._filled.unpark()
         return not self._scope.cancel_called
 
-    def _next_frame(self) -> tuple[bytes, bool]:
+    def _next_burst(self) -> list[Frame]:
+        frames: list[Frame] = []
+        size = 0
+        while self._items and size < _BURST_BYTES:
+            frames.append(self._next_frame())
+            size += len(frames[-1].data)
+        if self._chats:
+            frames.append(self._next_chats())
+        return frames
+
+    def _next_frame(self) -> Frame:
         items = self._items
-        if isinstance(reply := items[0], tuple):
+        if isinstance(reply := items[0], Frame):
             items.popleft()
-            self._reply_bytes -= len(reply[0])
+            self._reply_bytes -= len(reply.data)
             return reply
         events: list[EncodedEvent] = []
         size = 0
@@ -93,13 +99,13 @@ class Outbox:
             events.append(event)
             size += len(event.json)
         self._event_bytes -= size
-        return encode_events(events, self.binary), self.binary
+        return Frame(encode_events(events, self.binary), self.binary)
 
-    def _next_chats(self) -> bytes:
+    def _next_chats(self) -> Frame:
         update = ChatsChanged()
         for chat in list(self._chats)[:_CHATS_PER_FRAME]:
             if info := self._chats.pop(chat):
                 update.changed.append(info)
             else:
                 update.deleted.append(chat)
-        return encode_notification("chats", update, self.binary)
+        return Frame(encode_notification("chats", update, self.binary), self.binary)

@@ -30,12 +30,13 @@ class MemorySocket:
         except trio.EndOfChannel:
             raise PeerGone from None
 
-    async def send(self, frame, *, binary, more=False):
+    async def send(self, frames):
         if self.stalled_until > trio.current_time():
             await trio.sleep_until(self.stalled_until)
-        if self.closed:
-            raise PeerGone
-        self._deliver((msgpack if binary else json).decode(frame))
+        for data, binary in frames:
+            if self.closed:
+                raise PeerGone
+            self._deliver((msgpack if binary else json).decode(data))
 
 
 @dataclass
