@@ -5,6 +5,7 @@ import errno
 import os
 import stat
 import sys
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, Protocol
 
 from stagedoor.actors.workspace.changes import Content
@@ -40,8 +41,10 @@ class Disk(Protocol):
 
     def writable(self, path: str) -> bool: ...
 
-    def create(self, path: str, content: Content, like: str | None = None) -> bool:
-        """Make a new file or link, and sync its data. A failure may leave part of it.
+    def create(
+        self, path: str, content: Content, like: str | None = None
+    ) -> contextlib.AbstractContextManager[bool]:
+        """Make a new file or link, whose data is synced as the block ends. A failure may leave part of it.
 
         It takes the owner, attributes and (if `content` names none) mode of the file `like`. False where
         it could not.
@@ -96,20 +99,24 @@ class RealDisk:
     def writable(self, path: str) -> bool:
         return os.access(path, os.W_OK)
 
-    def create(self, path: str, content: Content, like: str | None = None) -> bool:
+    @contextlib.contextmanager
+    def create(self, path: str, content: Content, like: str | None = None) -> Iterator[bool]:
         if content.link:
             os.symlink(content.data, os.fsencode(path))
-            return True
+            yield True
+            return
         by_umask = like is None and content.mode is None
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if by_umask else 0o600)
         try:
             _write_all(descriptor, content.data)
             if like is not None and not _take_after(descriptor, like):
-                return False
+                yield False
+                return
             if content.mode is not None:
                 _set_mode(descriptor, content.mode)
+            _start_writeback(descriptor)
+            yield True
             os.fsync(descriptor)
-            return True
         finally:
             os.close(descriptor)
 
@@ -171,6 +178,13 @@ def _write_all(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
+
+
+def _start_writeback(descriptor: int) -> None:
+    """So that the files of a batch go to the disk together. Linux keeps pages cached that were dirty."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _set_mode(descriptor: int, mode: int) -> None:

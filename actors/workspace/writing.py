@@ -5,7 +5,8 @@ would not survive that is written in place, with a backup beside it that tells r
 """
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from stagedoor.actors.workspace import refusals
@@ -18,6 +19,18 @@ from stagedoor.actors.workspace.refusals import shown
 from stagedoor.actors.workspace.spans import changed_spans, common_ends
 
 CREATE_ATTEMPTS = 3
+
+# A write pauses before and after the sync of its new file. So a batch writes all, syncs all and renames all,
+# and the syncs share their work.
+Steps = Generator[None, None, bool]
+
+
+@dataclass(slots=True)
+class _Folders:
+    """What is left to do when a batch ends."""
+
+    to_prune: set[str] = field(default_factory=set)
+    to_sync: set[str] = field(default_factory=set)
 
 
 def content_at(disk: Disk, place: Place, max_bytes: int) -> Content | None:
@@ -46,16 +59,22 @@ class Writer:
         self._file_bytes = file_bytes
 
     def write(self, writes: Sequence[Write]) -> list[bool | Refusal]:
-        results: list[bool | Refusal] = []
-        touched: set[str] = set()
-        for write in writes:
-            try:
-                results.append(self._apply(write, touched))
-            except Refusal as refusal:
-                results.append(refusal)
-            except OSError as error:
-                results.append(refusals.from_os_error(error, write.change.path, writing=True))
-        self._sync(touched)
+        folders = _Folders()
+        results: list[bool | Refusal] = [False] * len(writes)
+        unfinished = {index: self._apply(write, folders) for index, write in enumerate(writes)}
+        while unfinished:
+            for index, steps in list(unfinished.items()):
+                try:
+                    next(steps)
+                    continue
+                except StopIteration as end:
+                    results[index] = end.value
+                except Refusal as refusal:
+                    results[index] = refusal
+                except OSError as error:
+                    results[index] = refusals.from_os_error(error, writes[index].change.path, writing=True)
+                del unfinished[index]
+        self._sync(folders.to_sync | self._prune(folders.to_prune))
         return results
 
     def recover(self, change: Change, ticket: str) -> bool:
@@ -84,7 +103,7 @@ class Writer:
         self._sync(touched)
         return landed
 
-    def _apply(self, write: Write, touched: set[str]) -> bool:
+    def _apply(self, write: Write, folders: _Folders) -> Steps:
         change = write.change
         place = self._paths.revisit(change.path)
         if (place.entry is None) != (change.before is None):
@@ -92,13 +111,13 @@ class Writer:
         if change.before == change.after:
             return self._commit(write, place)
         if change.after is None:
-            landed = self._delete(write, place, touched)
+            landed = self._delete(write, place, folders)
         elif change.before is None:
-            landed = self._create(write, place, change.after, touched)
+            landed = yield from self._create(write, place, change.after, folders)
         else:
-            landed = self._replace(write, place, change.before, change.after)
+            landed = yield from self._replace(write, place, change.before, change.after)
         if landed:
-            touched.add(_parent(place.absolute))
+            folders.to_sync.add(_parent(place.absolute))
         return landed
 
     def _commit(self, write: Write, earlier: Place) -> bool:
@@ -116,50 +135,59 @@ class Writer:
             raise Refusal("timed_out", f"Writing {shown(place.path)} took too long. Nothing was changed.")
         return True
 
-    def _delete(self, write: Write, place: Place, touched: set[str]) -> bool:
+    def _delete(self, write: Write, place: Place, folders: _Folders) -> bool:
         if not self._commit(write, place):
             return False
         try:
             self._disk.remove(place.absolute)
         except FileNotFoundError:
             return False
-        touched |= self._prune(write.change.folders)
+        folders.to_prune.update(write.change.folders)
         return True
 
-    def _create(self, write: Write, place: Place, after: Content, touched: set[str]) -> bool:
+    def _create(self, write: Write, place: Place, after: Content, folders: _Folders) -> Steps:
         temp = _beside(place, write.ticket, "tmp")
         made: list[str] = []
         landed = False
         try:
-            self._create_with_folders(place, temp, after, made)
+            yield from self._draft_with_folders(place, temp, after, made)
             if self._commit(write, place):
                 with contextlib.suppress(FileExistsError):
                     self._disk.rename(temp, place.absolute, replace=False)
                     landed = True
         except (OSError, Refusal):
-            self._abandon(temp, made)
+            self._discard(temp)
             raise
-        if landed:
-            touched.update(_parent(self._paths.absolute(folder)) for folder in made)
         else:
-            self._abandon(temp, made)
+            if not landed:
+                self._discard(temp)
+        finally:
+            # Also if it did not land: another write may have, in these folders.
+            folders.to_sync.update(_parent(self._paths.absolute(folder)) for folder in made)
+            folders.to_prune.update(() if landed else made)
         return landed
 
-    def _create_with_folders(self, place: Place, temp: str, content: Content, made: list[str]) -> None:
-        for attempts_left in reversed(range(CREATE_ATTEMPTS)):
+    def _draft_with_folders(self, place: Place, temp: str, content: Content, made: list[str]) -> Steps:
+        attempts_left = CREATE_ATTEMPTS
+        while True:
             try:
                 for folder in place.missing:
                     with contextlib.suppress(FileExistsError):
                         self._disk.make_folder(self._paths.absolute(folder))
                         made.append(folder)
-                self._disk.create(temp, content)
-                return
+                return (yield from self._draft(temp, content))
             except FileNotFoundError:  # another write has just removed the folder, finding it empty
-                if not attempts_left:
+                if not (attempts_left := attempts_left - 1):
                     raise
                 place = self._paths.revisit(place.path)
 
-    def _replace(self, write: Write, place: Place, before: Content, after: Content) -> bool:
+    def _draft(self, temp: str, content: Content, like: str | None = None) -> Steps:
+        with self._disk.create(temp, content, like) as faithful:
+            yield
+        yield
+        return faithful
+
+    def _replace(self, write: Write, place: Place, before: Content, after: Content) -> Steps:
         if place.entry is None or place.entry.kind != ("link" if before.link else "file"):
             return False
         if after.mode in (None, before.mode) and is_locked(self._disk, place):
@@ -168,7 +196,7 @@ class Writer:
         if not (both_files and place.entry.links > 1):
             temp = _beside(place, write.ticket, "tmp")
             try:
-                faithful = self._disk.create(temp, after, place.absolute if both_files else None)
+                faithful = yield from self._draft(temp, after, place.absolute if both_files else None)
                 if faithful and self._commit(write, place):
                     self._disk.rename(temp, place.absolute, replace=True)
                     return True
@@ -184,7 +212,8 @@ class Writer:
     def _overwrite(self, write: Write, place: Place, before: Content, after: Content) -> bool:
         backup = _beside(place, write.ticket, "old")
         try:
-            self._disk.create(backup, Content(before.data, 0o600))
+            with self._disk.create(backup, Content(before.data, 0o600)):
+                pass
             self._disk.sync_folder(_parent(backup))
             going = self._commit(write, place)
         except (OSError, Refusal):
@@ -210,10 +239,6 @@ class Writer:
                 f"Tell the user that its old content is in {shown(self._paths.relative(backup))}.",
             ) from None
         self._discard(backup)
-
-    def _abandon(self, temp: str, folders: list[str]) -> None:
-        self._discard(temp)
-        self._prune(folders)
 
     def _discard(self, absolute: str) -> None:
         with contextlib.suppress(OSError):

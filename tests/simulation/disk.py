@@ -6,6 +6,7 @@ whose changes are in it.
 
 import errno
 import itertools
+from contextlib import contextmanager
 
 from stagedoor.actors.workspace.changes import Reading
 from stagedoor.actors.workspace.disk import Entry
@@ -80,6 +81,7 @@ class MemoryDisk:
     def writable(self, path):
         return True
 
+    @contextmanager
     def create(self, path, content, like=None):
         self._change(path)
         if _parent(path) not in self.folders:
@@ -93,7 +95,8 @@ class MemoryDisk:
         if meddle := self.during_write:
             self.during_write = None
             meddle()
-        return True
+        yield True
+        self._may_stop()
 
     def rename(self, source, target, *, replace):
         self._change(target)

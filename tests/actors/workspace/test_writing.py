@@ -2,6 +2,7 @@ import errno
 import itertools
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -23,8 +24,15 @@ class Watched(RealDisk):
     """A real disk that calls `hook(step, *arguments)` before each step that changes it."""
 
     def __init__(self, hook):
+        self._hook = hook
         for step in STEPS:
             setattr(self, step, self._watch(hook, step, getattr(self, step)))
+
+    @contextmanager
+    def create(self, path, content, like=None):
+        with super().create(path, content, like) as faithful:
+            yield faithful
+            self._hook("sync", path)
 
     @staticmethod
     def _watch(hook, step, call):
@@ -154,6 +162,29 @@ def test_a_batch_syncs_each_folder_once_and_survives_a_refusal(root):
     assert steps.count("sync_folder") == 1
 
 
+def test_a_batch_writes_all_then_syncs_all_then_renames_all(root):
+    steps = []
+    project = Project(root, disk=Watched(lambda step, *_: steps.append(step)))
+    project.put("old", OLD)
+    writes = [Write(project.writing(name, NEW).change, name, Gate()) for name in ("new", "old")]
+    assert project.write(writes) == [True, True]
+    assert steps == ["create", "create", "sync", "sync", "rename", "rename", "sync_folder"]
+
+
+@pytest.mark.parametrize("second_lands", [True, False])
+def test_a_new_folder_that_a_batch_shares_is_synced_or_removed(root, second_lands):
+    synced = []
+    project = Project(
+        root, disk=Watched(lambda step, path, *_: step == "sync_folder" and synced.append(path))
+    )
+    writes = [Write(project.writing(f"new/{name}", "x").change, name, Gate()) for name in "ab"]
+    for write in writes[: 1 if second_lands else 2]:
+        write.gate.shut()
+    assert [result is True for result in project.write(writes)] == [False, second_lands]
+    assert project.tree() == (["new", "new/b"] if second_lands else [])
+    assert str(root) in synced
+
+
 def test_proposing_and_planning_touch_nothing(project):
     project.plan(project.writing("new/f", "x").change)
     assert project.tree() == []
@@ -195,8 +226,10 @@ def test_the_owner_stays(project):
 
 def test_a_file_whose_owner_cannot_be_kept_is_written_in_place(root):
     class Unprivileged(RealDisk):
+        @contextmanager
         def create(self, path, content, like=None):
-            return super().create(path, content) and like is None
+            with super().create(path, content):
+                yield like is None
 
     project = Project(root, disk=Unprivileged())
     inode = project.put("f", "a\n").stat().st_ino
