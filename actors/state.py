@@ -3,11 +3,13 @@
 import fcntl
 import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from stagedoor.actors.config import StartError
+from stagedoor.actors.workspace.disk import RealDisk
 from stagedoor.protocol.commands.server import Tokens
 
 
@@ -79,3 +81,5 @@ def _write_private(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     temporary.replace(path)
+    with suppress(OSError):  # or a power cut could bring a retired token back
+        RealDisk().sync_folder(str(path.parent))

@@ -21,9 +21,8 @@ class Request(Struct, frozen=True):
     command: ChatCommand[Any]
     caller: Caller
     reply: Reply[Any]
-    again: bool = (
-        False  # a tool call that the chat's last life died with: it gets its outcome, and never starts
-    )
+    # A tool call that the chat's last life died with: it gets its outcome, and never starts.
+    again: bool = False
 
 
 class Disconnected(Struct, frozen=True):
