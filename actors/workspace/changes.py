@@ -33,7 +33,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
     @property
     def size(self) -> int:
-        return sum(len(side.data) for side in (self.before, self.after) if side)
+        return (len(self.before.data) if self.before else 0) + (len(self.after.data) if self.after else 0)
 
     def reversed(self) -> "Change":
         return Change(self.path, self.after, self.before, self.folders)

@@ -114,7 +114,6 @@ class RealDisk:
                 return
             if content.mode is not None:
                 _set_mode(descriptor, content.mode)
-            _start_writeback(descriptor)
             yield True
             os.fsync(descriptor)
         finally:
@@ -178,13 +177,6 @@ def _write_all(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
-
-
-def _start_writeback(descriptor: int) -> None:
-    """So that the files of a batch go to the disk together. Linux keeps pages cached that were dirty."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _set_mode(descriptor: int, mode: int) -> None:
