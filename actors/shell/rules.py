@@ -5,19 +5,15 @@ A pattern is words, quoted as in a shell. `git log` matches a command that start
 """
 
 import functools
-import marshal
 import re
-import resource
 import shlex
-import subprocess
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from stagedoor.actors.shell import programs
+from stagedoor.actors.shell.apart import run_apart
 from stagedoor.actors.shell.syntax import Script, Words, is_literal, unquote
 from stagedoor.protocol.text import clean, shorten
 
@@ -28,8 +24,6 @@ _MAX_INNER_LENGTHS = 8
 # Broken syntax can take the parser quadratic time, during which it holds the interpreter's lock.
 _IN_PROCESS_CHARS = 1000
 _APART_CPU_SECONDS = 3
-_APART_BYTES = 1024**3
-_APART_PROGRAM = f"import sys; sys.path += sys.argv[1:]; import {__name__} as rules; rules._serve_apart()"
 _PATTERN_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^ \t])+""", re.DOTALL)
 
 
@@ -74,28 +68,12 @@ def judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
     # The parser keeps here-documents in a fixed buffer, so those too stay out of the server's process.
     if len(command) <= _IN_PROCESS_CHARS and command.count("<") < 2:
         return _judge(command, allow, deny)
-    argv = [sys.executable, "-I", "-c", _APART_PROGRAM, *filter(None, sys.path)]
-    request = marshal.dumps((command, list(allow), list(deny)))
-    try:
-        result = subprocess.run(argv, input=request, capture_output=True)
-    except OSError:  # out of processes or files
-        result = None
-    if result is None or result.returncode:
-        return Verdict("ask", unchecked=bool(deny))
-    return Verdict(*marshal.loads(result.stdout))
+    fields = run_apart(_verdict_fields, command, list(allow), list(deny), cpu_seconds=_APART_CPU_SECONDS)
+    return Verdict(*fields) if fields else Verdict("ask", unchecked=bool(deny))
 
 
-def _serve_apart() -> None:
-    limits = {
-        resource.RLIMIT_CPU: _APART_CPU_SECONDS,
-        resource.RLIMIT_AS: _APART_BYTES,
-        resource.RLIMIT_CORE: 0,
-    }
-    for kind, limit in limits.items():
-        with suppress(ValueError, OSError):  # it is lower already, or the system has none
-            resource.setrlimit(kind, (limit, limit))
-    verdict = _judge(*marshal.load(sys.stdin.buffer))
-    marshal.dump((verdict.decision, verdict.rule, verdict.suggested, verdict.unchecked), sys.stdout.buffer)
+def _verdict_fields(command: str, allow: Sequence[str], deny: Sequence[str]) -> tuple[Any, ...]:
+    return structs.astuple(_judge(command, allow, deny))
 
 
 def _judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:

@@ -1,10 +1,10 @@
 """The definitions in a source file, found with tree-sitter."""
 
-import functools
 import importlib
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
+from stagedoor.actors.shell.apart import run_apart
 from stagedoor.protocol.text import shorten
 
 if TYPE_CHECKING:
@@ -59,8 +59,12 @@ def has_outline(path: str) -> bool:
     return _extension(path) in _BY_EXTENSION
 
 
-def outline(path: str, text: str, max_seconds: float) -> list[tuple[int, str]]:
-    """Each definition's depth, and a line with its range and signature."""
+def outline(path: str, text: str, max_seconds: float) -> list[tuple[int, str]] | None:
+    """Each definition's depth, and a line with its range and signature. None if the parser failed."""
+    return run_apart(_definitions, path, text, max_seconds, cpu_seconds=max_seconds * 2)
+
+
+def _definitions(path: str, text: str, max_seconds: float) -> list[tuple[int, str]]:
     from tree_sitter import Parser
 
     grammar = _BY_EXTENSION[_extension(path)]
@@ -69,7 +73,7 @@ def outline(path: str, text: str, max_seconds: float) -> list[tuple[int, str]]:
     late = False
 
     def feed(offset: int, _point: object) -> bytes:
-        """In pieces, so that other threads run meanwhile, and so that the text can end early."""
+        """In pieces, so that the text can end early."""
         nonlocal late
         late = late or time.monotonic() > deadline
         return b"" if late else source[offset : offset + _FEED_BYTES]
@@ -101,7 +105,6 @@ def _extension(path: str) -> str:
     return name.rpartition(".")[2] if "." in name or name == "rakefile" else ""
 
 
-@functools.cache
 def _language(grammar: _Grammar) -> "Language":
     from tree_sitter import Language
 

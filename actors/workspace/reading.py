@@ -51,7 +51,7 @@ class Reader:
         separator = line_separator(text)
         total = text.count(separator) + (not text.endswith(separator)) if text else 0
         page = _Page([text], separator, first, count, limits.read_bytes, limits.line_chars)
-        listing = ""
+        listing = None
         if page.more and not ranged and has_outline(place.path):
             listing = self._outline(place.path, text, limits.read_bytes * 2 // 3)
         if listing:
@@ -76,6 +76,8 @@ class Reader:
                 f"{shown(place.path)} has no outline: use read_file. Outlines cover {LANGUAGES}.",
             )
         listing = self._outline(place.path, encoding.show(data), self._limits.read_bytes)
+        if listing is None:
+            raise Refusal("no_outline", f"The parser failed on {shown(place.path)}: use read_file.")
         return Reading(listing or "[No classes or functions.]", place.path)
 
     def list_directory(self, tool: ListDirectory) -> Reading:
@@ -104,8 +106,10 @@ class Reader:
             is_folder = entry.is_dir()
         return shown(entry.name) + "/" * is_folder
 
-    def _outline(self, path: str, text: str, max_bytes: int) -> str:
+    def _outline(self, path: str, text: str, max_bytes: int) -> str | None:
         entries = outline(path, with_lf(text), self._limits.workspace_seconds / 3)
+        if entries is None:
+            return None
         if len(fitting((line for _, line in entries), len(entries), max_bytes)) == len(entries):
             return "\n".join(line for _, line in entries)
         lines = fitting((line for depth, line in entries if depth == 0), len(entries), max_bytes)

@@ -1,9 +1,11 @@
 import os
 import re
 import sys
+from contextlib import suppress
 
 import pytest
 
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.tools import ListDirectory, OutlineFile, ReadFile
 from tests.actors.workspace.driver import Project, numbered, refused
 
@@ -157,3 +159,18 @@ def test_outlines_of_odd_files(project):
     assert project.read(OutlineFile(path="deep.js")).text == "1-1 function f()"
     project.put("many.py", "".join(f"def function_{n}(): pass\n" for n in range(5000)))
     assert "of 5,000 definitions" in project.read(OutlineFile(path="many.py")).text
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("a.sh", "echo {1\U0010ffff\n"),
+        ("a.py", "".join(" " * depth + "if x:\n" for depth in range(600)) + " " * 600 + "f'{x}'\n"),
+    ],
+    ids=["shell", "python"],
+)
+def test_a_file_that_crashes_its_grammar_can_still_be_read(project, name, source):
+    project.put(name, source + "\n" * 3000)
+    assert project.text(name).startswith(source[:100])
+    with suppress(Refusal):  # a later grammar may cope
+        project.read(OutlineFile(path=name))
