@@ -28,6 +28,7 @@ MATCH_CHARS = 400
 IGNORE_FILE_BYTES = 1024 * 1024
 
 _COUNTED_REPEAT = re.compile(r"(\)?)\s*\{\s*(\d{1,12})")
+_RECURSION = re.compile(r"(?<!\\)\(\?(?:R|[+-]?\d|&|P[>&])")
 
 
 def search(tool: Search, paths: Paths, disk: Disk, limits: Limits) -> Reading:
@@ -44,6 +45,8 @@ def search(tool: Search, paths: Paths, disk: Disk, limits: Limits) -> Reading:
 
 
 def _compile(pattern: str) -> regex.Pattern[str]:
+    if _RECURSION.search(pattern):  # one that never advances takes half a gigabyte before it fails
+        raise Refusal("bad_pattern", "The pattern is recursive, which search does not support.")
     # The compiler unrolls counted repeats, with no timeout.
     repeats = [(group, max(int(count), 1)) for group, count in _COUNTED_REPEAT.findall(pattern)]
     nested = math.prod(count for group, count in repeats if group)
@@ -77,6 +80,8 @@ class _Search:
                 lines.append(line)
         except TimeoutError:
             notices.append("Ran out of time, so there may be more. Simplify the pattern, or narrow the path.")
+        except MemoryError:
+            notices.append("Ran out of memory, so there may be more. Simplify the pattern.")
         if not lines and not notices:
             notices.append("No matches.")
         if self._skipped:

@@ -103,3 +103,11 @@ def test_a_slow_pattern_runs_out_of_time(root):
 def test_bad_patterns(project, pattern):
     with refused("bad_pattern"):
         project.search(pattern)
+
+
+@pytest.mark.parametrize("pattern", ["(?R)", "(?0)", "((?1))", "(?P<n>(?&n))", "(?P<n>(?P>n))"])
+def test_recursion_is_refused_before_it_takes_the_memory(project, pattern):
+    project.put("a", "f(1)\n")
+    with refused("bad_pattern", "recursi"):
+        project.search(pattern)
+    assert project.search(r"(?-i)f(\(?1)") == ["a:1:f(1)"]
