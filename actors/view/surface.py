@@ -24,7 +24,10 @@ class Surface(Protocol):
     """Every method but `launch` blocks."""
 
     root: str
-    written: Tree  # holds the files of a scan
+
+    @property
+    def written(self) -> Tree:
+        """Holds the files of a scan."""
 
     def launch(self, launch: Launch) -> Launch: ...
 

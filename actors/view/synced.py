@@ -31,6 +31,30 @@ class Copied(Struct, frozen=True, gc=False):
     recent: bool
 
 
+class CopyTree(Tree):
+    """An absolute symlink into the real folder leads into the copy, and reads back as it was."""
+
+    def __init__(self, top: str, real_top: str) -> None:
+        super().__init__(top, ours=True)
+        self._real_top = real_top
+
+    def moved(self, path: str) -> str:
+        """An absolute path into the real folder, as a path into the copy."""
+        return path if lies_in(path, self.top) else _rebase(path, self._real_top, self.top)
+
+    def make_link(self, path: str, target: str) -> None:
+        super().make_link(path, self.moved(target))
+
+    def target(self, path: str) -> str:
+        return _rebase(super().target(path), self.top, self._real_top)
+
+
+def _rebase(path: str, old: str, new: str) -> str:
+    if not lies_in(path, old):
+        return path
+    return new.rstrip("/") + path.removeprefix(old.rstrip("/")) or "/"
+
+
 class SyncedCopy:
     def __init__(
         self,
@@ -43,7 +67,7 @@ class SyncedCopy:
         self._real = layer.real
         # Tools name a project after its folder.
         self.root = os.path.join(folder, os.path.basename(self._real.top) or "root")
-        self.written = Tree(self.root, ours=True)
+        self.written = CopyTree(self.root, self._real.top)
         self._layer = layer
         self._temp = temp
         self._hidden = {os.path.relpath(p, self._real.top) for p in hidden if lies_in(p, self._real.top)}
@@ -60,7 +84,7 @@ class SyncedCopy:
         self._sync(None)
 
     def launch(self, launch: Launch) -> Launch:
-        cwd = self._moved(launch.cwd)
+        cwd = self.written.moved(launch.cwd)
         # Git must not find a repository above the copy, which would be a real one.
         ceiling = os.path.dirname(self.root)
         env = {**launch.env, "PWD": cwd, "TMPDIR": self._temp, "GIT_CEILING_DIRECTORIES": ceiling}
@@ -144,7 +168,7 @@ class SyncedCopy:
         with suppress(FileNotFoundError, PermissionError, NotADirectoryError):
             recent = is_recent(status)
             if stat.S_ISLNK(status.st_mode):
-                self.written.make_link(path, self._moved(source.target(path)))
+                self.written.make_link(path, source.target(path))
             elif stat.S_ISREG(status.st_mode):
                 self.written.copy_file(source, path)
             else:
@@ -152,9 +176,3 @@ class SyncedCopy:
             self._files[path] = Copied(
                 stamp(status), stamp(self.written.status(path)), source is self._real, recent
             )
-
-    def _moved(self, path: str) -> str:
-        """An absolute path into the real folder, as a path into the copy."""
-        if not lies_in(path, self._real.top) or lies_in(path, self.root):
-            return path
-        return os.path.normpath(os.path.join(self.root, os.path.relpath(path, self._real.top)))

@@ -82,3 +82,10 @@ async def test_an_edit_during_the_command_contests_and_a_later_one_is_not_the_ba
         assert (await view.change("a")).contested
         assert (await view.change("d/e/c")).contested
         assert (await view.change("d/b")).before.data == b"b\n"
+
+
+async def test_an_absolute_link_into_the_workspace_names_the_real_folder(stage):
+    stage.user("ln -s $PWD/d/b old")
+    changes = await stage.run("ln -s $PWD/a link; mv old new")
+    assert changes["link"].after == Content(os.fsencode(stage.root / "a"), link=True)
+    assert changes["new"].after == changes["old"].before

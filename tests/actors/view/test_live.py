@@ -71,3 +71,12 @@ async def test_the_users_commit_wins_in_a_live_view(stage):
         await view.refresh()
         assert await tell("git log --format=%s; git status --porcelain") == "user\nfirst\n"
     assert await stage.says("cat o.log; git log -1 --format=%s") == "o\nuser\n"
+
+
+async def test_a_restored_link_does_not_lead_to_the_real_folder(stage):
+    stage.user("ln -s $PWD/a link")
+    async with stage.live() as (view, tell):
+        await tell("rm link")
+        await view.refresh(list(await stage.changes(view)))
+        await tell("echo agent >link")
+        assert (stage.user("cat a"), list(await stage.changes(view))) == ("a\n", ["a"])
