@@ -1,6 +1,7 @@
 """The views of all chats: their folders, their lifetimes, and the threads that do their disk work."""
 
 import itertools
+import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -22,6 +23,8 @@ from stagedoor.actors.workspace.changes import Change, Refusal
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Protection
 from stagedoor.runtime.offload import Offload
+
+log = logging.getLogger(__name__)
 
 R = TypeVar("R")
 
@@ -50,6 +53,14 @@ class ChatStore:
                 raise Refusal(
                     "no_view", printable(f"The chat's view of the workspace failed: {error}")
                 ) from error
+
+    async def clear_up(self, job: Callable[[], None]) -> None:
+        """Work that no cancellation stops and no caller can mend. The next start removes what it leaves."""
+        with trio.CancelScope(shield=True):
+            try:
+                await self.work(job)
+            except Refusal as refusal:
+                log.warning("clearing up a view failed: %s", refusal.text)
 
 
 class ChatView:
@@ -86,8 +97,7 @@ class ChatView:
                 if keep and was_open and not self._store.forgotten:
                     self._ledger.keep()
 
-        with trio.CancelScope(shield=True):
-            await self._store.work(close)
+        await self._store.clear_up(close)
 
     async def _while_open(self, job: Callable[[], R]) -> R:
         def checked() -> R:
@@ -140,8 +150,7 @@ class FolderViews:
     async def forget(self, chat: str) -> None:
         if store := self._stores.pop(chat, None):
             store.forgotten = True
-            with trio.CancelScope(shield=True):
-                await store.work(lambda: remove_folder(store.folder))
+            await store.clear_up(lambda: remove_folder(store.folder))
 
     def _open(
         self, store: ChatStore, root: str, network: bool, writable: Sequence[str], readable: Sequence[str]

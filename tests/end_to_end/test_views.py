@@ -157,3 +157,15 @@ async def test_a_persons_own_command_runs_on_the_real_folder(server, root):
         await chat.call("input.send", text="$ touch mine")
         await eventually((root / "mine").exists)
         assert not wire.seen("pending_added")
+
+
+@pytest.mark.parametrize("kind", ["copy"])
+async def test_a_layer_that_cannot_take_the_output_costs_no_outcome(server, root):
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        op, pending = await held(chat, "mkdir out; echo o >out/built; echo x >new", 1)
+        (layer,) = server.state.glob("layers/*/chat-*/layer-*")
+        layer.rmdir()
+        await chat.answer(pending["new"])
+        outcome = await chat.outcome(op)
+        assert (outcome["status"], len(outcome["changes"])) == ("ok", 1)
