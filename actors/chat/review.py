@@ -10,7 +10,7 @@ from stagedoor.actors.chat.landing import Landed
 from stagedoor.actors.chat.ledger import Ledger, Op
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.staging import Fate, Staging
-from stagedoor.actors.view.interface import Collected
+from stagedoor.actors.view.interface import Collected, NeverRan
 from stagedoor.actors.workspace.changes import Change, Proposal, Refusal
 from stagedoor.protocol.events import ChangeApplied
 from stagedoor.protocol.lifecycle import Status
@@ -93,6 +93,8 @@ class Review:
         ports, report = self._offers.ports, self._report
         try:
             collected = await view.collect()
+        except NeverRan:
+            raise
         except Refusal as refusal:
             report.add(f"Its changes to files could not be collected, so none landed: {refusal.text}")
             return report

@@ -11,8 +11,12 @@ from typing import Protocol
 from msgspec import Struct
 
 from stagedoor.actors.shell.processes import Launch
-from stagedoor.actors.workspace.changes import Change
+from stagedoor.actors.workspace.changes import Change, Refusal
 from stagedoor.protocol.shapes import Protection
+
+
+class NeverRan(Refusal):
+    """The view could not be set up around its process, whose exit code says nothing. From `collect`."""
 
 
 class Collected(Struct, frozen=True):
@@ -41,7 +45,10 @@ class View(Protocol):
         """While its process lives: show the real folder's later edits, and drop the `decided` changes."""
 
     async def close(self, *, keep: bool) -> None:
-        """Remove the view once its processes are gone. With `keep`, what stays goes to the chat's layer."""
+        """Remove the view once its processes are gone. With `keep`, what stays goes to the chat's layer.
+
+        A failure is only logged: by now its changes are decided, and their outcome must be told.
+        """
 
 
 class Views(Protocol):
@@ -63,4 +70,4 @@ class Views(Protocol):
         """
 
     async def forget(self, chat: str) -> None:
-        """Remove a chat's layer and whatever views it left."""
+        """Remove a chat's layer and whatever views it left. A failure is only logged."""

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 from stagedoor.actors.shell.processes import Launch
 from stagedoor.actors.view.git import Ignores
+from stagedoor.actors.view.interface import NeverRan
 from stagedoor.actors.view.layer import Layer, is_whiteout
 from stagedoor.actors.view.mounts import plan_glimpses, plan_mounts, private_caches
 from stagedoor.actors.view.surface import Scan
@@ -79,7 +80,7 @@ class Overlay:
 
     def scan(self) -> Scan:
         if reason := self._read("failed"):
-            raise Refusal("no_view", f"The command did not run: its view could not be set up ({reason}).")
+            raise NeverRan("no_view", f"The command did not run: its view could not be set up ({reason}).")
         scan, covers = Scan(), set()
         waiting = [("", False)]
         while waiting:

@@ -159,6 +159,19 @@ async def test_a_persons_own_command_runs_on_the_real_folder(server, root):
         assert not wire.seen("pending_added")
 
 
+async def test_a_command_whose_view_cannot_be_set_up_fails_and_spares_its_chat(serve, tmp_path):
+    listed = tmp_path / "listed"
+    async with serve(f'[view]\nkind = "overlay"\nwritable = ["{listed}"]\n').connect() as wire:
+        chat = await wire.chat()
+        waiting = await chat.stage("write_file", path="new", content="x")
+        await run(chat, f"mkdir {listed}")  # in the chat's own /tmp, where the file is to be mounted
+        listed.touch()
+        outcome = await run(chat, "true")
+        assert (outcome["status"], outcome.get("code")) == ("failed", "no_view")
+        assert str(listed) in outcome["text"]
+        assert await chat.answer(waiting) == "applied"
+
+
 @pytest.mark.parametrize("kind", ["copy"])
 async def test_a_layer_that_cannot_take_the_output_costs_no_outcome(server, root):
     async with server.connect() as wire:
