@@ -14,6 +14,13 @@ from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import ListJobs, ReadJob, StopJob
 from stagedoor.runtime.reply import Reply
 
+_AWAITS_REVIEW = "It has exited, and ends once the review of its changes does."
+
+
+def _job_line(job: Job) -> str:
+    line = f"{job.job}: {shorten(job.command, 500)}"
+    return line if job.running else f"{line} [{_AWAITS_REVIEW}]"
+
 
 class Jobs:
     __slots__ = ("_ledger", "_ports", "_runs", "_starting", "_tell_agent")
@@ -91,7 +98,8 @@ class Jobs:
             ledger.end(op, "ok", text)
 
         def read(output: JobOutput) -> None:
-            done(f"{output_text(Captured(output.stdout, output.stderr))}\nIt is still running.")
+            state = "It is still running." if output.running else _AWAITS_REVIEW
+            done(f"{output_text(Captured(output.stdout, output.stderr))}\n{state}")
 
         def failed(error: Exception) -> None:
             unknown = isinstance(error, RpcError) and error.code == "unknown_op"
@@ -102,10 +110,7 @@ class Jobs:
             done(outcome.text)
 
         if isinstance(tool, ListJobs):
-            done(
-                "\n".join(f"{job.job}: {shorten(job.command, 500)}" for job in self.listing())
-                or "No job runs."
-            )
+            done("\n".join(map(_job_line, self.listing())) or "No job runs.")
         elif isinstance(tool, StopJob):
             self.stop(tool.job, None, self._ports.reply(ended, failed))
         elif tool.job in self._runs:

@@ -182,3 +182,13 @@ async def test_a_layer_that_cannot_take_the_output_costs_no_outcome(server, root
         await chat.answer(pending["new"])
         outcome = await chat.outcome(op)
         assert (outcome["status"], len(outcome["changes"])) == ("ok", 1)
+
+
+@pytest.mark.parametrize("kind", ["overlay"])
+async def test_a_job_that_awaits_review_is_not_said_to_run(server):
+    async with server.connect() as wire:
+        chat = await wire.chat(mode="sandboxed")
+        job = (await chat.tool("run_shell", command="echo x >new", background=True))["job"]
+        await wire.until(lambda: chat.offered(job))
+        for outcome in (await chat.tool("read_job", job=job), await chat.tool("list_jobs")):
+            assert "still running" not in outcome["text"] and "review" in outcome["text"]
