@@ -82,12 +82,12 @@ class Ledger:
             return None
         entry.waiting, entry.held = None, offer
         if path != name:
-            raise Refusal("unsupported", f"The change to {name} was not applied: its name is not UTF-8.")
+            raise Refusal("unsupported", "Its name is not UTF-8.")
         contents = []
         for side in (offer.before, offer.after):
             if isinstance(side, Unfit):
                 code = "too_large" if side.version else "unsupported"
-                raise Refusal(code, f"The change to {name} was not applied: it {side.reason}.")
+                raise Refusal(code, f"It {side.reason}.")
             contents.append(None if side is None else self._spool.load(side))
         return Change(path, contents[0], contents[1], offer.folders, offer.contested)
 
