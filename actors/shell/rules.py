@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct, structs
 
 from stagedoor.actors.shell import programs
-from stagedoor.actors.shell.apart import run_apart
 from stagedoor.actors.shell.syntax import Script, Words, is_literal, unquote
 from stagedoor.protocol.text import clean, shorten
+from stagedoor.runtime.apart import run_apart
 
 MAX_PATTERN_CHARS = 4096
 # How far the search for a denied program goes: behind wrappers in one command, and in scripts within it.

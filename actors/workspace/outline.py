@@ -4,8 +4,8 @@ import importlib
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from stagedoor.actors.shell.apart import run_apart
 from stagedoor.protocol.text import shorten
+from stagedoor.runtime.apart import run_apart
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
