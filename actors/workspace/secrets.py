@@ -62,7 +62,8 @@ _KEY_MATERIAL = (
         b"PRIVATE KEY",
         re.compile(
             rb"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-            rb"(?:[\s\"'+,]|\\[rn]|[A-Z][\w-]{2,20}: [^\n\\]{0,100}+){0,200}+[A-Za-z0-9+/]{40}"
+            # The group is not possessive: Python 3.11.2 matches that wrongly.
+            rb"(?:[\s\"'+,]|\\[rn]|[A-Z][\w-]{2,20}: [^\n\\]{0,100}+){0,200}[A-Za-z0-9+/]{40}"
         ),
     ),
     (b"PRIVATE KEY", re.compile(rb"\A\W{0,8}-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----\s+\w")),

@@ -94,3 +94,10 @@ def test_no_tool_shows_a_secret(project, root):
 
 def test_a_new_secret_is_protected(project):
     assert project.writing("deploy.txt", f"{HEADER}\n{BODY}\n").protected
+
+
+@pytest.mark.parametrize("start", ["MIIE", "+IIE"])
+def test_a_key_in_short_lines_of_source_is_not_shown(project, start):
+    project.put("keys.py", f'KEY = """{HEADER}\n{start}{BODY[:36]}\n{BODY[:40]}\n"""\n')
+    with refused("secret"):
+        project.text("keys.py")
