@@ -86,9 +86,8 @@ class Reader:
             raise refusals.not_found(place.path)
         if place.entry.kind != "folder":
             raise Refusal("not_a_directory", f"{shown(place.path)} is not a folder. Use read_file.")
-        with os.scandir(place.absolute) as scan:
-            entries = [entry for entry in scan if not self._paths.is_hidden(entry.path)]
-        entries.sort(key=lambda entry: entry.name)
+        paths = (os.path.join(place.absolute, name) for name in sorted(self._disk.names(place.absolute)))
+        entries = [path for path in paths if not self._paths.is_hidden(path)]
         lines = fitting(
             map(self._entry_line, entries), self._limits.directory_entries, self._limits.read_bytes
         )
@@ -98,13 +97,14 @@ class Reader:
             )
         return Reading("\n".join(lines) or "[The folder is empty.]", place.path)
 
-    def _entry_line(self, entry: os.DirEntry[str]) -> str:
-        if entry.is_symlink():
-            target = os.path.realpath(entry.path)
-            is_folder = self._paths.allows(target) and os.path.isdir(target)
-        else:
-            is_folder = entry.is_dir()
-        return shown(entry.name) + "/" * is_folder
+    def _entry_line(self, absolute: str) -> str:
+        try:
+            entry = self._disk.stat(absolute)
+            if entry and entry.kind == "link":
+                entry = self._paths.resolve(absolute).entry
+        except (OSError, Refusal):  # the name can be listed, though no tool can enter it
+            entry = None
+        return shown(os.path.basename(absolute)) + ("/" if entry and entry.kind == "folder" else "")
 
     def _outline(self, path: str, text: str, max_bytes: int) -> str | None:
         entries = outline(path, with_lf(text), self._limits.workspace_seconds / 3)

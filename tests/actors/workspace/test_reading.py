@@ -92,6 +92,15 @@ def test_a_listing_is_sorted_marked_and_bounded(project, root):
         project.read(ListDirectory(path="b.txt"))
 
 
+def test_a_listing_tells_nothing_of_forbidden_places(root, tmp_path):
+    (root / "state").mkdir()
+    (root / "to-state").symlink_to("state")
+    (root / "to-outside").symlink_to(tmp_path)
+    (root / "to-root").symlink_to(root)
+    listing = Project(root, hidden=[str(root / "state")]).read(ListDirectory())
+    assert listing.text == "to-outside\nto-root/\nto-state"
+
+
 @pytest.mark.skipif(sys.platform == "darwin", reason="APFS takes only UTF-8 names")
 def test_names_that_are_not_utf8_are_escaped(project):
     project.put(os.fsdecode(b"caf\xe9"), "hit\n")
