@@ -165,9 +165,14 @@ def _staged(folder: str, index: Stamp) -> object:
 
 
 def is_index(path: str) -> bool:
-    return path == f"{git_folder(path)}/index"
+    return _within_git(path) == "index"
 
 
 def is_object(path: str) -> bool:
     """Objects are named by their content, so they never go stale."""
-    return f"{path}/".startswith(f"{git_folder(path)}/objects/")
+    return _within_git(path).partition("/")[0] == "objects"
+
+
+def _within_git(path: str) -> str:
+    git = git_folder(path)
+    return path[len(git) + 1 :] if git else ""

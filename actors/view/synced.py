@@ -134,6 +134,8 @@ class SyncedCopy:
             for name in wanted.keys() | present.keys():
                 path = join(folder, name)
                 if path in self._hidden:
+                    if not live:  # or what one command wrote there would pass for each later one's work
+                        self.written.remove(path)
                     continue
                 source, status = wanted.get(name, (self._real, None))
                 found, copied = present.get(name), earlier.get(path)

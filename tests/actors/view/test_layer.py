@@ -31,6 +31,13 @@ async def test_the_real_disk_wins_over_the_layer(stage):
     assert await stage.says("test ! -e old.log; cat out/deep/x new.log mine.log") == "user\nuser\nagent\n"
 
 
+async def test_only_gits_own_index_is_spared_a_real_edit(stage):
+    stage.user("echo None/ >>.gitignore; mkdir None")
+    await stage.run("echo agent >None/index")
+    stage.user("echo user >None/index")
+    assert await stage.says("cat None/index") == "user\n"
+
+
 async def test_a_rebuilt_folder_hides_the_real_ones_content(stage):
     stage.user("mkdir out; echo real >out/old")
     await stage.run("rm -r out")
@@ -71,3 +78,12 @@ async def test_tools_folders_need_no_rule_unless_they_are_tracked(stage):
     stage.user("rm -rf .git .gitignore")
     assert await stage.run("mkdir .pytest_cache; echo x >.pytest_cache/x") == {}
     assert stage.kept == [".pytest_cache"]
+
+
+async def test_a_write_to_a_hidden_path_does_not_outlast_its_command(stage):
+    config = stage.root / "config.toml"
+    config.write_text("key")
+    await stage.start(hidden=[config])
+    await stage.run("echo x >config.toml || true")
+    assert await stage.run("cat config.toml 2>/dev/null || true") == {}
+    assert stage.output == ""
