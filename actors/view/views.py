@@ -4,12 +4,14 @@ import itertools
 import logging
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import TypeVar
 
 import trio
 
 from stagedoor.actors.shell.processes import Launch
+from stagedoor.actors.view.git import repository_state
 from stagedoor.actors.view.interface import Collected, View
 from stagedoor.actors.view.layer import Layer
 from stagedoor.actors.view.ledger import Ledger, printable
@@ -194,9 +196,12 @@ class FolderViews:
 
         root = layer.real.top
         if root not in self._proven:
-            trial = make()
-            reason = trial.probe()
-            trial.release()
+            with ThreadPoolExecutor(1) as meanwhile:
+                # The ledger asks next, and git's answer is cached. In a large repository it is slow.
+                meanwhile.submit(repository_state, layer.real, ".git")
+                trial = make()
+                reason = trial.probe()
+                trial.release()
             if reason:
                 if mounted := mounts_below(root):
                     reason = f"another file system is mounted in it, at {mounted[0]}"
