@@ -14,7 +14,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 R = TypeVar("R")
 
@@ -22,7 +22,7 @@ _MEMORY_BYTES = 1024**3
 _PROGRAM = f"import sys; sys.path += sys.argv[1:]; import {__name__} as apart; apart._serve()"
 
 
-def run_apart(function: Callable[..., R], *arguments: object, cpu_seconds: float) -> R | None:
+def run_apart(function: Callable[..., R], *arguments: Any, cpu_seconds: float) -> R | None:
     """Call a module's function, with values that `marshal` can carry. Blocks.
 
     None if its process could not start, crashed, or ran out of time or memory.
