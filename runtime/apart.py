@@ -14,7 +14,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 R = TypeVar("R")
 
@@ -38,18 +38,23 @@ def run_apart(function: Callable[..., R], *arguments: Any, cpu_seconds: float) -
     return result
 
 
+def end_with_server(pipe: IO[Any]) -> None:
+    """In a helper process: exit as soon as the server's end of `pipe` closes, however the server ended."""
+
+    def watch() -> None:
+        hang_up = select.poll()
+        hang_up.register(pipe, select.POLLHUP)
+        hang_up.poll()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def _serve() -> None:
-    threading.Thread(target=_end_with_server, daemon=True).start()
+    end_with_server(sys.stdout)
     cpu_seconds, module, name, arguments = marshal.loads(sys.stdin.buffer.read())
     limits = {resource.RLIMIT_CPU: cpu_seconds, resource.RLIMIT_AS: _MEMORY_BYTES, resource.RLIMIT_CORE: 0}
     for kind, limit in limits.items():
         with suppress(ValueError, OSError):  # it is lower already, or the system has none
             resource.setrlimit(kind, (limit, limit))
     marshal.dump(getattr(importlib.import_module(module), name)(*arguments), sys.stdout.buffer)
-
-
-def _end_with_server() -> None:
-    hang_up = select.poll()
-    hang_up.register(sys.stdout, select.POLLHUP)
-    hang_up.poll()
-    os._exit(1)

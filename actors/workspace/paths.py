@@ -60,9 +60,6 @@ class Paths:
     def is_hidden(self, absolute: str) -> bool:
         return bool(self._hidden) and (_fold(absolute) + "/").startswith(self._hidden)
 
-    def allows(self, absolute: str) -> bool:
-        return not self._is_outside(absolute) and not self.is_hidden(absolute)
-
     def resolve(self, spelled: str, *, follow: bool = True) -> Place:
         """Where a tool's path leads. Without `follow`, a symlink at its end is itself the place."""
         _check_spelling(spelled)

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import IO, Any, TypeVar
 
 from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.runtime.apart import end_with_server
 
 R = TypeVar("R")
 
@@ -100,7 +101,7 @@ def _send(value: object, pipe: IO[bytes]) -> None:
 def _serve() -> None:
     os.nice(_NICENESS)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    threading.Thread(target=_end_with_server, daemon=True).start()
+    end_with_server(sys.stdin)
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             work = pickle.load(sys.stdin.buffer)
@@ -110,13 +111,6 @@ def _serve() -> None:
             except Exception as error:
                 result = error
             _send(result, sys.stdout.buffer)
-
-
-def _end_with_server() -> None:
-    hang_up = select.poll()
-    hang_up.register(sys.stdin, select.POLLHUP)
-    hang_up.poll()
-    os._exit(0)
 
 
 if __name__ == "__main__":

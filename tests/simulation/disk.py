@@ -8,10 +8,8 @@ import errno
 import itertools
 from contextlib import contextmanager
 
-from stagedoor.actors.workspace.changes import Reading
 from stagedoor.actors.workspace.disk import Entry
 from stagedoor.actors.workspace.folder import Folder
-from stagedoor.protocol.tools import ListDirectory
 from tests.simulation.record import Landing, lines
 
 ROOT = "/project"
@@ -173,11 +171,6 @@ class WatchedFolder(Folder):
         disk.error_in = armed
         self._memory = disk
         self._record = record
-
-    def read(self, tool):
-        if isinstance(tool, ListDirectory):  # the real one does not go through `Disk`
-            return Reading("\n".join(self._memory.names(ROOT)), ".")
-        return super().read(tool)
 
     def write(self, writes):
         self._memory.tickets = {f"{ROOT}/{write.change.path}": write.ticket for write in writes}
