@@ -1,6 +1,5 @@
 """What people sent, as the content blocks of a prompt."""
 
-import base64
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from urllib.parse import quote
 
 from stagedoor.actors.agent.acp.schema import PromptCapabilities
 from stagedoor.actors.agent.history import AssistantEntry, Entry, UserEntry
+from stagedoor.actors.agent.spliced import Base64
 from stagedoor.protocol.shapes import Attachment
 from stagedoor.protocol.text import shorten
 
@@ -52,12 +52,14 @@ class BlockMaker:
                 return {"type": "resource", "resource": {"uri": uri, "mimeType": "text/plain", "text": text}}
             return _text(f"[Attachment {label}]\n{text}\n[End of {label}]")
         if attachment.kind == "image" and self._takes.image:
-            return {"type": "image", "mimeType": media_type, "data": base64.b64encode(data).decode()}
+            return {"type": "image", "mimeType": media_type, "data": Base64(data)}
         if attachment.path:  # more agents can open a PDF than take an embedded one
             return {"type": "resource_link", "uri": uri, "name": attachment.name, "mimeType": media_type}
         if attachment.kind == "pdf" and self._takes.embedded_context:
-            blob = base64.b64encode(data).decode()
-            return {"type": "resource", "resource": {"uri": uri, "mimeType": media_type, "blob": blob}}
+            return {
+                "type": "resource",
+                "resource": {"uri": uri, "mimeType": media_type, "blob": Base64(data)},
+            }
         self._warn(f"{label} was left out: this agent does not take {media_type}.")
         return _text(f"[Attachment {label} is left out: you do not take {media_type}.]")
 

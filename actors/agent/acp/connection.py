@@ -10,6 +10,7 @@ import msgspec
 import trio
 
 from stagedoor.actors.agent.models.redact import MARK
+from stagedoor.actors.agent.spliced import SplicedJson, splice
 from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.reply import Future
 
@@ -80,7 +81,7 @@ class Connection:
         self._listener = listener
         self._max_line_bytes = max_line_bytes
         self._keys = [msgspec.json.encode(key)[1:-1] for key in keys]
-        self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
+        self._outbox, self._unsent = trio.open_memory_channel[SplicedJson](math.inf)
         self._unsent_bytes = 0
         self._ids = itertools.count(1)
         self._calls: dict[object, Future[Any]] = {}
@@ -117,8 +118,9 @@ class Connection:
     async def write_all(self, stdin: trio.abc.SendStream) -> None:
         try:
             async for line in self._unsent:
-                await stdin.send_all(line)
-                self._unsent_bytes -= len(line)
+                for piece in line.pieces():
+                    await stdin.send_all(piece)
+                    self._unsent_bytes -= len(piece)
         except trio.BrokenResourceError:
             return  # its exit tells why
 
@@ -143,8 +145,8 @@ class Connection:
 
     def _send(self, message: dict[str, Any]) -> None:
         if not self._ended:
-            line = msgspec.json.encode({"jsonrpc": "2.0", **message}) + b"\n"
-            self._unsent_bytes += len(line)
+            line = splice({"jsonrpc": "2.0", **message}, b"\n")
+            self._unsent_bytes += line.size
             self._outbox.send_nowait(line)
 
     def _take(self, line: bytes) -> None:

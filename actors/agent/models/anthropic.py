@@ -21,6 +21,7 @@ from stagedoor.actors.agent.models.dialect import (
 )
 from stagedoor.actors.agent.models.errors import provider_error
 from stagedoor.actors.agent.settings import ModelSettings
+from stagedoor.actors.agent.spliced import Base64, SplicedJson, splice
 from stagedoor.protocol.tools import Tool, tool_description, tool_schema
 
 DEFAULT_OUTPUT_TOKENS = 32_000
@@ -55,7 +56,7 @@ class AnthropicDialect:
         if any(words in complaint for words in ("adaptive", "support thinking", "thinking is not supported")):
             self._options.pop("thinking", None)
 
-    def encode(self, prompt: Prompt) -> bytes:
+    def encode(self, prompt: Prompt) -> SplicedJson:
         messages: list[dict[str, Any]] = []
         for message in prompt.messages:
             role = "assistant" if isinstance(message, AssistantEntry) else "user"
@@ -71,7 +72,7 @@ class AnthropicDialect:
             # The end of this request is written to the cache, and the end of the last one is read.
             for from_user in [each for each in messages if each["role"] == "user"][-2:]:
                 from_user["content"][-1]["cache_control"] = _CACHE
-        return msgspec.json.encode(body | {"stream": True, "messages": messages})
+        return splice(body | {"stream": True, "messages": messages})
 
 
 @functools.cache
@@ -117,7 +118,8 @@ def _tool_use(call: Call) -> Block:
 
 def _media(media: Media) -> Block:
     kind = "document" if media.media_type == "application/pdf" else "image"
-    return {"type": kind, "source": {"type": "base64", "media_type": media.media_type, "data": media.data}}
+    source = {"type": "base64", "media_type": media.media_type, "data": Base64(media.data)}
+    return {"type": kind, "source": source}
 
 
 class _Usage(Struct):

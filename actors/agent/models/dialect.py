@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from stagedoor.actors.agent.history import AssistantEntry, ResultEntry
+from stagedoor.actors.agent.spliced import SplicedJson
 from stagedoor.protocol.text import clean
 from stagedoor.protocol.tools import Tool
 
@@ -80,7 +81,7 @@ class Dialect(Protocol):
 
     def headers(self, key: str) -> dict[str, str]: ...
 
-    def encode(self, prompt: Prompt) -> bytes: ...
+    def encode(self, prompt: Prompt) -> SplicedJson: ...
 
     def reader(self) -> Reader: ...
 

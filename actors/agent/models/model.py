@@ -15,6 +15,7 @@ from stagedoor.actors.agent.models.redact import redact_error
 from stagedoor.actors.agent.models.response import Response, Show
 from stagedoor.actors.agent.models.transport import Network, NetworkError
 from stagedoor.actors.agent.settings import AnthropicSettings, ModelSettings
+from stagedoor.actors.agent.spliced import SplicedJson
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.text import shorten
 
@@ -77,7 +78,7 @@ class Model:
             retrying(f"{failure.text.rstrip('.')}. Retry {retries} of {allowed} in {seconds:.3g} s.")
             await trio.sleep(seconds)
 
-    async def _request(self, body: bytes, show: Show) -> Answer:
+    async def _request(self, body: SplicedJson, show: Show) -> Answer:
         idle_seconds = self._limits.model_idle_seconds
         response = Response(self._dialect.reader(), show, self._key, idle_seconds)
         broken = None

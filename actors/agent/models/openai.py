@@ -1,6 +1,5 @@
 """OpenAI's chat completions, as OpenAI, Ollama, llama.cpp, vLLM and OpenRouter speak them."""
 
-import base64
 import functools
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +20,7 @@ from stagedoor.actors.agent.models.dialect import (
 )
 from stagedoor.actors.agent.models.errors import provider_error
 from stagedoor.actors.agent.settings import ModelSettings
+from stagedoor.actors.agent.spliced import Base64, SplicedJson, splice
 from stagedoor.protocol.tools import Tool, tool_description, tool_schema
 
 _HOME = "https://api.openai.com/v1"
@@ -58,7 +58,7 @@ class OpenAIDialect:
         elif any(word in complaint for word in ("unsupported", "not permitted", "Unrecognized")):
             self._echoed_fields = [name for name in self._echoed_fields if name not in complaint]
 
-    def encode(self, prompt: Prompt) -> bytes:
+    def encode(self, prompt: Prompt) -> SplicedJson:
         messages: list[dict[str, Any]] = [{"role": "system", "content": prompt.system}]
         for message in prompt.messages:
             if isinstance(message, UserMessage):
@@ -72,7 +72,7 @@ class OpenAIDialect:
             body["prompt_cache_key"] = prompt.chat
         if prompt.tools:
             body["tools"] = _encoded_tools(prompt.tools)
-        return msgspec.json.encode(body | self._settings.extra_body | {"stream": True, "messages": messages})
+        return splice(body | self._settings.extra_body | {"stream": True, "messages": messages})
 
     def _assistant(self, entry: AssistantEntry) -> dict[str, Any]:
         message = {"role": "assistant", "content": entry.text}
@@ -112,7 +112,7 @@ def _user_content(message: UserMessage) -> str | list[dict[str, Any]]:
 
 
 def _media(media: Media) -> dict[str, Any]:
-    url = f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+    url = Base64(media.data, f"data:{media.media_type};base64,")
     if media.media_type == "application/pdf":
         return {"type": "file", "file": {"filename": media.name, "file_data": url}}
     return {"type": "image_url", "image_url": {"url": url}}

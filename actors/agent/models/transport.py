@@ -7,12 +7,15 @@ each running turn has its own connection. Proxies are left to httpx2.
 import ipaddress
 import ssl
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import quote, urlsplit
 
 import h11
 import trio
+
+from stagedoor.actors.agent.spliced import SplicedJson
 
 if TYPE_CHECKING:
     import httpx2
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 30
 MAX_IDLE_CONNECTIONS = 512
 MAX_IDLE_SECONDS = 60
-PIECE_BYTES = 256 * 1024
+READ_BYTES = 256 * 1024
 
 
 class NetworkError(Exception):
@@ -48,7 +51,7 @@ class Receiver(Protocol):
 
 
 class Transport(Protocol):
-    async def post(self, body: bytes, receiver: Receiver) -> None:
+    async def post(self, body: SplicedJson, receiver: Receiver) -> None:
         """Return at the response's end. A cancel closes the connection, which stops the model."""
 
     async def aclose(self) -> None: ...
@@ -132,7 +135,7 @@ class _Direct:
         self._headers = [("host", parts.netloc.encode("idna").decode()), *headers.items()]
         self._idle: deque[_Connection] = deque()
 
-    async def post(self, body: bytes, receiver: Receiver) -> None:
+    async def post(self, body: SplicedJson, receiver: Receiver) -> None:
         while self._idle and trio.current_time() - self._idle[0].idle_since > MAX_IDLE_SECONDS:
             self._idle.popleft().close()
         if self._idle:
@@ -160,7 +163,7 @@ class _Direct:
         stream = trio.SSLStream(socket, tls, server_hostname=self._host, https_compatible=True)
         return _Connection(stream, socket)
 
-    async def _exchange(self, connection: _Connection, body: bytes, receiver: Receiver) -> None:
+    async def _exchange(self, connection: _Connection, body: SplicedJson, receiver: Receiver) -> None:
         http = connection.http
         connection.answered = False
         try:
@@ -177,16 +180,15 @@ class _Direct:
             else:
                 connection.close()
 
-    async def _send(self, connection: _Connection, body: bytes, receiver: Receiver) -> None:
+    async def _send(self, connection: _Connection, body: SplicedJson, receiver: Receiver) -> None:
         http = connection.http
-        headers = [*self._headers, ("content-length", str(len(body)))]
+        headers = [*self._headers, ("content-length", str(body.size))]
         unsent = http.send(h11.Request(method="POST", target=self._target, headers=headers))
-        for start in range(0, len(body), PIECE_BYTES):
+        for piece in body.pieces():
             try:
-                piece = http.send(h11.Data(body[start : start + PIECE_BYTES]))
-                await connection.stream.send_all(unsent + piece)
+                await connection.stream.send_all(unsent + http.send(h11.Data(piece)))
             except trio.BrokenResourceError:
-                if not start:
+                if unsent:
                     raise
                 return  # a server may refuse a large request before it has read it all
             unsent = b""
@@ -205,7 +207,7 @@ async def _receive(connection: _Connection, receiver: Receiver) -> None:
             receiver.data(b"".join(pieces))
             pieces.clear()
         if event is h11.NEED_DATA:
-            data = await connection.stream.receive_some(PIECE_BYTES)
+            data = await connection.stream.receive_some(READ_BYTES)
             if not data and not connection.answered:
                 raise trio.BrokenResourceError("the server closed the connection")
             connection.http.receive_data(bytes(data))
@@ -224,7 +226,7 @@ class _Proxied:
         self._proxy = proxy
         self._client: httpx2.AsyncClient | None = None
 
-    async def post(self, body: bytes, receiver: Receiver) -> None:
+    async def post(self, body: SplicedJson, receiver: Receiver) -> None:
         tls = await self._network.tls()  # first, since it imports httpx2 off the event loop
         import httpx2
 
@@ -238,8 +240,12 @@ class _Proxied:
             )
         except (ImportError, ValueError, httpx2.InvalidURL):  # the message could hold the proxy's password
             raise NetworkError(ValueError("the proxy's URL is not a usable http or https one")) from None
+        headers = {**self._headers, "content-length": str(body.size)}
         try:
-            async with self._client.stream("POST", self._url, headers=self._headers, content=body) as reply:
+            async with (
+                aclosing(_upload(body, receiver)) as content,
+                self._client.stream("POST", self._url, headers=headers, content=content) as reply,
+            ):
                 receiver.head(reply.status_code, reply.headers)
                 async for data in reply.aiter_bytes():
                     receiver.data(data)
@@ -249,3 +255,9 @@ class _Proxied:
     async def aclose(self) -> None:
         if self._client:
             await self._client.aclose()
+
+
+async def _upload(body: SplicedJson, receiver: Receiver) -> AsyncGenerator[bytes, None]:
+    for piece in body.pieces():
+        yield piece
+        receiver.sent()

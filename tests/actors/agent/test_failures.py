@@ -202,7 +202,7 @@ async def test_https_goes_through_the_proxy(secure_model, talk_to, monkeypatch, 
     secure_model.script(Failure(503, headers=AT_ONCE), Raw([b"data: nonsense\n\n"]))
     with pytest.raises(TurnFailed, match="check base_url"):
         await talk.say("one")
-    assert await talk.say("two") == "done"
+    assert await talk.say("two" * 100_000) == "done"
     assert asked[0] == [b"CONNECT", b"model.test:443"]
 
 
