@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.model import ModelServer
 from tests.support.server import Server
 
 settings.register_profile(
@@ -58,3 +59,11 @@ def serve(tmp_path, root):
 @pytest.fixture
 def server(serve):
     return serve()
+
+
+@pytest.fixture
+def model():
+    """A scripted model server. A test that expects it to refuse a request takes that out of `refusals`."""
+    with ModelServer() as server:
+        yield server
+    assert not server.refusals

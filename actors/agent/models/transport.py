@@ -71,7 +71,7 @@ class Network:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("it must start with http:// or https:// and name a host")
-        if parts.username:
+        if "@" in parts.netloc:
             raise ValueError("it must not hold credentials; use api_key_env")
         proxy = proxy_for(url, self._environ)
         transport = _Proxied(self, url, headers, proxy) if proxy else _Direct(self, url, headers)

@@ -8,7 +8,7 @@ from stagedoor.actors.agent.history import ResultEntry, SummaryEntry, UserEntry
 from stagedoor.actors.agent.interface import Surroundings
 from stagedoor.actors.agent.settings import AgentSettings
 from stagedoor.protocol.limits import Limits
-from tests.support.model import KINDS, ModelServer
+from tests.support.model import KINDS
 
 
 class Talk:
@@ -74,12 +74,6 @@ class Talk:
 
     async def _attachment_data(self, attachment):
         return self.data.get(attachment.sha256)
-
-
-@pytest.fixture
-def model():
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture(params=KINDS)

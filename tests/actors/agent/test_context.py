@@ -50,7 +50,7 @@ async def test_a_refused_attachment_is_left_out_from_then_on(model, talk_to, kin
     assert await talk.say("two", damaged, attached(talk, "b.pdf", PDF)) == "done"
     assert await talk.say("three") == "done"
     assert model.requests[-1].media == [("image/png", image()), ("application/pdf", PDF)]
-    assert len(model.refusals) == 1
+    assert model.refusals.pop()
     assert "without bad.png" in talk.notices("attachment")[0]
 
 

@@ -106,6 +106,11 @@ async def test_a_bad_base_url_is_explained(talk_to, kind, url):
     assert "hunter2" not in failed.value.text
 
 
+async def test_a_password_with_no_user_in_base_url_is_refused(model, talk_to):
+    with pytest.raises(TurnFailed, match="must not hold credentials"):
+        await talk_to("openai", base_url=model.url.replace("//", "//:hunter2@")).say("go")
+
+
 async def test_a_key_is_sent_and_never_comes_back(model, talk_to, kind):
     leaky = Reply(f"it is {KEY} or key-01", [call("search", pattern=KEY)], reasoning=KEY)
     model.script(Failure(500, KEY, AT_ONCE), leaky, Failure(401, f"Wrong: {KEY} sk-ab****wxyz"))
@@ -117,6 +122,8 @@ async def test_a_key_is_sent_and_never_comes_back(model, talk_to, kind):
     assert talk.shown() == "it is [API key] or key-01"
     assert KEY not in repr([failed.value, talk.events, talk.entries, talk.streamed])
     assert "wxyz" not in failed.value.text
+    if kind == "anthropic":  # thinking with the key taken out no longer fits its signature
+        assert "signature" in model.refusals.pop()
 
 
 async def test_a_key_that_streams_in_pieces_is_caught(model, talk_to):

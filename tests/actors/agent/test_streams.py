@@ -34,7 +34,6 @@ async def test_a_turn_streams_calls_tools_and_counts_tokens(model, talk_to, kind
     assert (two.body["temperature"], two.body["max_tokens"]) == (0, 99)
     assert "I should read." in json.dumps(two.body["messages"])
     assert one.client_port == two.client_port
-    assert not model.refusals
 
 
 async def test_anthropic_is_told_what_to_cache(model, talk_to):
@@ -75,7 +74,6 @@ async def test_sloppy_call_deltas_are_parsed(model, talk_to, parts):
     await talk.say("go")
     assert [(c.tool, json.loads(c.arguments)["path"]) for c in talk.calls] == [(NAME, "a"), (NAME, "b")]
     assert len({c.id for c in talk.calls}) == 2
-    assert not model.refusals
 
 
 async def test_events_may_be_split_anywhere_and_hold_odd_text(model, talk_to):
@@ -133,7 +131,6 @@ async def test_an_empty_answer_does_not_spoil_the_history(model, talk_to, kind):
     await talk.say("")
     assert talk.notices("empty")
     assert await talk.say("again") == "done"
-    assert not model.refusals
 
 
 async def test_gateway_signatures_go_back(model, talk_to):
@@ -178,7 +175,7 @@ async def test_thinking_that_a_new_system_prompt_voids_is_left_out_once_and_for_
     await talk.say("two")
     await talk.say("three")
     assert [b["thinking"] for _, b in model.requests[-1].blocks if b["type"] == "thinking"] == ["new thought"]
-    assert len(model.refusals) == 1
+    assert model.refusals.pop()
 
 
 @pytest.mark.parametrize(
