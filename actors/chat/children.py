@@ -23,8 +23,13 @@ from stagedoor.protocol.tools import Delegate
 from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Future
 
-_PARENT = Caller("parent chat")
+PARENT = Caller("parent chat")
 _TITLE_CHARS = 80
+
+
+def title_of(text: str) -> str:
+    """For a chat whose first message is this."""
+    return shorten(" ".join(text.lstrip()[: _TITLE_CHARS * 4].split()), _TITLE_CHARS)
 
 
 class Children:
@@ -38,7 +43,7 @@ class Children:
 
     def request(self, command: ChatCommand[Any]) -> Future[Any]:
         future: Future[Any] = Future()
-        self._ports.directory.post(command.chat, Request(command, _PARENT, future.reply))
+        self._ports.directory.post(command.chat, Request(command, PARENT, future.reply))
         return future
 
     def delegate(self, op: Op, tool: Delegate) -> None:
@@ -52,7 +57,7 @@ class Children:
             workspace=parent.workspace,
             root=parent.root,
             mode=parent.mode,
-            title=shorten(" ".join(tool.task.split()), _TITLE_CHARS),
+            title=title_of(tool.task),
             created=services.now(),
             updated=services.now(),
             agent=parent.agent,

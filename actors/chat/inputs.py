@@ -8,13 +8,15 @@ from typing import Any
 
 from msgspec import Struct, json, structs
 
+from stagedoor.actors.chat.children import PARENT, title_of
 from stagedoor.actors.chat.commands import Commands
 from stagedoor.actors.chat.ledger import Ledger
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.queue import Queue, Waiting
 from stagedoor.actors.chat.turns import Turns
-from stagedoor.actors.input.attachments import Prepared, may_attach, prepare, provider_limits
+from stagedoor.actors.input.attachments import Prepared, prepare, provider_limits
+from stagedoor.actors.input.pasted import may_hold_path
 from stagedoor.actors.input.routes import Routed, route
 from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.commands.base import Done
@@ -30,13 +32,14 @@ from stagedoor.protocol.commands.conversation import (
 )
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import ChatChanged, InputReceived
+from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Message, Route
 from stagedoor.protocol.text import shorten
 from stagedoor.runtime.reply import Reply
 
-_TITLE_CHARS = 80
 _MAX_NAMED_ATTACHMENTS = 1000  # those past the limit on attachments are still listed, as dropped
 _SHOWN_COMMAND_CHARS = 4000
+_NO_ATTACHMENTS = Prepared([], False)
 
 
 class _Receipt(Struct):
@@ -68,107 +71,108 @@ class Inputs:
         self._receipts = receipts
         self._sends: list[tuple[InputSend, Caller, Reply[Sent]]] = []  # the first reads its attachments
         self._overtaken: list[str] = []  # for each of the first sends: who has cancelled the chat since
-        self._last: dict[Caller, tuple[float, str]] = {}  # when each sender last added to which message
+        self._last: dict[Caller, tuple[float, str]] = {}  # when each sender last added to which entry
 
     def parse(self, command: InputParse, reply: Reply[Parsed]) -> None:
         routed = self._route(command)
 
-        def answer(prepared: Prepared, reply: Reply[Parsed]) -> None:
+        def answer(prepared: Prepared) -> None:
             reply.send(Parsed(**_parsed_fields(routed, prepared)))
 
-        self._prepare(command, routed, None, answer, reply, lambda: None)
+        if _may_attach(command, routed):
+            self._read_attachments(command, routed, None, answer)
+        else:
+            answer(_NO_ATTACHMENTS)
 
     def send(self, command: InputSend, caller: Caller, reply: Reply[Sent]) -> None:
         if len(self._sends) >= self._ports.limits.queue_entries:
             raise RpcError("overloaded", "too many messages wait for their attachments to be read")
         self._sends.append((command, caller, reply))
         if len(self._sends) == 1:
-            self._take_first()
+            self._take_sends()
 
     def cancel_sent(self, by: str) -> None:
         """A cancel does not wait for attachments to be read, but it holds for what was sent before it."""
         self._overtaken = [by] * len(self._sends)
 
-    def _take_first(self) -> None:
-        command, caller, reply = self._sends[0]
-        try:
-            routed = self._route(command)
-            if command.id not in self._receipts:
-                folder = os.path.join(self._ports.services.attachments, command.chat)
-                store = folder if self._ledger.row.agent else None
-                accept = partial(self._accept, command, caller, routed)
-                return self._prepare(command, routed, store, accept, reply, self._take_next)
-            self._ports.serve(reply, partial(_repeat, command))
-        except RpcError as error:
-            self._ledger.fail(reply, error)
-        self._take_next()
+    def _take_sends(self) -> None:
+        """In order, up to one whose attachments must be read."""
+        while self._sends:
+            command, caller, reply = self._sends[0]
+            try:
+                if not self._take(command, caller, reply):
+                    return
+            except RpcError as error:
+                self._ledger.fail(reply, error)
+            del self._sends[0], self._overtaken[:1]
 
-    def _take_next(self) -> None:
-        del self._sends[0], self._overtaken[:1]
-        if self._sends:
-            self._take_first()
+    def _take(self, command: InputSend, caller: Caller, reply: Reply[Sent]) -> bool:
+        """False if it is not done with yet."""
+        routed, limits = self._route(command), self._ports.limits
+        if command.id and len(command.id) > limits.id_chars:
+            raise RpcError("too_large", f"`id` may have {limits.id_chars} characters")
+        if command.id in self._receipts:
+            self._ports.serve(reply, partial(_repeat, command))
+            return True
+        # A task is a model's text, and a pasted path may lead outside the workspace.
+        if caller is PARENT or not _may_attach(command, routed):
+            self._accept(command, caller, routed, _NO_ATTACHMENTS, reply)
+            return True
+
+        def accept(prepared: Prepared) -> None:
+            self._ports.guarded(partial(self._accept, command, caller, routed, prepared), reply)
+            del self._sends[0], self._overtaken[:1]
+            self._take_sends()
+
+        # Checked now too, so that a refused message leaves no file.
+        self._ledger.check_room(limits, urgent=routed.bare_stop)
+        self._check_agent_takes(joins=self._last_line(command, caller, routed) is not None)
+        store = os.path.join(self._ports.services.attachments, command.chat)
+        self._read_attachments(command, routed, store, accept)
+        return False
 
     def _route(self, command: InputParse | InputSend) -> Routed:
         self._check_length(command.text)
         if len(command.attachments) > _MAX_NAMED_ATTACHMENTS:
             raise RpcError("too_large", f"a message may name {_MAX_NAMED_ATTACHMENTS} attachments")
-        return route(command.text, command.route)
+        routed = route(command.text, command.route)
+        if routed.route == "shell" and command.attachments:
+            raise RpcError("invalid_params", "a command takes no attachments")
+        return routed
 
     def _check_length(self, text: str) -> None:
         if len(text) > self._ports.limits.input_chars:
             raise RpcError("too_large", f"a message may have {self._ports.limits.input_chars} characters")
 
-    def _prepare(
+    def _read_attachments(
         self,
         command: InputParse | InputSend,
         routed: Routed,
         store: str | None,
-        then: Callable[[Prepared, Reply[Any]], None],
-        reply: Reply[Any],
-        finally_: Callable[[], None],
+        then: Callable[[Prepared], None],
     ) -> None:
-        ports, services, row = self._ports, self._ports.services, self._ledger.row
-
-        def finish(prepared: Prepared | OSError) -> None:
-            if isinstance(prepared, OSError):
-                self._ledger.fail(
-                    reply, RpcError("internal", f"cannot store attachments: {prepared.strerror}")
-                )
-            else:
-                ports.guarded(partial(then, prepared), reply)
-            finally_()
+        services, row = self._ports.services, self._ledger.row
+        work = partial(
+            prepare,
+            routed.text,
+            command.attachments,
+            root=row.root,
+            hidden=services.hidden,
+            limits=provider_limits(services.limits, services.agents.settings.get(row.agent or "")),
+            store=store,
+        )
 
         async def read() -> None:
-            limits = provider_limits(services.limits, services.agents.settings.get(row.agent or ""))
-            work = partial(
-                prepare,
-                routed.text,
-                command.attachments,
-                root=row.root,
-                hidden=services.hidden,
-                limits=limits,
-                store=store,
-            )
-            try:
-                async with services.attachment_slots:
-                    ports.resume(partial(finish, await services.offload(work, abandon=True)))
-            except OSError as error:
-                ports.resume(partial(finish, error))
+            async with services.attachment_slots:
+                self._ports.resume(partial(then, await services.offload(work, abandon=True)))
 
-        if routed.route == "shell" and command.attachments:
-            raise RpcError("invalid_params", "a command takes no attachments")
-        if routed.route != "shell" and (command.attachments or may_attach(routed.text)):
-            ports.spawn(read)
-        else:
-            finish(Prepared([], False))
+        self._ports.spawn(read)
 
     def _accept(
         self, command: InputSend, caller: Caller, routed: Routed, prepared: Prepared, reply: Reply[Sent]
     ) -> None:
         ledger = self._ledger
         ledger.check_room(self._ports.limits, urgent=routed.bare_stop)
-        if command.id and len(command.id) > self._ports.limits.id_chars:
-            raise RpcError("too_large", f"`id` may have {self._ports.limits.id_chars} characters")
         message = Message(
             id=command.id or self._ports.services.new_id(),
             text=routed.text,
@@ -185,8 +189,7 @@ class Inputs:
             for each in busy:
                 ledger.cancel(each, caller.name)
         else:
-            plain = command.route is None and routed.route == "steer" and routed.text == command.text
-            op, final = self._give_to_agent(message, caller, plain)
+            op, final = self._give_to_agent(message, caller, self._last_line(command, caller, routed))
             if final == "coalesce":
                 routed = structs.replace(routed, route=final, reason="joined to the sender's last line")
             elif final != routed.route:
@@ -207,27 +210,32 @@ class Inputs:
         self._commands.run_for_person(op, message.text)
         return op.id
 
-    def _give_to_agent(self, message: Message, caller: Caller, plain: bool) -> tuple[str, Route]:
-        ledger, queue, turn, limits = self._ledger, self._queue, self._turns.current, self._ports.limits
-        if ledger.row.agent is None:
+    def _check_agent_takes(self, *, joins: bool) -> None:
+        if self._ledger.row.agent is None:
             raise RpcError("no_agent", "this chat has no agent: create one with `agent`, or send `$ command`")
+        if self._turns.current:
+            self._queue.check_room()
+            if not joins and len(self._queue.entries) >= (most := self._ports.limits.queue_entries):
+                raise RpcError("overloaded", f"{most} messages already wait in this chat")
+
+    def _give_to_agent(self, message: Message, caller: Caller, last: Waiting | None) -> tuple[str, Route]:
+        ledger, queue, turn = self._ledger, self._queue, self._turns.current
+        earlier = last if last and _fit_in_one(last.message, message, self._ports.limits) else None
+        self._check_agent_takes(joins=earlier is not None)
         if not message.text.strip() and not message.attachments:
             raise RpcError("invalid_params", "the message is empty")
-        earlier = self._joinable(message, caller, plain) if turn else None
-        if turn and not earlier and len(queue.entries) >= limits.queue_entries:
-            raise RpcError("overloaded", f"{limits.queue_entries} messages already wait in this chat")
         if earlier or message.route == "coalesce":
             message.route = "coalesce" if earlier else "steer"
         ledger.emit(InputReceived(message=message, by=caller.name))
         entry = earlier or Waiting(message, f"turn-{self._ports.services.new_id()}")
-        self._last = {who: last for who, last in self._last.items() if self._waits(last[1])}
-        self._last[caller] = self._ports.services.now(), entry.message.id
+        self._last = {who: line for who, line in self._last.items() if queue.of_turn(line[1])}
+        self._last[caller] = self._ports.services.now(), entry.op
         if turn is None:
             self._name_chat(message)
             self._turns.advance(entry)
             return entry.op, message.route
         if earlier:
-            queue.amend(earlier, _joined(earlier.message, message))
+            queue.extend(earlier, message)
         else:
             queue.add(entry)
         if message.route == "interrupt":
@@ -239,26 +247,19 @@ class Inputs:
         turn = self._turns.current
         return turn.id if turn and entry.message.route != "queue" and not turn.cancel_requested else entry.op
 
-    def _joinable(self, message: Message, caller: Caller, plain: bool) -> Waiting | None:
-        limits = self._ports.limits
-        sent_at, id = self._last.get(caller, (0, ""))
-        quick = plain and self._ports.services.now() - sent_at <= limits.coalesce_seconds
-        if not (quick or message.route == "coalesce") or not self._waits(id):
+    def _last_line(self, command: InputSend, caller: Caller, routed: Routed) -> Waiting | None:
+        """The sender's last message, if it still waits and this one follows on from it."""
+        if not self._turns.current or caller not in self._last:
             return None
-        earlier = self._queue.find(id)
-        fits = (
-            len(earlier.message.text) + len(message.text) < limits.input_chars
-            and len(earlier.message.attachments + message.attachments) <= limits.attachments_per_message
-        )
-        return earlier if fits else None
-
-    def _waits(self, id: str) -> bool:
-        return any(entry.message.id == id for entry in self._queue.entries)
+        sent_at, op = self._last[caller]
+        plain = command.route is None and routed.route == "steer" and routed.text == command.text
+        quick = plain and self._ports.services.now() - sent_at <= self._ports.limits.coalesce_seconds
+        return self._queue.of_turn(op) if quick or routed.route == "coalesce" else None
 
     def _name_chat(self, message: Message) -> None:
         row = self._ledger.row
-        if not row.title and (words := message.text[: _TITLE_CHARS * 4].split()):
-            row.title = shorten(" ".join(words), _TITLE_CHARS)
+        if not row.title and (title := title_of(message.text)):
+            row.title = title
             self._ledger.emit(ChatChanged(title=row.title, mode=row.mode))
 
     def change_queue(
@@ -268,7 +269,7 @@ class Inputs:
         if isinstance(command, QueueResume):
             queue.resume()
         elif isinstance(command, QueuePromote):
-            queue.reroute(queue.find(command.id), "steer")
+            queue.promote(queue.find(command.id))
         elif isinstance(command, QueueRemove):
             entry = queue.find(command.id)
             queue.remove([entry])
@@ -276,31 +277,20 @@ class Inputs:
         else:
             entry = queue.find(command.id)
             self._check_length(command.text)
-            if not command.text.strip() and not entry.message.attachments:
-                raise RpcError("invalid_params", "the message is empty; queue.remove takes it out")
-            queue.amend(entry, _edited(entry.message, command.text))
+            queue.edit(entry, command.text)
         self._turns.advance()
         self._ledger.send(reply, Done())
 
 
-def _joined(first: Message, second: Message) -> Message:
-    shift = len(first.text) + 1
-    moved = [
-        structs.replace(each, span=each.span and (each.span[0] + shift, each.span[1] + shift))
-        for each in second.attachments
-    ]
-    return structs.replace(first, text=f"{first.text}\n{second.text}", attachments=first.attachments + moved)
+def _may_attach(command: InputParse | InputSend, routed: Routed) -> bool:
+    return routed.route != "shell" and (bool(command.attachments) or may_hold_path(routed.text))
 
 
-def _edited(message: Message, text: str) -> Message:
-    """A pasted attachment follows its path to the new place, and goes if the path was taken out."""
-    attachments = []
-    for each in message.attachments:
-        if each.span is None:
-            attachments.append(each)
-        elif (start := text.find(pasted := message.text[slice(*each.span)])) >= 0:
-            attachments.append(structs.replace(each, span=(start, start + len(pasted))))
-    return structs.replace(message, text=text, attachments=attachments)
+def _fit_in_one(first: Message, second: Message, limits: Limits) -> bool:
+    return (
+        len(first.text) + len(second.text) < limits.input_chars
+        and len(first.attachments) + len(second.attachments) <= limits.attachments_per_message
+    )
 
 
 def _parsed_fields(routed: Routed, prepared: Prepared) -> dict[str, Any]:

@@ -5,15 +5,17 @@ from msgspec import Struct, json, structs
 from stagedoor.actors.chat.ledger import Ledger
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import QueueChanged
-from stagedoor.protocol.shapes import Message, Route
+from stagedoor.protocol.limits import MIB
+from stagedoor.protocol.shapes import Message
 from stagedoor.protocol.text import shorten
 
+_FULL_BYTES = 4 * MIB  # each change stores the whole queue anew
 _SHOWN_CHARS = 2000
 _NEWS_CHARS = 256_000
 _JOINED = "joined "
 
 
-class Waiting(Struct):
+class Waiting(Struct, eq=False):
     """With route `queue` it waits for a turn of its own; with any other, for the agent's next step."""
 
     message: Message
@@ -26,11 +28,12 @@ class _State(Struct, omit_defaults=True):
 
 
 class Queue:
-    __slots__ = ("_ledger", "_news", "_state", "joined")
+    __slots__ = ("_ledger", "_news", "_state", "_stored_bytes", "joined")
 
     def __init__(self, ledger: Ledger, stored: dict[str, bytes]) -> None:
         self._ledger = ledger
         self._state = json.decode(stored["queue"], type=_State) if "queue" in stored else _State()
+        self._stored_bytes = len(stored.get("queue", b""))
         self._news: list[str] = json.decode(stored["news"]) if "news" in stored else []
         # By the id that a message would have given to a turn of its own: the turn that took it instead.
         self.joined = {
@@ -57,24 +60,50 @@ class Queue:
                 return entry
         raise RpcError("unknown_entry", f"no message {id!r} waits in this chat; it may have been delivered")
 
+    def of_turn(self, op: str) -> Waiting | None:
+        return next((entry for entry in self.entries if entry.op == op), None)
+
     def urgent(self) -> list[Waiting]:
         return [entry for entry in self.entries if entry.message.route != "queue"]
+
+    def check_room(self) -> None:
+        """Raise unless what waits may grow."""
+        if self._stored_bytes >= _FULL_BYTES:
+            raise RpcError("overloaded", f"{_FULL_BYTES // MIB} MiB of messages already wait in this chat")
 
     def add(self, entry: Waiting) -> None:
         self.entries.append(entry)
         self._changed()
 
-    def amend(self, entry: Waiting, message: Message) -> None:
-        entry.message = message
-        self._changed()
+    def extend(self, entry: Waiting, line: Message) -> None:
+        first = entry.message
+        shift = len(first.text) + 1
+        moved = [
+            structs.replace(each, span=each.span and (each.span[0] + shift, each.span[1] + shift))
+            for each in line.attachments
+        ]
+        self._amend(entry, text=f"{first.text}\n{line.text}", attachments=first.attachments + moved)
 
-    def reroute(self, entry: Waiting, route: Route) -> None:
-        self.amend(entry, structs.replace(entry.message, route=route))
+    def edit(self, entry: Waiting, text: str) -> None:
+        """A pasted attachment follows its path to the new place, and goes if the path was taken out."""
+        before, attachments = entry.message.text, []
+        for each in entry.message.attachments:
+            if each.span is None:
+                attachments.append(each)
+            elif (start := text.find(pasted := before[slice(*each.span)])) >= 0:
+                attachments.append(structs.replace(each, span=(start, start + len(pasted))))
+        if not text.strip() and not attachments:
+            raise RpcError("invalid_params", "the message is empty; queue.remove takes it out")
+        if len(text) > len(before):
+            self.check_room()
+        self._amend(entry, text=text, attachments=attachments)
+
+    def promote(self, entry: Waiting) -> None:
+        self._amend(entry, route="steer")
 
     def remove(self, entries: list[Waiting]) -> None:
         if entries:
-            gone = {entry.message.id for entry in entries}
-            self._state.entries = [entry for entry in self.entries if entry.message.id not in gone]
+            self._state.entries = [entry for entry in self.entries if entry not in entries]
             self._changed()
 
     def join(self, entry: Waiting, turn: str) -> None:
@@ -109,8 +138,14 @@ class Queue:
             self._ledger.step.records["chat", "news"] = None
         return news
 
+    def _amend(self, entry: Waiting, **fields: object) -> None:
+        entry.message = structs.replace(entry.message, **fields)
+        self._changed()
+
     def _changed(self) -> None:
         state = self._state
         state.paused = state.paused and len(state.entries) > len(self.urgent())
-        self._ledger.step.records["chat", "queue"] = json.encode(state) if state.entries else None
+        stored = json.encode(state) if state.entries else b""
+        self._stored_bytes = len(stored)
+        self._ledger.step.records["chat", "queue"] = stored or None
         self._ledger.emit(QueueChanged(queue=self.shown(), paused=state.paused))

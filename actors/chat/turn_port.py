@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Streamed text is gathered for this long, so that a fast model does not cost a commit a token.
 _GATHER_SECONDS = 0.05
+_CHILDREN_AT_ONCE = 8  # each may have children too, and each of those its own model requests
 _WRITES = frozenset({"write_file", "edit_file", "delete_file"})
 
 
@@ -105,7 +106,8 @@ def _batches(calls: Sequence[Call]) -> Iterator[list[Call]]:
     targets: set[object] = set()
     for call in calls:
         target = _target(call)
-        if batch and (target is None or target in targets or _family(call) != _family(batch[0])):
+        full = call.tool == "delegate" and len(batch) == _CHILDREN_AT_ONCE
+        if batch and (full or target is None or target in targets or _family(call) != _family(batch[0])):
             yield batch
             batch, targets = [], set()
         batch.append(call)

@@ -16,7 +16,7 @@ from stagedoor.actors.chat.ledger import Ledger, Op
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.queue import Queue, Waiting
 from stagedoor.actors.chat.turn_port import TurnPort
-from stagedoor.actors.input import attachments
+from stagedoor.actors.input import store as attachments
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import InputDelivered, Notice, Output, PlanChanged, Usage
@@ -91,7 +91,7 @@ class Turns:
 
     def expect(self, op: str, reply: Reply[Outcome]) -> bool:
         """Let `reply` wait for the turn of a queued message, if `op` is one."""
-        if queued := any(entry.op == op for entry in self._queue.entries):
+        if queued := self._queue.of_turn(op) is not None:
             self._expected[op] = [*(each for each in self._expected.get(op, ()) if not each.done), reply]
         return queued
 
@@ -101,7 +101,7 @@ class Turns:
 
     def cancel_queued(self, id: str, by: str) -> bool:
         """End the turn of a queued message before it starts, if `id` is one."""
-        entry = next((entry for entry in self._queue.entries if entry.op == id), None)
+        entry = self._queue.of_turn(id)
         if entry:
             self._queue.remove([entry])
             op = self._ledger.start(id, "turn", {})

@@ -9,20 +9,17 @@ from msgspec import Struct, structs
 from stagedoor.actors.agent.settings import AgentSettings, ModelSettings
 from stagedoor.actors.input import sources
 from stagedoor.actors.input.content import SNIFF_BYTES, as_utf8, base64_size, sniff
-from stagedoor.actors.input.pasted import Span, find_paths, may_hold_path
-from stagedoor.actors.input.store import load, save
+from stagedoor.actors.input.pasted import MAX_PATH_CHARS, Span, find_paths
+from stagedoor.actors.input.store import save
 from stagedoor.actors.workspace.secrets import is_secret
 from stagedoor.protocol.commands.conversation import Attach
 from stagedoor.protocol.limits import KIB, MIB, Limits
 from stagedoor.protocol.shapes import Attachment
 from stagedoor.protocol.text import clean, shorten
 
-__all__ = ["Prepared", "load", "may_attach", "prepare", "provider_limits"]
-
 MAX_SOURCE_BYTES = 64 * MIB  # one file, before it is shrunk
 MAX_READ_BYTES = 512 * MIB  # all files of one message, the dropped ones too
 MAX_NAME_CHARS = 255
-MAX_PATH_CHARS = 4096
 
 _PROVIDER_LIMITS = (
     "image_base64_bytes",
@@ -36,11 +33,6 @@ _PROVIDER_LIMITS = (
 class Prepared(Struct, frozen=True):
     attachments: list[Attachment]
     attachment_only: bool  # the text says nothing besides
-
-
-def may_attach(text: str) -> bool:
-    """Whether the text could hold a pasted path. Does no I/O."""
-    return may_hold_path(text)
 
 
 def provider_limits(limits: Limits, settings: AgentSettings | None) -> Limits:
@@ -117,6 +109,8 @@ class _Message:
             self._admit(attachment, data)
         except (_Dropped, sources.Unreadable) as reason:
             attachment.dropped = str(reason)
+        except OSError as error:  # a symlink changed as it was followed
+            attachment.dropped = f"cannot be read: {error.strerror}"
         return attachment
 
     def _read(self, attachment: Attachment, path: str, allow_outside: bool) -> bytes:

@@ -23,6 +23,7 @@ Span = tuple[int, int]
 
 
 def may_hold_path(text: str) -> bool:
+    """Does no I/O."""
     return "/" in text and _START.search(text) is not None
 
 

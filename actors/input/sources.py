@@ -34,7 +34,7 @@ def is_image_or_pdf(path: str) -> bool:
         if not os.path.isfile(path):
             return False
         head, _ = read_start(os.path.realpath(path), SNIFF_BYTES)
-    except Unreadable:
+    except (Unreadable, OSError):
         return False
     return sniff(head)[0] in ("image", "pdf")
 

@@ -1,21 +1,16 @@
 """The built-in agent behind a real server, with a scripted model."""
 
+import itertools
 import json
 
 import pytest
 
 from tests.support.conversation import say, send, streamed, waiting
-from tests.support.model import KINDS, Failure, Gate, ModelServer, Reply, call, overflow
+from tests.support.media import PDF
+from tests.support.model import KINDS, Failure, Gate, Reply, call, overflow
 from tests.support.wire import Chat, eventually
 
 KEY = "key-0123456789abcdefghij"
-
-
-@pytest.fixture
-def model():
-    with ModelServer() as server:
-        yield server
-    assert not server.refusals
 
 
 @pytest.fixture
@@ -247,6 +242,24 @@ async def test_a_childs_approval_shows_in_its_parent_and_the_inbox(serve, model,
     assert child.said("user") == "<task>"
     assert "child's answer" in resumed.results[0]
     assert (root / "a").exists()
+
+
+async def test_a_path_in_a_task_attaches_nothing(server, model, tmp_path):
+    (tmp_path / "private.pdf").write_bytes(PDF)
+    model.script(Reply(calls=[call("delegate", task=f"Read {tmp_path}/private.pdf")]))
+    async with server.connect() as wire:
+        assert (await say(await wire.chat(agent="model"), "go"))["status"] == "ok"
+    assert [request.media for request in model.requests] == [[], [], []]
+
+
+async def test_only_some_children_work_at_once(server, model):
+    model.script(Reply(calls=[call("delegate", task="<task>")] * 10))
+    async with server.connect() as wire:
+        turn = await send(await wire.chat(agent="model"), "go")
+        await wire.event("op_ended", op=turn)
+    steps = [{"op_started": 1, "op_ended": -1}.get(e["type"], 0) for e in wire.events if e.get("op") != turn]
+    assert max(itertools.accumulate(steps)) == 8
+    assert model.requests[-1].results == ["done"] * 10
 
 
 @pytest.mark.parametrize("ending", ["chat.cancel", "chat.delete", "kill"])

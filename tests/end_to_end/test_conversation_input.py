@@ -6,24 +6,21 @@ import pytest
 
 from tests.support.conversation import queued, say, send, streamed, turn_outcome, waiting
 from tests.support.media import PDF, image, opened
-from tests.support.model import KINDS, Failure, Gate, ModelServer, Reply, call
+from tests.support.model import KINDS, Failure, Gate, Reply, call
 from tests.support.routes import ROUTED_LINES
-from tests.support.wire import Chat, eventually
+from tests.support.wire import Chat, Refused, eventually
 
 # Lines sent by a test follow each other faster than anyone types.
 NO_COALESCING = "[limits]\ncoalesce_seconds = 1e-9\n"
 
 
 @pytest.fixture
-def model():
-    with ModelServer() as server:
-        yield server
-    assert not server.refusals
-
-
-@pytest.fixture
 def server(serve, model):
     return serve(NO_COALESCING + model.config())
+
+
+def upload(pdf):
+    return {"name": "a.pdf", "data": base64.b64encode(pdf).decode()}
 
 
 async def busy(wire, model, **reply):
@@ -231,6 +228,29 @@ async def test_a_resend_and_a_kill_neither_lose_nor_double_a_message(server, mod
     assert [model.requests[-1].text.count(text) for text in ("<first>", "<queued>", "<steer>")] == [1, 1, 1]
 
 
+async def test_a_message_that_takes_the_id_of_a_waiting_one_is_not_lost(server, model):
+    async with server.connect() as wire:
+        chat, _, gate = await busy(wire, model)
+        named_by_server = await chat.call("input.send", text="> <a>")
+        await send(chat, "> <b>", id=named_by_server["id"])
+        last = await send(chat, "> <c>")
+        gate.open()
+        await chat.outcome(last)
+    assert [model.requests[-1].text.count(text) for text in ("<a>", "<b>", "<c>")] == [1, 1, 1]
+
+
+async def test_the_queue_is_bounded_in_bytes_too(server, model):
+    long = "x" * 900_000
+    async with server.connect() as wire:
+        chat, _, _ = await busy(wire, model)
+        ids = [(await chat.call("input.send", text=f"> {text}"))["id"] for text in ("short", *[long] * 5)]
+        assert await chat.refusal("input.send", text="> more") == "overloaded"
+        assert await chat.refusal("input.send", text="more", route="coalesce") == "overloaded"
+        assert await chat.refusal("queue.edit", id=ids[0], text=long) == "overloaded"
+        await chat.call("queue.edit", id=ids[1], text="shorter")
+        await send(chat, "> more")
+
+
 async def test_text_never_answers_an_approval(server, model, root):
     model.script(Reply(calls=[call("write_file", path="a", content="x")]))
     async with server.connect() as wire:
@@ -272,7 +292,7 @@ async def test_attachments_reach_the_model_also_after_a_restart(serve, model, ki
     (tmp_path / "outside.txt").write_text("far away")
     explicit = [{"path": path} for path in ("strip.png", "empty.png", ".env", "../outside.txt")]
     explicit.append({"path": str(server.state / "server.json"), "allow_outside": True})
-    explicit.append({"name": "a.pdf", "data": base64.b64encode(PDF).decode()})
+    explicit.append(upload(PDF))
     async with server.connect() as wire:
         chat = await wire.chat(agent="model")
         message = {"text": f"> {screenshot.as_uri()}", "attachments": explicit}
@@ -330,11 +350,37 @@ async def test_a_cancel_does_not_overtake_a_slow_attachment(server, model, root)
             assert (await chat.outcome((await wire.result(each))["op"]))["status"] == "cancelled"
 
 
-async def test_a_refused_message_leaves_no_attachment(server):
+async def test_a_long_line_of_messages_may_wait_behind_an_attachment(serve, model, root):
+    (root / "big.png").write_bytes(image((4000, 2000), noise=1))
+    async with serve(f"[limits]\nqueue_entries = 1000\n{model.config()}").connect() as wire:
+        chat = await wire.chat(agent="model")
+        first = await wire.send("input.send", chat=chat.id, text=f"{root}/big.png")
+        for each in [await wire.send("input.send", chat=chat.id, text=" ") for _ in range(600)]:
+            with pytest.raises(Refused, match="is empty"):
+                await wire.result(each)
+        assert (await chat.outcome((await wire.result(first))["op"]))["status"] == "ok"
+
+
+async def test_a_resent_upload_is_known_by_its_content(server, model):
     async with server.connect() as wire:
-        chat = await wire.chat()
-        upload = {"name": "a.pdf", "data": base64.b64encode(PDF).decode()}
-        assert await wire.refusal("input.send", chat=chat.id, text="a", attachments=[upload]) == "no_agent"
+        chat = await wire.chat(agent="model")
+        sent = await chat.call("input.send", text="a", id="m", attachments=[upload(PDF)])
+        await chat.outcome(sent["op"])
+        assert await chat.call("input.send", text="a", id="m", attachments=[upload(PDF)]) == sent
+        other = upload(PDF[:-1] + b" ")
+        assert await chat.refusal("input.send", text="a", id="m", attachments=[other]) == "op_reused"
+    assert len(model.requests) == len(list(server.state.glob("attachments/*/*"))) == 1
+
+
+async def test_a_refused_message_leaves_no_attachment(serve, model):
+    server = serve(f"[limits]\nqueue_entries = 1\n{model.config()}")
+    message = {"text": "a", "attachments": [upload(PDF)]}
+    async with server.connect() as wire:
+        assert await (await wire.chat()).refusal("input.send", **message) == "no_agent"
+        chat, _, _ = await busy(wire, model)
+        assert await chat.refusal("input.send", **message, id="x" * 201) == "too_large"
+        await send(chat, "> fills the queue")
+        assert await chat.refusal("input.send", **message, route="queue") == "overloaded"
     assert not list(server.state.glob("attachments/*/*"))
 
 
@@ -364,3 +410,4 @@ async def test_spans_stay_true_through_joins_and_edits(serve, model, root):
         assert await chips() == [str(one), str(two)]
         await chat.call("queue.edit", id=first["id"], text=f"only {two}")
         assert await chips() == [str(two)]
+        assert await chat.refusal("queue.edit", id=first["id"], text=" ") == "invalid_params"

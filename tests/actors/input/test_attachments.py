@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from stagedoor.actors.agent.settings import OpenAISettings, ScriptedSettings
-from stagedoor.actors.input.attachments import load, may_attach, prepare, provider_limits
+from stagedoor.actors.input.attachments import prepare, provider_limits
+from stagedoor.actors.input.pasted import may_hold_path
+from stagedoor.actors.input.store import load
 from stagedoor.protocol.commands.conversation import Attach
 from stagedoor.protocol.limits import Limits
 from tests.support.media import PDF, image, opened
@@ -58,7 +60,7 @@ def test_a_screenshot_is_attached_however_it_is_pasted(attach, tmp_path, store, 
     path = tmp_path / SCREENSHOT
     path.write_bytes(data := image())
     pasted = spell(path)
-    assert may_attach(pasted)
+    assert may_hold_path(pasted)
     assert attach(text=f"{pasted} \n").attachment_only
 
     text = f"😀 what is in /tmp and in {pasted}, please?"
@@ -92,7 +94,7 @@ def test_prose_is_not_searched_for_files(attach, root):
     text = f"a.png ./a.png https://example.org{root}/a.png {root}/a.png.bak {root} {root}/\0.png "
     text += " ".join(f"{root}/{name}" for name in ("notes.txt", "empty.png", "pipe.png", "gone.png"))
     assert attach(text=text).attachments == []
-    assert not may_attach("either/or, a.png and https://example.org/a.png")
+    assert not may_hold_path("either/or, a.png and https://example.org/a.png")
 
 
 @given(st.text(alphabet=["/", " ", "'", '"', "\\", "\0", "a", "%", "\n"]), st.sampled_from(["", "file://"]))
