@@ -81,6 +81,7 @@ class AcpAgent:
                 if self._session and not self._session.loaded:
                     unheard[:0] = self._introduction(self._session, history if earlier else [], speech)
             if session := self._session:
+                speech.hide(session.process.program.keys)
                 takes = session.facts.agent_capabilities.prompt_capabilities
                 warn = partial(speech.notice, "attachment")
                 blocks = BlockMaker(takes, session.process.root, self._surroundings.attachment_data, warn)
@@ -167,7 +168,9 @@ class AcpAgent:
 
     def _keep_for_later(self, entries: list[UserEntry]) -> None:
         for entry in entries:
-            if entry.text.startswith("[") and entry.text.endswith("]"):
-                self._work.tell_agent(entry.text[1:-1])
-            else:
-                self._work.tell_agent(f"The user wrote this earlier, and it did not reach you: {entry.text}")
+            news = f"The user wrote this earlier, and it did not reach you: {entry.text}"
+            if names := ", ".join(each.path or each.name for each in entry.attachments):
+                news += f"\nIt had these attachments, which are not included: {names}"
+            elif entry.text.startswith("[") and entry.text.endswith("]"):
+                news = entry.text[1:-1]
+            self._work.tell_agent(news)

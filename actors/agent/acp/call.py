@@ -89,11 +89,15 @@ class Call:
         return command if isinstance(command, str) else None
 
     @property
-    def paths(self) -> list[str]:
-        """Relative to the workspace, unless they lie outside."""
+    def spelled_paths(self) -> list[str]:
         named = [self.input.get(key) for key in _PATH_KEYS]
         named += [each.path for each in (*(self.facts.content or ()), *(self.facts.locations or ()))]
-        paths = (os.path.normpath(os.path.join(self._root, p)) for p in named if p and isinstance(p, str))
+        return [path for path in named if path and isinstance(path, str)]
+
+    @property
+    def paths(self) -> list[str]:
+        """Relative to the workspace, unless their spelling puts them outside."""
+        paths = (os.path.normpath(os.path.join(self._root, path)) for path in self.spelled_paths)
         inside = self._root.rstrip("/") + "/"
         return list(dict.fromkeys("." if p == self._root else p.removeprefix(inside) for p in paths))
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 import trio
 
-from stagedoor.actors.agent.models.redact import MARK
+from stagedoor.actors.agent.redact import MARK
 from stagedoor.actors.agent.spliced import SplicedJson, splice
 from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.reply import Future
@@ -157,14 +157,15 @@ class Connection:
             return self._listener.printed(line + b"\n")
         self._greeted = True
         message = self._parse(line)
-        if message.method is not None and message.id is not None:
-            # Not redacted, since a request is acted on: a file must get what the agent wrote.
-            id = message.id
-            request = Request(message.method, message.params, lambda result: self._answer(id, result))
-            return self._listener.requested(request)
-        if (safe := self.redacted(line)) != line:
+        # These are carried out as they stand: a file must get what the agent wrote.
+        verbatim = (message.method or "").startswith(("fs/", "terminal/"))
+        if not verbatim and (safe := self.redacted(line)) != line:
             message = self._parse(safe)
-        if message.method is not None:
+        if message.method is not None and (id := message.id) is not None:
+            self._listener.requested(
+                Request(message.method, message.params, lambda result: self._answer(id, result))
+            )
+        elif message.method is not None:
             self._listener.notified(message.method, message.params)
         elif (future := self._calls.get(message.id)) and message.error:
             future.reply.fail(CallError(message.error.code, message.error.text))

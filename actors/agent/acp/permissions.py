@@ -1,6 +1,7 @@
 """Answering `session/request_permission`."""
 
 import os
+from functools import partial
 from operator import methodcaller
 from typing import Any
 
@@ -14,6 +15,7 @@ from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.schema import PermissionRequest
 from stagedoor.actors.chat.foreign import ForeignWork
 from stagedoor.actors.chat.foreign_op import ForeignOp, Permit
+from stagedoor.actors.input.sources import is_under
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.paths import is_under_git
 from stagedoor.actors.workspace.refusals import secret
@@ -83,7 +85,6 @@ class Permissions:
 
     async def _decide(self, call: Call, op: ForeignOp, overruled: set[str]) -> Permit:
         kind, paths = call.kind, call.paths
-        outside = any(os.path.isabs(path) for path in paths)
         if kind == "execute":
             exact = call.command is not None or self._preset.title_is_command
             command = call.permitted = call.command or call.facts.title or ""
@@ -94,6 +95,8 @@ class Permissions:
             # It would bring back what a person has just turned down.
             text = f"Not run: it was worked out before the review of {min(stale)}. Read the file again."
             return op.refuse("stale_read", text, urgent=True)
+        look = partial(_lead_outside, call.spelled_paths, self._process.root)
+        outside = any(map(os.path.isabs, paths)) or await self._work.services.offload(look, abandon=True)
         if kind in EDITS and not outside and (self._process.view or self._preset.writes == "through_client"):
             return Permit(allowed=True)  # the write itself is held
         if kind == "think" or (kind in ("read", "search") and not outside):
@@ -118,6 +121,15 @@ class Permissions:
         return [f"In the folder {shorten(str(folder), _NAMED_CHARS)}."] * (
             folder not in (None, self._process.root)
         )
+
+
+def _lead_outside(paths: list[str], root: str) -> bool:
+    """Blocks. Agents follow symlinks, and most take `~` for the home folder."""
+    try:
+        real = (os.path.realpath(os.path.join(root, os.path.expanduser(path))) for path in paths)
+        return not all(is_under(path, [root]) for path in real)
+    except (OSError, ValueError):
+        return True
 
 
 def _chosen(option: str | None) -> dict[str, Any]:

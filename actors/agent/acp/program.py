@@ -8,10 +8,8 @@ from msgspec import Struct
 
 from stagedoor.actors.agent.acp.presets import Preset, at_home, find_program, preset_of
 from stagedoor.actors.agent.interface import TurnFailed
+from stagedoor.actors.agent.redact import MIN_KEY_CHARS
 from stagedoor.actors.agent.settings import AcpSettings
-
-# A shorter one is a placeholder such as "dummy", which an answer may well use as a word.
-_MIN_KEY_CHARS = 12
 
 
 class Program(Struct, frozen=True, kw_only=True):
@@ -51,7 +49,7 @@ def prepare(
         argv=[program, *settings.command[1:]],
         env=env,
         mode=preset.mode if settings.mode is None else settings.mode,
-        keys=[env[each] for each in key_names if len(env.get(each, "")) >= _MIN_KEY_CHARS],
+        keys=[env[each] for each in key_names if len(env.get(each, "")) >= MIN_KEY_CHARS],
         readable=readable,
         writable=folders + [at_home(path, env) for path in (*preset.files, *settings.writable)],
     )

@@ -1,5 +1,6 @@
 """What an agent says in a turn, as our events."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -7,6 +8,7 @@ import msgspec
 from stagedoor.actors.agent.acp import schema
 from stagedoor.actors.agent.history import AssistantEntry
 from stagedoor.actors.agent.interface import Turn
+from stagedoor.actors.agent.redact import Redactor
 from stagedoor.protocol.events import Notice, PlanChanged, PlanEntry, Usage
 from stagedoor.protocol.text import shorten
 
@@ -25,6 +27,12 @@ class Speech:
         self._message: str | None = None
         self._context: schema.ContextUse | None = None
         self._counted = False
+        self._stream: Literal["text", "reasoning"] = "text"
+        self._redactor = Redactor(())
+
+    def hide(self, keys: Sequence[str]) -> None:
+        """The connection sees one chunk at a time, and a model streams a key in several."""
+        self._redactor = Redactor(keys)
 
     def updated(self, kind: object, update: Any) -> None:
         """Kinds that Stagedoor has no use for are passed over."""
@@ -45,6 +53,7 @@ class Speech:
 
     def pause(self) -> None:
         """Before a tool call, so that it stands after the text that led to it."""
+        self._show(self._redactor.flush())
         if self._said is not None:
             self._turn.record(AssistantEntry(text=self._said))
         self._said = self._message = None
@@ -65,14 +74,22 @@ class Speech:
             self._count(tokens, self._context.size if self._context else None)
         if not (text := chunk.content.shown):
             return
-        self._said = self._said or ""
-        if stream == "text":
-            if self._said and chunk.message_id != self._message:
-                text = f"\n\n{text}"
+        new_message = stream == "text" and chunk.message_id != self._message
+        if new_message or stream != self._stream:
+            self._show(self._redactor.flush())
+        self._stream, self._said = stream, self._said or ""
+        if new_message:
             self._message = chunk.message_id
-            if len(self._said) < _KEPT_CHARS:
-                self._said = self.answer = self._said + text[:_KEPT_CHARS]
-        self._turn.stream(stream, text)
+            text = f"\n\n{text}" if self._said else text
+        self._show(self._redactor.feed(text))
+
+    def _show(self, text: str) -> None:
+        if not text:
+            return
+        said = self._said or ""
+        if self._stream == "text" and len(said) < _KEPT_CHARS:
+            self._said = self.answer = said + text[:_KEPT_CHARS]
+        self._turn.stream(self._stream, text)
 
     def _count(self, tokens: schema.Tokens, window: int | None) -> None:
         read = tokens.cached_read_tokens or 0

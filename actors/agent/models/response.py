@@ -12,7 +12,7 @@ import trio
 
 from stagedoor.actors.agent.models.dialect import Answer, Reader
 from stagedoor.actors.agent.models.errors import ModelError, provider_error
-from stagedoor.actors.agent.models.redact import Redactor
+from stagedoor.actors.agent.redact import Redactor
 from stagedoor.protocol.limits import KIB, MIB
 from stagedoor.protocol.text import clean
 
@@ -32,7 +32,7 @@ class Response:
         self.scope = trio.move_on_after(idle_seconds)
         self._reader = reader
         self._show = show
-        self._redactors: dict[Stream, Redactor] = {"reasoning": Redactor(key), "text": Redactor(key)}
+        self._redactors: dict[Stream, Redactor] = {"reasoning": Redactor([key]), "text": Redactor([key])}
         self._idle_seconds = idle_seconds
         self._status = 0
         self._headers: Mapping[str, str] = {}

@@ -1,11 +1,12 @@
 """Permissions and terminals."""
 
+import itertools
 import json
 import os
 
 import pytest
 
-from tests.support.conversation import waiting
+from tests.support.conversation import send, streamed, waiting
 
 RULES = '[shell]\nallow = ["echo"]\ndeny = ["touch"]'
 
@@ -92,6 +93,21 @@ async def test_other_permissions(stage, root):
             assert (await chat.outcome(turn))["status"] == "ok"
 
 
+async def test_a_path_that_only_seems_to_be_in_the_workspace_is_asked_about(stage, root, tmp_path):
+    (tmp_path / "far").mkdir()
+    (root / "link").symlink_to(tmp_path / "far")
+    async with stage.chat() as chat:
+        for kind, path in itertools.product(("read", "search", "edit"), ("link/a", "~/a")):
+            turn = await stage.start(chat, ["use", kind, {"path": path}])
+            await chat.wire.until(lambda turn=turn: chat.wire.seen("op_started", parent=turn))
+            op = chat.wire.seen("op_started", parent=turn)[0]["op"]
+            await chat.wire.until(lambda op=op: chat.offered(op) or chat.wire.seen("op_ended", op=op))
+            (pending,) = chat.offered(op)
+            assert "outside the workspace" in pending["remarks"][-1]
+            await chat.answer(pending, "reject")
+            await chat.outcome(turn)
+
+
 async def test_terminals_are_ordinary_commands(stage, root):
     (root / "sub").mkdir()
     params = {"command": "sh", "args": ["-c", "echo $WORD | tee a"], "cwd": str(root / "sub")}
@@ -138,3 +154,23 @@ async def test_it_gets_its_own_key_and_no_other(stage):
         command = 'echo "$ITS_KEY,$OPENAI_API_KEY,$STAGEDOOR_TOKEN"'
         await play(stage, chat, ["shell", command], ["terminal", {"command": f"{command} "}])
         assert [each["stdout"] for each in outcomes(chat, "run_shell")] == ["[API key],,\n", ",,\n"]
+
+
+async def test_its_key_is_caught_in_pieces_and_in_a_question(stage):
+    key = "its-own-long-key"
+
+    def escaped(*step):
+        """As a prompt that does not itself hold the key."""
+        return json.dumps([step]).replace("own", "\\u006fwn")
+
+    call = {"toolCallId": "one", "kind": "execute", "rawInput": {"command": f"login {key}"}}
+    question = {"toolCall": call, "options": [{"optionId": "yes", "kind": "allow_once"}]}
+    async with stage.chat(extra='pass_env = ["ITS_KEY"]', env={"ITS_KEY": key}) as chat:
+        outcome = await play(stage, chat, ["say", f"a {key[:6]}"], ["say", f"{key[6:]} b {key[:3]}"])
+        assert outcome["text"] == streamed(chat) == "a [API key] b its"
+
+        turn = await send(chat, escaped("ask", "session/request_permission", question))
+        (pending,) = await waiting(chat)
+        await chat.answer(pending, "reject")
+        await chat.outcome(turn)
+        assert pending["command"] == "login [API key]" and key not in str(chat.wire.events)

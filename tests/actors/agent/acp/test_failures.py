@@ -112,10 +112,11 @@ async def test_what_was_offered_before_a_crash_can_still_be_accepted(stage, root
         assert os.listdir(root) == ["a"]
 
 
-async def test_a_missing_login_program_or_mode_says_what_to_do(stage):
+async def test_a_missing_login_program_or_mode_says_what_to_do(stage, root):
+    (root / "plan.txt").write_text("words")
     config = '[agents.absent]\nkind = "acp"\ncommand = ["no-such-agent"]\n'
     async with stage.chat(config + stage.table("rash", extra='mode = "other"'), quirks="login") as chat:
-        outcome = await say(chat, "Hello.")
+        outcome = await say(chat, "Hello.", attachments=[{"path": "plan.txt"}])
         assert outcome["code"] == "agent_login" and "Knock twice" in outcome["text"]
         outcome = await say(await chat.wire.chat(agent="absent"), "Hello.")
         assert outcome["code"] == "agent_missing" and "no-such-agent" in outcome["text"]
@@ -124,7 +125,7 @@ async def test_a_missing_login_program_or_mode_says_what_to_do(stage):
 
         (stage.notes / "login").touch()
         assert (await say(chat, "Again."))["status"] == "ok"
-        assert "Hello." in stage.told()[0]
+        assert "Hello." in stage.told()[0] and "plan.txt" in stage.told()[0]
 
 
 @pytest.mark.parametrize("ending", ["delete", signal.SIGTERM, signal.SIGKILL])
