@@ -66,7 +66,7 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     chat: str
     root: str
     may_delegate: bool
-    nursery: trio.Nursery  # ends when the chat leaves memory
+    nursery: Callable[[], Awaitable[trio.Nursery]]  # it ends when the chat leaves memory
     instructions: Callable[[], Awaitable[str | None]]  # the project's AGENTS.md
     attachment_data: Callable[[Attachment], Awaitable[bytes | None]]  # None if it is gone
     foreign_work: Callable[[], "ForeignWork"] | None = None  # for an agent with tools of its own

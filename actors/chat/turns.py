@@ -1,29 +1,25 @@
 """Turns: when one starts, what its agent is given, and how it ends."""
 
 import logging
-import os
 from collections.abc import Callable
 from functools import partial
-from typing import cast
 
 import trio
 
 from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, SummaryEntry, UserEntry
-from stagedoor.actors.agent.interface import Agent, Surroundings, TurnFailed
+from stagedoor.actors.agent.interface import TurnFailed
+from stagedoor.actors.chat.agent_host import AgentHost
 from stagedoor.actors.chat.foreign import ForeignWork
 from stagedoor.actors.chat.history import append_entry, load_history
 from stagedoor.actors.chat.ledger import Ledger, Op
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.queue import Queue, Waiting
 from stagedoor.actors.chat.turn_port import TurnPort
-from stagedoor.actors.input import store as attachments
-from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import InputDelivered, Notice, Output, PlanChanged, Usage
 from stagedoor.protocol.lifecycle import Status
-from stagedoor.protocol.shapes import Attachment, OpenOp, Outcome
+from stagedoor.protocol.shapes import OpenOp, Outcome
 from stagedoor.protocol.text import clean, shorten
-from stagedoor.protocol.tools import ReadFile
 from stagedoor.runtime.reply import Reply
 
 log = logging.getLogger(__name__)
@@ -47,10 +43,9 @@ class _Turn:
 
 class Turns:
     __slots__ = (
-        "_agent",
-        "_agent_nursery",
         "_expected",
         "_foreign_work",
+        "_host",
         "_ledger",
         "_ports",
         "_queue",
@@ -72,8 +67,7 @@ class Turns:
         self._run_call = run_call
         self._foreign_work = foreign_work
         self._turn: _Turn | None = None
-        self._agent: Agent | None = None
-        self._agent_nursery: tuple[trio.Nursery, trio.Event] | None = None
+        self._host: AgentHost | None = None
         self._expected: dict[str, list[Reply[Outcome]]] = {}  # who waits for a turn that is still queued
 
     @property
@@ -82,7 +76,7 @@ class Turns:
 
     @property
     def has_agent_running(self) -> bool:
-        return bool(self._agent_nursery and self._agent_nursery[0].child_tasks)
+        return bool(self._host and self._host.has_tasks)
 
     def describe(self, op: OpenOp) -> OpenOp:
         if self._turn and self._turn.op.id == op.op:
@@ -247,9 +241,9 @@ class Turns:
         async with trio.open_nursery() as nursery:
             port = TurnPort(turn.op.id, self, self._ports, nursery)
             try:
-                agent = self._agent = self._agent or await self._make_agent()
+                self._host = self._host or AgentHost(self._ledger, self._ports, self._foreign_work)
                 with turn.scope:
-                    ending = "ok", await agent.run(port), None
+                    ending = "ok", await self._host.agent.run(port), None
             except TurnFailed as failure:
                 ending = "failed", failure.text, failure.code
             except Exception as error:
@@ -261,44 +255,8 @@ class Turns:
             nursery.cancel_scope.cancel()
         self._ports.resume(partial(self._returned, *ending))
 
-    async def _make_agent(self) -> Agent:
-        row, services = self._ledger.row, self._ports.services
-        ended = trio.Event()
-
-        async def host(task_status: trio.TaskStatus[trio.Nursery]) -> None:
-            try:
-                async with trio.open_nursery() as nursery:
-                    task_status.started(nursery)
-                    await trio.sleep_forever()
-            finally:
-                ended.set()
-
-        async def instructions() -> str | None:
-            try:
-                return (await self._ports.looked(lambda files: files.read(ReadFile(path="AGENTS.md")))).text
-            except Refusal:
-                return None
-
-        async def attachment_data(attachment: Attachment) -> bytes | None:
-            folder = os.path.join(services.attachments, row.id)
-            return await services.offload(partial(attachments.load, folder, attachment), abandon=True)
-
-        nursery = cast(trio.Nursery, await self._ports.start_resident(host))
-        self._agent_nursery = nursery, ended
-        surroundings = Surroundings(
-            chat=row.id,
-            root=row.root,
-            may_delegate=row.depth < services.limits.child_depth,
-            nursery=nursery,
-            instructions=instructions,
-            attachment_data=attachment_data,
-            foreign_work=self._foreign_work,
-        )
-        return services.agents.make(row.agent or "", surroundings)
-
     async def stop_agent(self) -> None:
         """End whatever the agent keeps running between turns."""
-        running, self._agent, self._agent_nursery = self._agent_nursery, None, None
-        if running:
-            running[0].cancel_scope.cancel()
-            await running[1].wait()
+        host, self._host = self._host, None
+        if host:
+            await host.stop()

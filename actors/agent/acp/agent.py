@@ -52,7 +52,8 @@ class AcpAgent:
     async def run(self, turn: Turn) -> str:
         """The work goes on in a task of the chat, since a cancel has much to wind up, and a crash nothing."""
         cancel, answer = trio.Event(), Future[str]()
-        self._surroundings.nursery.start_soon(self._host, turn, cancel, answer.reply)
+        self._nursery = await self._surroundings.nursery()
+        self._nursery.start_soon(self._host, turn, cancel, answer.reply)
         try:
             return await answer.wait()
         finally:
@@ -136,7 +137,7 @@ class AcpAgent:
                 await cancel.wait()
                 nursery.cancel_scope.cancel()
 
-            await session.process.start()
+            await session.process.start(self._nursery)
             nursery.start_soon(give_up_on_cancel)
             try:
                 await session.open(earlier, services.limits.agent_start_seconds)

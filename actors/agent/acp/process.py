@@ -48,9 +48,9 @@ class AgentProcess:
         self._closing = trio.Event()
         self._closed = trio.Event()
 
-    async def start(self) -> None:
+    async def start(self, nursery: trio.Nursery) -> None:
         """Return once `root` is known. A failure shows in the first call."""
-        self._surroundings.nursery.start_soon(self._live)
+        nursery.start_soon(self._live)
         await self._placed.wait()
 
     def kill(self, code: str, what_it_did: str) -> None:

@@ -16,7 +16,7 @@ class Talk:
 
     op = "turn"
 
-    def __init__(self, catalog, nursery):
+    def __init__(self, catalog):
         self.entries, self.events, self.streamed, self.calls = [], [], [], []
         self.data = {}
         self.agents_md = None
@@ -26,7 +26,7 @@ class Talk:
             chat="chat",
             root="/project",
             may_delegate=False,
-            nursery=nursery,
+            nursery=None,  # the built-in agent starts no task
             instructions=self._instructions,
             attachment_data=self._attachment_data,
         )
@@ -82,7 +82,7 @@ def kind(request):
 
 
 @pytest.fixture
-async def talk_to(model, nursery):
+async def talk_to(model):
     """`talk_to(kind, environ=..., limits=..., **settings)`, by default with the scripted model."""
     catalogs = []
 
@@ -90,7 +90,7 @@ async def talk_to(model, nursery):
         table = {"kind": kind, "model": "scripted", "base_url": model.url, **settings}
         configured = {"model": msgspec.convert(table, AgentSettings)}
         catalogs.append(Catalog(configured, environ or {}, Limits(**limits or {})))
-        return Talk(catalogs[-1], nursery)
+        return Talk(catalogs[-1])
 
     yield start
     for catalog in catalogs:
