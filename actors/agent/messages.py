@@ -72,15 +72,7 @@ class MessageBuilder:
         return attachments
 
     async def build(self, history: Sequence[Entry], omissions: Omissions) -> list[Message]:
-        refused = _refused_before(history) | omissions.media.keys()
-        # By identity, since the same file may be attached again later.
-        left_out = {id(each): _OVER_LIMIT for each in self.crowded_out(history)}
-        left_out |= {id(a): "the provider refused it" for a in _attachments(history) if a.sha256 in refused}
-        self._data = {
-            each.sha256: self._data.get(each.sha256) or await self._load(each)
-            for each in _attachments(history)
-            if id(each) not in left_out
-        }
+        left_out = await self._load_attachments(history, omissions) if _attachments(history) else {}
         echo_from = len(history) if omissions.echo else _first_valid_echo(history)
 
         messages: list[Message] = []
@@ -96,6 +88,19 @@ class MessageBuilder:
             elif entry.calls or entry.text.strip():
                 messages.append(entry if position >= echo_from else structs.replace(entry, echo={}))
         return messages
+
+    async def _load_attachments(self, history: Sequence[Entry], omissions: Omissions) -> dict[int, str]:
+        """Return why each of the others is left out: by identity, since a file may be attached twice."""
+        attachments = _attachments(history)
+        refused = _refused_before(history) | omissions.media.keys()
+        left_out = {id(each): _OVER_LIMIT for each in self.crowded_out(history)}
+        left_out |= {id(each): "the provider refused it" for each in attachments if each.sha256 in refused}
+        self._data = {
+            each.sha256: self._data.get(each.sha256) or await self._load(each)
+            for each in attachments
+            if id(each) not in left_out
+        }
+        return left_out
 
     def _parts(self, entry: UserEntry | SummaryEntry, left_out: dict[int, str]) -> list[str | Media]:
         if isinstance(entry, SummaryEntry):

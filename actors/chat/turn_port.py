@@ -1,5 +1,6 @@
 """A turn as its agent holds it: each method becomes a message to the chat."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Literal
@@ -34,6 +35,7 @@ class TurnPort:
         self._stream = "text"
         self._gathered: list[str] = []
         self._gathering = False
+        self._gather_until = -math.inf
 
     def new_op(self) -> str:
         return f"call-{self._ports.services.new_id()}"
@@ -73,21 +75,27 @@ class TurnPort:
             self.flush()
             self._stream = stream
         self._gathered.append(text)
-        if not self._gathering:
+        if self._gathering:
+            return
+        if trio.current_time() < self._gather_until:
             self._gathering = True
-            self.flush()
             self._nursery.start_soon(self._gather)
+        else:
+            self._send_gathered()
 
     def flush(self) -> None:
-        text, self._gathered = clean("".join(self._gathered)), []
+        text, self._gathered = "".join(self._gathered), []
         if text:
-            self._ports.resume(partial(self._turns.streamed, self._stream, text))
+            self._ports.resume(partial(self._turns.streamed, self._stream, clean(text)))
 
     async def _gather(self) -> None:
-        while self._gathering:
-            await trio.sleep(_GATHER_SECONDS)
-            self._gathering = bool(self._gathered)
-            self.flush()
+        await trio.sleep_until(self._gather_until)
+        self._gathering = False
+        self._send_gathered()
+
+    def _send_gathered(self) -> None:
+        self._gather_until = trio.current_time() + _GATHER_SECONDS
+        self.flush()
 
     async def _outcome(self, call: Call, future: Future[Outcome]) -> Outcome:
         while True:

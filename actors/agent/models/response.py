@@ -43,11 +43,11 @@ class Response:
         self._error: ModelError | None = None
 
     def sent(self) -> None:
-        self.scope.relative_deadline = self._idle_seconds
+        self._wait_anew()
 
     def head(self, status: int, headers: Mapping[str, str]) -> None:
         self._status, self._headers = status, headers
-        self.scope.relative_deadline = self._idle_seconds
+        self._wait_anew()
 
     def data(self, data: bytes) -> None:
         if self._reader.answer.closed or self._error:
@@ -57,7 +57,10 @@ class Response:
         except ModelError as error:
             self._error = error
             self.scope.cancel()
-        self.scope.relative_deadline = LINGER_SECONDS if self._reader.answer.closed else self._idle_seconds
+        if self._reader.answer.closed:
+            self.scope.relative_deadline = LINGER_SECONDS
+        else:
+            self._wait_anew()
 
     def answer(self, broken: ModelError | None) -> Answer:
         """The whole answer, or else raise why there is none. `broken` is how the connection failed."""
@@ -80,6 +83,12 @@ class Response:
         if answer.echo:
             answer.echo = msgspec.json.decode(whole(msgspec.json.encode(answer.echo).decode()))
         return answer
+
+    def _wait_anew(self) -> None:
+        """Moving a deadline has its cost, so it moves in steps of a hundredth, and not for each token."""
+        deadline = trio.current_time() + self._idle_seconds
+        if deadline - self.scope.deadline > self._idle_seconds / 100:
+            self.scope.deadline = deadline
 
     def _take(self, data: bytes) -> None:
         self._size += len(data)
