@@ -49,6 +49,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     # Conversation
     input_chars: Annotated[int, _limit("The text of one message")] = 1_000_000
     queue_entries: Annotated[int, _limit("Messages that wait in one chat")] = 100
+    queue_bytes: Annotated[int, _limit("Those messages together; each change stores them anew")] = 4 * MIB
     coalesce_seconds: Annotated[float, _limit("The gap within which quick lines are joined")] = 0.4
     attachments_per_message: Annotated[int, _limit("Attachments of one message")] = 20
     image_base64_bytes: Annotated[int, _limit("One image, as base64")] = 10 * MIB
@@ -60,6 +61,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     model_retries: Annotated[int, _limit("Retries of one model request")] = 5
     model_idle_seconds: Annotated[float, _limit("Silence in a model's stream before a retry")] = 180
     child_depth: Annotated[int, _limit("Levels of child chats")] = 2
+    children_at_once: Annotated[int, _limit("Child chats that work for one chat at a time")] = 8
     agent_start_seconds: Annotated[float, _limit("Time for an ACP agent to start")] = 60
     agent_stop_seconds: Annotated[float, _limit("Time for an ACP agent to obey a cancel")] = 10
     agent_idle_seconds: Annotated[float, _limit("Idle time before an ACP agent is stopped")] = 300

@@ -214,7 +214,7 @@ class Inputs:
         if self._ledger.row.agent is None:
             raise RpcError("no_agent", "this chat has no agent: create one with `agent`, or send `$ command`")
         if self._turns.current:
-            self._queue.check_room()
+            self._queue.check_room(self._ports.limits)
             if not joins and len(self._queue.entries) >= (most := self._ports.limits.queue_entries):
                 raise RpcError("overloaded", f"{most} messages already wait in this chat")
 
@@ -277,7 +277,7 @@ class Inputs:
         else:
             entry = queue.find(command.id)
             self._check_length(command.text)
-            queue.edit(entry, command.text)
+            queue.edit(entry, command.text, self._ports.limits)
         self._turns.advance()
         self._ledger.send(reply, Done())
 

@@ -5,11 +5,10 @@ from msgspec import Struct, json, structs
 from stagedoor.actors.chat.ledger import Ledger
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import QueueChanged
-from stagedoor.protocol.limits import MIB
+from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Message
 from stagedoor.protocol.text import shorten
 
-_FULL_BYTES = 4 * MIB  # each change stores the whole queue anew
 _SHOWN_CHARS = 2000
 _NEWS_CHARS = 256_000
 _JOINED = "joined "
@@ -66,10 +65,10 @@ class Queue:
     def urgent(self) -> list[Waiting]:
         return [entry for entry in self.entries if entry.message.route != "queue"]
 
-    def check_room(self) -> None:
+    def check_room(self, limits: Limits) -> None:
         """Raise unless what waits may grow."""
-        if self._stored_bytes >= _FULL_BYTES:
-            raise RpcError("overloaded", f"{_FULL_BYTES // MIB} MiB of messages already wait in this chat")
+        if self._stored_bytes >= limits.queue_bytes:
+            raise RpcError("overloaded", f"{limits.queue_bytes} bytes of messages already wait (queue_bytes)")
 
     def add(self, entry: Waiting) -> None:
         self.entries.append(entry)
@@ -84,7 +83,7 @@ class Queue:
         ]
         self._amend(entry, text=f"{first.text}\n{line.text}", attachments=first.attachments + moved)
 
-    def edit(self, entry: Waiting, text: str) -> None:
+    def edit(self, entry: Waiting, text: str, limits: Limits) -> None:
         """A pasted attachment follows its path to the new place, and goes if the path was taken out."""
         before, attachments = entry.message.text, []
         for each in entry.message.attachments:
@@ -95,7 +94,7 @@ class Queue:
         if not text.strip() and not attachments:
             raise RpcError("invalid_params", "the message is empty; queue.remove takes it out")
         if len(text) > len(before):
-            self.check_room()
+            self.check_room(limits)
         self._amend(entry, text=text, attachments=attachments)
 
     def promote(self, entry: Waiting) -> None:

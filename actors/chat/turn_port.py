@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 # Streamed text is gathered for this long, so that a fast model does not cost a commit a token.
 _GATHER_SECONDS = 0.05
-_CHILDREN_AT_ONCE = 8  # each may have children too, and each of those its own model requests
 _WRITES = frozenset({"write_file", "edit_file", "delete_file"})
 
 
@@ -61,7 +60,7 @@ class TurnPort:
     async def call(self, calls: Sequence[Call]) -> list[ResultEntry]:
         self.flush()
         results = []
-        for batch in _batches(calls):
+        for batch in _batches(calls, self._ports.limits.children_at_once):
             await trio.lowlevel.checkpoint_if_cancelled()
             futures: list[Future[Outcome]] = [Future() for _ in batch]
             for call, future in zip(batch, futures, strict=True):
@@ -108,13 +107,13 @@ class TurnPort:
             self._ports.resume(partial(self._turns.call, call, future.reply))
 
 
-def _batches(calls: Sequence[Call]) -> Iterator[list[Call]]:
+def _batches(calls: Sequence[Call], children_at_once: int) -> Iterator[list[Call]]:
     """Neighbouring writes to different files go together, and so do delegations. All else goes alone."""
     batch: list[Call] = []
     targets: set[object] = set()
     for call in calls:
         target = _target(call)
-        full = call.tool == "delegate" and len(batch) == _CHILDREN_AT_ONCE
+        full = call.tool == "delegate" and len(batch) == children_at_once
         if batch and (full or target is None or target in targets or _family(call) != _family(batch[0])):
             yield batch
             batch, targets = [], set()
