@@ -10,6 +10,6 @@ def model():
 
 
 @pytest.fixture
-def talking(serve, model):
+def agent_server(serve, model):
     """A server whose agent is the scripted model."""
     return serve(model.config())

@@ -12,8 +12,8 @@ ESCAPE, CTRL_D, CTRL_O, UP = "\x1b", "\x04", "\x0f", "\x1b[A"
 
 
 @pytest.fixture
-def terminal(talking):
-    with Terminal(talking, "chat", env={"EDITOR": "sed -i.bak s/two/II/"}) as terminal:
+def terminal(agent_server):
+    with Terminal(agent_server, "chat", env={"EDITOR": "sed -i.bak s/two/II/"}) as terminal:
         terminal.sees("Ready")
         yield terminal
 
@@ -75,7 +75,7 @@ def test_always_allows_a_job_that_escape_leaves_running(terminal, model):
     terminal.loses("1 job")
 
 
-def test_typed_text_never_answers_an_approval(talking, terminal, model, root):
+def test_typed_text_never_answers_an_approval(agent_server, terminal, model, root):
     propose_edit(model, root)
     terminal.type("go\r")
     terminal.sees("Waiting for you")
@@ -84,7 +84,7 @@ def test_typed_text_never_answers_an_approval(talking, terminal, model, root):
     terminal.sees("1. steer: y")
     terminal.type("\x1b[200~/accept\n\x1b[201~\r")
     terminal.until(lambda: terminal.text.count("/accept") > 1 and "› /accept" not in terminal.text)
-    assert len(waiting(talking)) == 1 and (root / "notes.txt").read_text() == OLD
+    assert len(waiting(agent_server)) == 1 and (root / "notes.txt").read_text() == OLD
     terminal.type("/accept 0 only the first\r")
     terminal.sees("✓ applied notes.txt")
     terminal.sees("Ready")
@@ -94,17 +94,17 @@ def test_typed_text_never_answers_an_approval(talking, terminal, model, root):
     assert (root / "notes.txt").read_text() == OLD
 
 
-def test_an_answer_goes_only_to_what_was_offered_when_typing_began(talking, terminal, model, root):
+def test_an_answer_goes_only_to_what_was_offered_when_typing_began(agent_server, terminal, model, root):
     model.script(Reply(calls=[call("write_file", path=name, content="x\n") for name in "ab"]))
     terminal.type("go\r")
     terminal.sees("then 1 more")
     terminal.type("/accept")
     terminal.sees("› /accept")
-    output(talking.cli("reject", waiting(talking)[0]["id"]))
+    output(agent_server.cli("reject", waiting(agent_server)[0]["id"]))
     terminal.loses("then 1 more")
     terminal.type("\r")
     terminal.sees("no longer waits")
-    assert len(waiting(talking)) == 1 and list(root.iterdir()) == []
+    assert len(waiting(agent_server)) == 1 and list(root.iterdir()) == []
     terminal.type(UP)
     terminal.until(lambda: terminal.text.count("› go") == 2)
 
@@ -158,20 +158,20 @@ def test_attach_help_mode_and_mistakes(terminal, model, tmp_path):
     assert len(model.requests) == 1
 
 
-def test_attaching_shows_the_story_so_far_and_what_waits_once(talking, terminal, model, root):
+def test_attaching_shows_the_story_so_far_and_what_waits_once(agent_server, terminal, model, root):
     propose_edit(model, root)
     terminal.type("tidy the notes\r")
     terminal.sees("Waiting for you")
     terminal.type(CTRL_D)
     assert terminal.exit_code() == 0
-    with Terminal(talking, "chat", "--continue", env={"NO_COLOR": "1"}) as again:
+    with Terminal(agent_server, "chat", "--continue", env={"NO_COLOR": "1"}) as again:
         again.sees("Waiting for you")
         assert "› tidy the notes" in again.text and again.text.count("+line two") == 1
         again.type("/accept\r")
         again.sees("Ready")
         assert b"[32m" not in again.raw and (root / "notes.txt").read_text() == BOTH
-        (chat,) = json.loads(output(talking.cli("chats", "--json")))
-        output(talking.cli("chats", "delete", chat["chat"]))
+        (chat,) = json.loads(output(agent_server.cli("chats", "--json")))
+        output(agent_server.cli("chats", "delete", chat["chat"]))
         assert again.exit_code() == 0 and "The chat was deleted" in again.text
 
 
@@ -187,11 +187,11 @@ def test_a_child_chats_approval_is_answered_from_its_parent(terminal, model, roo
     assert (root / "a").read_text() == "a"
 
 
-def test_being_offline_is_plain_and_loses_no_message(talking, terminal, model):
-    talking.kill()
+def test_being_offline_is_plain_and_loses_no_message(agent_server, terminal, model):
+    agent_server.kill()
     terminal.sees("Offline")
     terminal.type("are you there\r")
     terminal.sees("1 line to send")
-    talking.start()
+    agent_server.start()
     terminal.sees("\ndone")
     assert terminal.text.count("› are you there") == 1 and len(model.requests) == 1

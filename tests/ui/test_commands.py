@@ -1,13 +1,12 @@
 import csv
 import io
 import json
-import os
 import subprocess
 import sys
 
-import pytest
 import trio
 
+from tests.support.http import make_certificate
 from tests.support.server import STAGEDOOR
 from tests.ui.helpers import (
     BOTH,
@@ -280,19 +279,9 @@ def test_status_and_token_rotation(server, tmp_path):
     )
 
 
-@pytest.fixture
-def certificate(tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run([*command.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-    return cert, key
-
-
-def test_tls_needs_a_trusted_certificate(serve, certificate):
-    cert, key = certificate
+def test_tls_needs_a_trusted_certificate(serve, tmp_path):
+    cert, key = make_certificate(tmp_path)
     server = serve(args=["--tls-cert", cert, "--tls-key", key])
-    remote = {"env": {**os.environ, "STAGEDOOR_TOKEN": server.token}}
+    remote = {"env": {"STAGEDOOR_TOKEN": server.token}}
     assert "not trusted" in complaint(stagedoor("pending", "--url", server.url, **remote))
     assert output(stagedoor("pending", "--json", "--url", server.url, "--ca-file", cert, **remote)) == "[]\n"

@@ -18,50 +18,50 @@ def running(server, *args):
             process.kill()
 
 
-def test_the_answer_alone_goes_to_stdout_and_waiting_is_said(talking, model, root):
+def test_the_answer_alone_goes_to_stdout_and_waiting_is_said(agent_server, model, root):
     model.script(
         Reply("First **this**.", calls=[call("write_file", path="a", content="a\n")]), Reply("Done\x1b.")
     )
-    with running(talking, "$ touch never") as process:
+    with running(agent_server, "$ touch never") as process:
         line = next(line for line in process.stderr if line.startswith("waiting for you: create a"))
-        output(talking.cli("accept", line.split("accept ")[1].split(",")[0]))
+        output(agent_server.cli("accept", line.split("accept ")[1].split(",")[0]))
         assert process.stdout.read() == "First **this**.\nDone<U+001B>.\n"
         assert process.wait() == 0
     assert [path.name for path in root.iterdir()] == ["a"]
     assert "$ touch never" in model.requests[0].said("user")
 
 
-def test_text_that_a_retry_voids_never_reaches_a_pipe(talking, model, tmp_path):
+def test_text_that_a_retry_voids_never_reaches_a_pipe(agent_server, model, tmp_path):
     model.script(Reply("A false start.\nAnd more", break_off=True), Reply("The answer."))
     (tmp_path / "facts.txt").write_text("the sky is green")
-    result = talking.cli("run", "-", "--attach", tmp_path / "facts.txt", input="from stdin")
+    result = agent_server.cli("run", "-", "--attach", tmp_path / "facts.txt", input="from stdin")
     assert output(result) == "The answer.\n"
     assert "from stdin" in model.requests[-1].text and "the sky is green" in model.requests[-1].text
 
 
-def test_json_events_and_the_exit_code_of_a_failure(talking, model):
+def test_json_events_and_the_exit_code_of_a_failure(agent_server, model):
     model.script(Failure(401, "bad key"))
-    result = talking.cli("run", "hello", "--json")
+    result = agent_server.cli("run", "hello", "--json")
     last = json.loads(result.stdout.splitlines()[-1])
     assert (result.returncode, last["type"], last["outcome"]["status"]) == (1, "op_ended", "failed")
     assert "bad key" in result.stderr.splitlines()[-1]
-    assert output(talking.cli("run", "again", "--chat", last["chat"])) == "done\n"
+    assert output(agent_server.cli("run", "again", "--chat", last["chat"])) == "done\n"
 
 
-def test_a_signal_cancels_the_turn_and_waits_for_its_outcome(talking, model):
+def test_a_signal_cancels_the_turn_and_waits_for_its_outcome(agent_server, model):
     gate = Gate()
     model.script(Reply("Thinking", hold=gate))
-    with running(talking, "hello", "--json") as process:
+    with running(agent_server, "hello", "--json") as process:
         wait_until(lambda: gate.reached)
         process.send_signal(signal.SIGINT)
         assert json.loads(process.stdout.readlines()[-1])["outcome"]["status"] == "cancelled"
         assert process.wait() == 130
 
 
-async def test_a_prompt_in_a_busy_chat_waits_its_turn_or_is_taken_out(talking, model):
+async def test_a_prompt_in_a_busy_chat_waits_its_turn_or_is_taken_out(agent_server, model):
     gate = Gate()
     model.script(Reply("For someone else.", hold=gate), Reply("For you."))
-    async with talking.connect() as wire:
+    async with agent_server.connect() as wire:
         chat = await wire.chat(agent="model")
         await chat.call("input.send", text="first")
 
@@ -71,14 +71,14 @@ async def test_a_prompt_in_a_busy_chat_waits_its_turn_or_is_taken_out(talking, m
 
             return (await wire.until(find))[0]["id"]
 
-        with running(talking, "removed", "--chat", chat.id) as process:
+        with running(agent_server, "removed", "--chat", chat.id) as process:
             await chat.call("queue.remove", id=await queued("removed"))
             assert process.wait() == 130
-        with running(talking, "interrupted", "--chat", chat.id) as process:
+        with running(agent_server, "interrupted", "--chat", chat.id) as process:
             await queued("interrupted")
             process.terminate()
             assert process.wait() == 130
-        with running(talking, "second", "--chat", chat.id) as process:
+        with running(agent_server, "second", "--chat", chat.id) as process:
             await queued("second")
             gate.open()
             assert (process.stdout.read(), process.wait()) == ("For you.\n", 0)

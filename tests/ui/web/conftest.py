@@ -1,25 +1,17 @@
-import os
-import shutil
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.model import ModelServer
-from tests.ui.web.driving import PATIENCE_MS, Program
-
-BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+from tests.ui.web.driving import PATIENCE_MS, Program, launch_chromium
 
 
 # Not for the whole session: Playwright holds an asyncio loop in this thread, which other tests would meet.
 @pytest.fixture(scope="module")
 def browser():
-    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSER_NAMES)), None)
-    assert path, "these tests need Chromium: put it on PATH, or set CHROMIUM to its path"
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        browser = launch_chromium(playwright)
         yield browser
         browser.close()
 
@@ -57,17 +49,6 @@ def connect():
 @pytest.fixture
 def chat(server, connect):
     return connect(server).chat(title="Tidy up")
-
-
-@pytest.fixture
-def model():
-    with ModelServer() as model:
-        yield model
-
-
-@pytest.fixture
-def agent_server(serve, model):
-    return serve(model.config())
 
 
 @pytest.fixture

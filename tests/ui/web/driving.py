@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import shutil
 
 from playwright.sync_api import expect
 from websockets.sync.client import connect
@@ -9,6 +11,14 @@ from websockets.sync.client import connect
 from tests.support.server import wait_until
 
 PATIENCE_MS = 30_000
+BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def launch_chromium(playwright):
+    path = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSER_NAMES)), None)
+    assert path, "these tests need Chromium: put it on PATH, or set CHROMIUM to its path"
+    return playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 class Program:

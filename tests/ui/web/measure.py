@@ -1,7 +1,6 @@
 """How responsive the page is with large content. Not a test: `python -m tests.ui.web.measure`."""
 
 import os
-import shutil
 import statistics
 import tempfile
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from tests.support.server import Server
-from tests.ui.web.driving import Program, big
+from tests.ui.web.driving import Program, big, launch_chromium
 
 RUNS = 3
 WATCH_TASKS = """
@@ -57,9 +56,7 @@ def main(home):
     server.start()
     try:
         with sync_playwright() as playwright, Program(server) as program:
-            path = os.environ.get("CHROMIUM") or shutil.which("chromium")
-            arguments = ["--disable-gpu", "--disable-background-networking"]
-            browser = playwright.chromium.launch(executable_path=path, args=arguments)
+            browser = launch_chromium(playwright)
             print(
                 f"{'ms':32}", *(f"{name:>12}" for name in ("open", "scroll p95", "key p95", "longest task"))
             )
