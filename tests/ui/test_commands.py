@@ -6,6 +6,7 @@ import sys
 
 import trio
 
+from stagedoor.ui.cli.arguments import build_parser
 from tests.support.http import make_certificate
 from tests.support.server import STAGEDOOR
 from tests.ui.helpers import (
@@ -49,6 +50,12 @@ def test_wrong_options_get_one_line(tmp_path):
     assert "prompt is empty" in complaint(stagedoor("run", "-", input=" \n"))
     result = stagedoor("accept", "a", "--hunks", "0,-1")
     assert result.returncode == 2 and "'-1' is not a whole number" in result.stderr
+
+
+def test_an_option_counts_before_the_name_of_its_command():
+    lines = ("", "demo", "--no-open demo", "demo --no-open", "serve .", "serve . --open")
+    opens = [build_parser().parse_args(line.split()).open_page for line in lines]
+    assert opens == [True, True, False, False, False, True]
 
 
 def test_schema_is_json():

@@ -38,7 +38,7 @@ def build_parser() -> ArgumentParser:
     # A subcommand leaves out the defaults of these, so an option before its name counts too.
     parser.set_defaults(entry="serve:run", state=None, config=None, port=None, host="127.0.0.1")
     parser.set_defaults(tls_cert=None, tls_key=None, behind_proxy=False, no_path_guard=False)
-    parser.set_defaults(log_format="text", url=None, token_file=None, ca_file=None)
+    parser.set_defaults(open_page=True, log_format="text", url=None, token_file=None, ca_file=None)
     _serving(commands)
     _talking(commands)
     _reviewing(commands)
@@ -51,6 +51,7 @@ def _serving(commands: Commands) -> None:
     serve = _command(commands, "serve", "serve:run", "serve project folders")
     serve.add_argument("dirs", metavar="DIR", type=Path, nargs="+", help="a workspace")
     _server_options(serve, opens_page=False)
+    serve.set_defaults(open_page=False)
     demo = _command(commands, "demo", "serve:run", "try it on a sample project, with a scripted agent")
     _server_options(demo, opens_page=True)
     doctor = _command(commands, "doctor", "serve:run", "check the protection, agents and keys at hand")
@@ -200,7 +201,6 @@ def _server_options(parser: ArgumentParser, *, opens_page: bool) -> None:
         group.add_argument("--no-open", dest="open_page", action="store_false", help="do not open the page")
     else:
         group.add_argument("--open", dest="open_page", action="store_true", help="open the page")
-    parser.set_defaults(open_page=opens_page)
 
 
 def _number(least: int, most: int = MAX_SEQ) -> Callable[[str], int]:
