@@ -260,6 +260,18 @@ async def test_log_shows_the_end_of_output_that_was_too_long_to_stream(serve):
     assert "  │ 99999\n  │ 100000\n  ✗ exit 3" in output(server.cli("log"))
 
 
+async def test_log_says_which_accepted_changes_of_a_command_did_not_land(server, root):
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        command = await chat.stage("run_shell", command="echo a > a; echo b > b")
+        await chat.answer(command)
+        await wire.until(lambda: len(chat.offered(command["op"])) == 3)
+        (root / "a").write_text("mine")
+        await chat.call("pending.resolve_all", action="accept")
+        await chat.outcome(command["op"])
+    assert output(server.cli("log")).endswith("  ✓ applied b\n  ✗ did not land: a\n")
+
+
 async def test_log_says_which_events_are_no_longer_kept(server):
     async with server.connect() as wire:
         chat = await wire.chat()

@@ -60,6 +60,7 @@ class _Call:
     reviewed: bool = False
     streamed: bool = False
     stream_ends: dict[str, str] = field(default_factory=dict)
+    accepted: dict[str, str] = field(default_factory=dict)  # the paths of changes yet to land, by id
 
 
 class Transcript:
@@ -67,7 +68,7 @@ class Transcript:
         self._columns = columns
         self._more_hint = more_hint
         self._calls: dict[str, _Call] = {}
-        self._waiting: dict[str, str] = {}
+        self._waiting: dict[str, Pending] = {}
         self._unfinished: dict[tuple[str, str], str] = {}  # by op and stream
         self._prose = Prose()
         self._speaker: str | None = None
@@ -75,7 +76,7 @@ class Transcript:
     def know(self, ops: Iterable[OpenOp], waiting: Iterable[Pending]) -> None:
         """Learn of what began before the first event that will be told."""
         self._calls |= {op.op: _Call(op.tool, describe_call(op.tool, op.args)) for op in ops}
-        self._waiting |= {pending.id: diffs.subject(pending) for pending in waiting}
+        self._waiting |= {pending.id: pending for pending in waiting}
 
     def tell(self, event: events.Event) -> list[Line]:
         """The lines that this event completes."""
@@ -103,7 +104,7 @@ class Transcript:
         return [line for key in keys for line in self._styled(key[1], self._unfinished.pop(key), self._prose)]
 
     def offer(self, pending: Pending) -> list[Line]:
-        self._waiting[pending.id] = diffs.subject(pending)
+        self._waiting[pending.id] = pending
         if call := self._calls.get(pending.op):
             call.reviewed = True
         (first, *head), hunks = diffs.headline(pending), map(diffs.hunk_lines, pending.hunks)
@@ -135,6 +136,8 @@ class Transcript:
             case events.OpEnded():
                 return self._ended(self._calls.pop(event.op, _Call("", event.op)), event.outcome)
             case events.ChangeApplied():
+                if applier := self._calls.get(event.op):
+                    applier.accepted.pop(event.id, None)
                 return [[("green", "  ✓ applied "), ("", event.path)]]
             case events.ChangeUndone():
                 return [[("green", "  ↶ undone "), ("", event.path)]]
@@ -194,9 +197,13 @@ class Transcript:
         return lines
 
     def _resolved(self, event: events.PendingResolved) -> list[Line]:
-        what = shorten(self._waiting.pop(event.id, event.id), CALL_CHARS)
+        pending = self._waiting.pop(event.id, None)
+        accepted = event.resolution in ("accepted", "merged")
+        if accepted and pending and pending.path and (call := self._calls.get(pending.op)):
+            call.accepted[pending.id] = pending.path
+        what = shorten(diffs.subject(pending) if pending else event.id, CALL_CHARS)
         kept = f", keeping hunk {', '.join(map(str, event.hunks))}" if event.hunks else ""
-        style = "green" if event.resolution in ("accepted", "merged") else "yellow"
+        style = "green" if accepted else "yellow"
         lines = [[(style, f"  {event.resolution} "), ("", what), ("dim", kept + _by(event.by))]]
         return lines + (block(event.note, "dim", first="    note: ") if event.note else [])
 
@@ -204,6 +211,8 @@ class Transcript:
         if outcome.status == "rejected" and call.reviewed:
             return []
         lines = _unseen_output(call, outcome)
+        if outcome.path is None:  # else the outcome is that of its one change
+            lines += [[("red", "  ✗ did not land: "), ("", path)] for path in call.accepted.values()]
         if outcome.status != "ok":
             status = outcome.status.replace("_", " ")
             what = "the turn" if call.tool == "turn" else call.label
