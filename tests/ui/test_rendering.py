@@ -83,3 +83,12 @@ def test_output_loses_colours_and_old_progress_and_other_escapes_are_spelled():
     text = "\x1b[1;32mPASS\x1b[0m\r\n10%\r\x1b[K100%\n\x1b[2J\n"
     lines = Transcript(lambda: None).tell(events.Output(op="t", stream="stdout", text=text))
     assert texts(lines) == ["  │ PASS", "  │ 100%", "  │ <U+001B>[2J"]
+
+
+def test_a_long_line_of_an_answer_reaches_a_pipe_whole():
+    transcript = Transcript(lambda: None)
+    pieces = ["word " * 2000, "and the end\n"]
+    lines = [
+        line for text in pieces for line in transcript.tell(events.Output(op="t", stream="text", text=text))
+    ]
+    assert texts(lines) == ["".join(pieces).removesuffix("\n")]

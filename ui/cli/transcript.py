@@ -161,7 +161,8 @@ class Transcript:
             call.stream_ends[event.stream] = event.text[-CALL_CHARS:]
         key = event.op, event.stream
         *rows, rest = (self._unfinished.pop(key, "") + event.text).split("\n")
-        if len(rest) > UNFINISHED_LINE_CHARS:
+        piped_answer = event.stream == "text" and self._columns() is None
+        if len(rest) > UNFINISHED_LINE_CHARS and not piped_answer:
             rows.append(rest)
         elif rest:
             self._unfinished[key] = rest
