@@ -92,3 +92,17 @@ def test_a_long_line_of_an_answer_reaches_a_pipe_whole():
         line for text in pieces for line in transcript.tell(events.Output(op="t", stream="text", text=text))
     ]
     assert texts(lines) == ["".join(pieces).removesuffix("\n")]
+
+
+def test_a_retry_does_not_call_a_finished_answer_void():
+    transcript = Transcript(lambda: None)
+    story = [
+        events.OpStarted(op="t", tool="turn"),
+        events.Output(op="t", stream="text", text="Finished.\n"),
+        events.InputDelivered(op="t", messages=[]),
+        events.Notice(op="t", kind="retry", text="Trying again."),
+    ]
+    assert texts(line for event in story for line in transcript.tell(event)) == [
+        "Finished.",
+        "! Trying again.",
+    ]

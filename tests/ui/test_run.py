@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tests.support.model import Failure, Gate, Reply, call
 from tests.support.server import STAGEDOOR, wait_until
-from tests.ui.helpers import output
+from tests.ui.helpers import Terminal, output
 
 
 @contextmanager
@@ -88,3 +88,36 @@ async def test_a_prompt_in_a_busy_chat_waits_its_turn_or_is_taken_out(agent_serv
 def test_with_no_agent_it_says_how_to_get_one(server):
     result = server.cli("run", "hello")
     assert result.returncode == 1 and "agent" in result.stderr
+
+
+async def test_other_work_in_the_chat_lets_no_void_text_through(agent_server, model):
+    gate = Gate()
+    model.script(Reply("A false start", hold=gate, break_off=True), Reply("The answer."))
+    async with agent_server.connect() as wire:
+        chat = await wire.chat(agent="model")
+        with running(agent_server, "hello", "--chat", chat.id) as process:
+            await wire.event("output")
+            await chat.tool("list_directory")
+            gate.open()
+            assert (process.stdout.read(), process.wait()) == ("The answer.\n", 0)
+
+
+async def test_a_retry_after_a_steer_voids_only_its_own_text(agent_server, model):
+    gate = Gate()
+    model.script(Reply("First.", hold=gate), Reply("A false start", break_off=True), Reply("Second."))
+    async with agent_server.connect() as wire:
+        chat = await wire.chat(agent="model")
+        with running(agent_server, "hello", "--chat", chat.id) as process:
+            await wire.event("output")
+            await chat.call("input.send", text="and more", route="steer")
+            gate.open()
+            assert (process.stdout.read(), process.wait()) == ("First.\nSecond.\n", 0)
+
+
+def test_on_a_terminal_void_text_is_marked_and_kept_apart_from_the_answer(agent_server, model):
+    model.script(Reply("A false start", break_off=True), Reply("The answer."))
+    with Terminal(agent_server, "run", "hello") as terminal:
+        assert terminal.exit_code() == 0
+        lines = [line.strip() for line in terminal.text.splitlines()]
+    story = ["A false start", "The unfinished answer above is void.", "The answer."]
+    assert [line for line in lines if line in story] == story, lines

@@ -17,7 +17,7 @@ from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import create_chat, find_chat, refuse_new_chat_options
 from stagedoor.ui.cli.printing import plain, remark, say, say_json, terminal_width
 from stagedoor.ui.cli.session import connected
-from stagedoor.ui.cli.transcript import Transcript, protection_lines
+from stagedoor.ui.cli.transcript import VOID, Transcript, protection_lines, settled_turn
 from stagedoor.ui.cli.uploads import upload
 from stagedoor.ui.client import ChatFeed, Client, HistoryGone, RpcError
 from stagedoor.ui.tasks import open_nursery
@@ -63,6 +63,31 @@ async def _run(args: Namespace, prompt: str) -> int:
     return EXIT_CODES[outcome.status]
 
 
+class _Answer:
+    """The turn's text on stdout. A retry voids what its request streamed, so a pipe gets only what stands."""
+
+    def __init__(self) -> None:
+        self._live = sys.stdout.isatty()
+        self._transcript = Transcript(lambda: terminal_width(sys.stdout))
+        self._unsettled: list[events.Output] = []
+
+    def add(self, output: events.Output) -> None:
+        self._unsettled.append(output)
+        if self._live:
+            say(self._transcript.tell(output))
+
+    def settle(self) -> None:
+        if not self._live:
+            say(line for output in self._unsettled for line in self._transcript.tell(output))
+        say(self._transcript.finish())
+        self._unsettled.clear()
+
+    def void(self) -> None:
+        if self._live and self._unsettled:
+            say([*self._transcript.finish(), plain(VOID, "yellow")])
+        self._unsettled.clear()
+
+
 class _Turn:
     def __init__(self, client: Client, send: InputSend, *, as_json: bool) -> None:
         self._client = client
@@ -72,10 +97,8 @@ class _Turn:
         self._op: str | None = None
         self._accepted = trio.Event()
         self._delivered = trio.Event()
-        self._answer = Transcript(lambda: terminal_width(sys.stdout))
+        self._answer = _Answer()
         self._work = Transcript(lambda: terminal_width(sys.stderr))
-        # A retry voids what its request streamed, so a pipe gets the text only once that is past.
-        self._held_back: list[events.Output] = []
 
     async def run(self, feed: ChatFeed) -> Outcome:
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
@@ -125,32 +148,34 @@ class _Turn:
     def _tell(self, event: events.Event) -> None:
         if self._as_json:
             say_json(event)
-        elif isinstance(event, events.Output) and event.stream == "text":
-            if event.op == self._op:
-                self._held_back.append(event)
-                if sys.stdout.isatty():
-                    self._release()
-        elif isinstance(event, events.InputDelivered):
-            for file in (file for message in event.messages for file in message.attachments):
-                if file.dropped:
-                    remark(f"{file.name} was not sent: {file.dropped}", "yellow")
         else:
-            if isinstance(event, events.Notice) and event.kind == "retry":
-                self._held_back.clear()
-            if isinstance(event, events.OpStarted | events.OpEnded):
-                self._release()
-                say(self._answer.finish())
-            if not (isinstance(event, events.OpEnded) and event.op == self._op):
-                say(self._work.tell(event), sys.stderr)
+            self._tell_answer(event)
+            self._tell_work(event)
         if isinstance(event, events.PendingAdded):
             pending = event.pending
             waits = f"waiting for you: {pending.kind} {diffs.subject(pending)}"
             how = f" (stagedoor accept {pending.id}, or stagedoor review)"
             say([plain(waits, "yellow") + plain(how, "dim")], sys.stderr)
 
-    def _release(self) -> None:
-        say([line for event in self._held_back for line in self._answer.tell(event)])
-        self._held_back.clear()
+    def _tell_answer(self, event: events.Event) -> None:
+        match event:
+            case events.Output(op=self._op, stream="text"):
+                self._answer.add(event)
+            case events.Notice(op=self._op, kind="retry"):
+                self._answer.void()
+            case _ if settled_turn(event) == self._op:
+                self._answer.settle()
+
+    def _tell_work(self, event: events.Event) -> None:
+        match event:
+            case events.Output(stream="text") | events.OpEnded(op=self._op):
+                pass  # the answer, and the exit code
+            case events.InputDelivered():
+                for file in (file for message in event.messages for file in message.attachments):
+                    if file.dropped:
+                        remark(f"{file.name} was not sent: {file.dropped}", "yellow")
+            case _:
+                say(self._work.tell(event), sys.stderr)
 
     async def _cancel(self) -> None:
         await self._accepted.wait()

@@ -29,6 +29,7 @@ STATUS_STYLES: dict[Status, str] = {
     "timed_out": "red",
     "lost": "red",
 }
+VOID = "  The unfinished answer above is void."
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[mK]")
 _PLAN_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 _SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "command", "task", "job")
@@ -39,6 +40,13 @@ def describe_call(tool: str, args: dict[str, Any]) -> str:
         return shorten(f"$ {diffs.one_line(str(args['command']))}", CALL_CHARS)
     named = [value for key in _SUBJECT_ARGS if isinstance(value := args.get(key), str)]
     return shorten(" ".join([tool, *named]).replace("\n", " ⏎ "), CALL_CHARS)
+
+
+def settled_turn(event: events.Event) -> str | None:
+    """The turn that this event shows to be past a model request, whose text no retry can void any more."""
+    if isinstance(event, events.OpStarted):
+        return event.parent
+    return event.op if isinstance(event, events.InputDelivered | events.OpEnded) else None
 
 
 def protection_label(protection: Protection) -> str:
@@ -83,6 +91,8 @@ class Transcript:
         if isinstance(event, events.Output):
             return self._part("answer" if event.stream == "text" else "work") + self._output(event)
         lines = self._lines(event)
+        if turn := self._calls.get(settled_turn(event) or ""):
+            turn.streamed = False
         ended = event.op if isinstance(event, events.OpEnded) else None
         before = self.finish(ended) if lines or ended else []
         if isinstance(event, events.InputDelivered):
@@ -123,8 +133,6 @@ class Transcript:
             case events.InputDelivered():
                 return [line for message in event.messages for line in self._message(message)]
             case events.OpStarted():
-                if turn := self._calls.get(event.parent or ""):
-                    turn.streamed = False  # what it said before this call stands
                 call = self._calls[event.op] = _Call(event.tool, describe_call(event.tool, event.args))
                 return [] if event.tool == "turn" else [[("cyan", "• "), ("", call.label)]]
             case events.PendingAdded():
@@ -194,7 +202,7 @@ class Transcript:
         lines = block(event.text, "yellow", first="! ")
         if event.kind == "retry" and (turn := self._calls.get(event.op)) and turn.streamed:
             turn.streamed = False
-            lines.append(plain("  The unfinished answer above is void.", "yellow"))
+            lines.append(plain(VOID, "yellow"))
         return lines
 
     def _resolved(self, event: events.PendingResolved) -> list[Line]:
