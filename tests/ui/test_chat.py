@@ -195,3 +195,19 @@ def test_being_offline_is_plain_and_loses_no_message(agent_server, terminal, mod
     agent_server.start()
     terminal.sees("\ndone")
     assert terminal.text.count("› are you there") == 1 and len(model.requests) == 1
+
+
+@pytest.mark.parametrize("keys", ["/accept\r", CTRL_O])
+def test_a_conflict_in_a_child_chat_is_told_in_its_parent(terminal, model, root, keys):
+    model.script(
+        Reply(calls=[call("delegate", task="make a")]),
+        Reply(calls=[call("write_file", path="a", content="a")]),
+    )
+    terminal.type("go\r")
+    terminal.sees("? create a  Ctrl-O")
+    (root / "a").write_text("mine")
+    terminal.type(keys)
+    if keys == CTRL_O:
+        terminal.asks("Create this file")
+        terminal.type("y\r")
+    terminal.sees("conflict a")

@@ -107,12 +107,14 @@ class Actions:
                 await self._answer(pending, action)
 
     async def _answer(self, pending: Pending, action: Action, **more: Any) -> None:
+        resolve = PendingResolve(chat=pending.chat, id=pending.id, action=action, **more)
         try:
-            await self._client.call(PendingResolve(chat=pending.chat, id=pending.id, action=action, **more))
+            answer = await self._client.call(resolve)
         except RpcError as error:
             if error.code != "unknown_pending":
                 raise
             raise _Gone(f"{diffs.subject(pending)} no longer waits, so nothing was answered") from error
+        self._screen.answered(answer, diffs.subject(pending))
 
     async def _show(self, rest: str, typed: Typed) -> None:
         pending = by_prefix(rest, {it.id: it for it in typed.pending}, "approval") if rest else _oldest(typed)

@@ -16,6 +16,7 @@ from prompt_toolkit.layout import BufferControl, Dimension, FormattedTextControl
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from stagedoor.protocol.commands.review import Answered
+from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.chat.guest import on_host
 from stagedoor.ui.cli.printing import Line, plain, render, wants_colour
 from stagedoor.ui.cli.walk import Quit
@@ -153,7 +154,9 @@ class Screen:
         return asked.answer
 
     def answered(self, answer: Answered, subject: str) -> None:
-        """The transcript tells how it went."""
+        """The transcript tells of a success. Of a failure it may tell late, and never of a child chat's."""
+        if diffs.went_wrong(answer):
+            self.say(diffs.answer_lines(answer, subject))
 
     async def lend_terminal(self, job: Callable[[], None]) -> None:
         async def lend() -> None:
