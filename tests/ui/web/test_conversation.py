@@ -1,5 +1,6 @@
 """The chat list, the composer, the queue and the transcript."""
 
+import pytest
 from playwright.sync_api import expect
 
 from stagedoor.actors.agent.sample import create_sample
@@ -141,6 +142,24 @@ def test_a_refused_message_returns_to_the_draft(server, chat, visit):
     say(page, "is anyone there?")
     expect(page.get_by_role("alert")).to_contain_text("agent")
     expect(composer(page)).to_have_value("is anyone there?")
+
+
+@pytest.mark.parametrize("text", ["e" * 12_000, "é" * 6000], ids=["ascii", "accents"])
+def test_a_message_over_the_frame_limit_returns_to_the_draft(serve, model, connect, visit, text):
+    server = serve("[limits]\nframe_bytes = 10000\n" + model.config())
+    sockets = []
+    page = visit(
+        server,
+        connect(server).chat(agent="model"),
+        before=lambda page: page.on("websocket", lambda socket: sockets.append(socket)),
+    )
+    expect(page.get_by_role("navigation").get_by_text("Untitled chat")).to_be_visible()
+    composer(page).fill(text)
+    expect(page.get_by_label("What sending does")).to_contain_text("frame_bytes")
+    button(page, "Send").click()
+    expect(page.get_by_role("alert")).to_contain_text("frame_bytes")
+    expect(composer(page)).to_have_value(text)
+    assert len(sockets) == 1
 
 
 def test_the_transcript_shapes_tools_and_voids_a_retried_answer(agent_server, agent_chat, model, root, visit):

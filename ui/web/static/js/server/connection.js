@@ -1,6 +1,7 @@
 /** The websocket: calls, notifications, and coming back after a break. */
 
 import { Signal } from "../base/signal.js";
+import { number } from "../base/text.js";
 import { encode, post, token } from "./token.js";
 
 /** @import { ChatEvent, ChatInfo, Results } from "./wire.js" */
@@ -27,6 +28,7 @@ class Connection {
   opened = new Signal();
   /** @type {Signal<ChatEvent[]>} */ events = new Signal();
   /** @type {Signal<{changed?: ChatInfo[], deleted?: string[]}>} */ chats = new Signal();
+  /** The server's limit, once it is known. */ frameBytes = Infinity;
 
   /** @type {WebSocket | null} */ #socket = null;
   /** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */ #calls =
@@ -72,8 +74,12 @@ class Connection {
   call(method, params = {}) {
     return new Promise((resolve, reject) => {
       if (!this.online || !this.#socket) throw new CallError("offline", "the page is offline");
-      this.#calls.set(++this.#lastId, { resolve, reject });
-      this.#socket.send(encode({ jsonrpc: "2.0", id: this.#lastId, method, params }));
+      const frame = encode({ jsonrpc: "2.0", id: ++this.#lastId, method, params });
+      // The server would hang up on it, and a repeat would fare no better.
+      if (new TextEncoder().encode(frame).length > this.frameBytes)
+        throw new CallError("too_large", `it is over the server's frame_bytes of ${number(this.frameBytes)}`);
+      this.#calls.set(this.#lastId, { resolve, reject });
+      this.#socket.send(frame);
     });
   }
 

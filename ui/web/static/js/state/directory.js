@@ -41,6 +41,7 @@ class Directory {
 
   async #watch() {
     this.facts = await connection.call("server.info");
+    connection.frameBytes = this.limit("frame_bytes");
     const page = await connection.call("chats.watch");
     this.chats.clear();
     this.#add(page);
