@@ -267,6 +267,9 @@ def test_edits_on_disk_are_shown_and_a_conflict_is_explained(server, chat, root,
     expect(page.get_by_text("a.txt conflicts with the file on disk")).to_be_visible()
     assert chat.outcome(pending["op"])["status"] == "conflict"
     assert (root / "a.txt").read_text() == numbered(60, at30="mine")
+    expect(transcript(page).locator(".why")).to_have_text(
+        "It clashed with the file on disk. Nothing was written."
+    )
     button(page, "Show my text").click()
     assert "precious line five" in page.get_by_role("textbox", name="Your edited text").input_value()
 

@@ -83,9 +83,6 @@ export const oneLine = (command) =>
 /** @param {string} text */
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-/** The server words a conflict for a model, and ends it with what the model should do. @param {string} text */
-export const withoutAdvice = (text) => text.replace(/ Read the file as it is now, [^.]*\./, "");
-
 /** @param {number} bytes */
 export function size(bytes) {
   if (bytes < 1024) return plural(bytes, "byte");

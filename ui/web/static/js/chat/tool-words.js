@@ -81,6 +81,12 @@ export function verdict({ landed, undone, outcome }, id, approval) {
   return capital(resolution ?? "waiting");
 }
 
-/** Whether an outcome's text says more than its standing. @param {import("../server/wire.js").Outcome} outcome */
-export const needsExplaining = ({ status, code }) =>
-  !["ok", "rejected", "cancelled"].includes(status) && code !== "not_found";
+/** What there is to say of an outcome beyond its standing and its output. @param {ToolItem} item */
+export function explanation({ outcome, tool }) {
+  if (!outcome || outcome.stdout !== undefined || outcome.code === "not_found") return "";
+  if (["ok", "rejected", "cancelled"].includes(outcome.status)) return "";
+  // That text tells a model what to do next, so it stays behind the fold. An undo's is for a person.
+  if (outcome.status === "conflict" && tool !== "undo")
+    return "It clashed with the file on disk. Nothing was written.";
+  return outcome.text;
+}

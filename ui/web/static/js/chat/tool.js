@@ -11,7 +11,6 @@ import {
   terminalText,
   visible,
   visibleName,
-  withoutAdvice,
 } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { excerpt, unifiedRows } from "../diff/excerpt.js";
@@ -19,7 +18,7 @@ import { undo } from "../review/answers.js";
 import { connection } from "../server/connection.js";
 import { chatLink } from "../state/directory.js";
 import { openProposal } from "./dialogs.js";
-import { describe, needsExplaining, standing, verdict } from "./tool-words.js";
+import { describe, explanation, standing, verdict } from "./tool-words.js";
 
 /** @import { Approval, ToolItem } from "../state/timeline.js" */
 /** @typedef {{chat: string, review: (id: string) => void}} Surroundings */
@@ -79,11 +78,11 @@ export class ToolView {
     const notes = new Set(
       [outcome?.note, ...approvals.map(({ note }) => note)].filter((note) => note !== undefined),
     );
-    const explained = outcome?.stdout === undefined && outcome && needsExplaining(outcome);
+    const why = explanation(item);
     fill(
       this.#result,
       this.#drawOutput(item),
-      explained && parts.get(["why"], () => h("p", "why", spelled(withoutAdvice(outcome.text)))),
+      why && parts.get(["why"], () => h("p", "why", spelled(why))),
       outcome?.diff &&
         parts.get(["diff"], () => excerpt(unifiedRows(outcome.diff ?? ""), outcome.path ?? path)),
       !single && files.slice(0, LISTED_FILES).map((id) => this.#file(item, id, held.get(id))),
