@@ -349,3 +349,28 @@ def test_the_modes_promise_only_what_the_protection_gives(serve, connect, visit)
     button(page, "Sandboxed").click()
     expect(page.get_by_role("dialog")).to_contain_text("What a command writes lands unreviewed")
     expect(page.get_by_role("dialog")).to_contain_text("The same as supervised here")
+
+
+@pytest.mark.parametrize("merge", [{"hunks": [0]}, {"text": "theirs\n"}])
+def test_an_edit_is_offered_back_when_someone_else_amends_the_change(server, chat, root, visit, merge):
+    pending = chat.propose(root / "a.txt", OLD, NEW)
+    page = visit(server)
+    button(page, "Edit").click()
+    page.get_by_label("Text to accept").fill("precious\n")
+    chat.call("pending.resolve", id=pending["id"], action="accept", **merge)
+    button(page, "Show my text").click()
+    expect(page.get_by_role("textbox", name="Your edited text")).to_have_value("precious\n")
+
+
+def test_an_edit_that_another_tab_sent_is_not_called_lost(server, chat, root, visit):
+    chat.propose(root / "a.txt", OLD, NEW)
+    page = visit(server)
+    other = page.context.new_page()
+    other.goto(page.url)
+    ready(other, "a.txt")
+    button(page, "Edit").click()
+    page.get_by_label("Text to accept").fill("mine\n")
+    button(page, "Accept my edit").click()
+    for tab in (page, other):
+        expect(tab.get_by_text("Nothing waits for you")).to_be_visible()
+        expect(tab.get_by_role("alert")).to_have_count(0)

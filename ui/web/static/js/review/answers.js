@@ -6,7 +6,7 @@ import { attempt, reason, toast } from "../base/toasts.js";
 import { connection, failedWith } from "../server/connection.js";
 import { inbox } from "../state/inbox.js";
 import { amendedText } from "./amend.js";
-import { answering, decisionFor, forget, isBlank } from "./decisions.js";
+import { answering, decide, decisionFor, forget, isBlank } from "./decisions.js";
 
 /** @import { Action, Answered, Pending } from "../server/wire.js" */
 /** @typedef {{trust_turn?: boolean, always?: boolean}} Extras */
@@ -26,7 +26,10 @@ export const subject = (pending) => shorten(pending.path ?? oneLine(pending.comm
 export async function answer(pendings, action, extras = {}) {
   /** @type {Answered[]} */ const results = [];
   const sent = new Map(pendings.map(({ id }) => [id, decisionFor(id)]));
-  for (const { id } of pendings) answering.add(id);
+  for (const { id } of pendings) {
+    answering.add(id);
+    decide(id, { sent: true });
+  }
   answersChanged.emit();
   for (const batch of batches(pendings)) {
     try {
@@ -86,6 +89,7 @@ function settle(sent, results) {
     answering.delete(id);
     const result = byId.get(id);
     if (result || !inbox.pending.has(id)) forget(id, result === "applied" || result === "rejected", decision);
+    else decide(id, { sent: false });
   }
   answersChanged.emit();
 }

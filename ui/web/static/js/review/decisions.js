@@ -8,7 +8,8 @@ import { inbox } from "../state/inbox.js";
 
 /** `text` takes the place of lines `from` up to `to` of the proposal, less its dropped hunks.
  * @typedef {{from: number, to: number, text: string}} Edit */
-/** @typedef {{dropped: number[], note: string, edit?: Edit}} Decision */
+/** `sent` tells other tabs that an answer with this decision is on its way.
+ * @typedef {{dropped: number[], note: string, edit?: Edit, sent?: boolean}} Decision */
 
 /** The approvals whose answers are on their way. @type {Set<string>} */
 export const answering = new Set();
@@ -21,7 +22,7 @@ export const isBlank = (decision) => !decision.dropped.length && !decision.note.
 
 /** @param {string} id @param {Partial<Decision>} change */
 export function decide(id, change) {
-  const decision = { ...decisionFor(id), ...change };
+  const decision = { ...decisionFor(id), sent: false, ...change };
   save(`decision:${id}`, isBlank(decision) ? null : decision);
 }
 
@@ -45,6 +46,9 @@ export function forget(id, settled, { edit } = decisionFor(id)) {
 
 inbox.changed.listen(() => {
   for (const id of inbox.loaded ? keysAfter("decision:") : []) {
-    if (!inbox.pending.has(id) && !answering.has(id)) forget(id, inbox.answered.get(id) === "merged");
+    if (inbox.pending.has(id) || answering.has(id)) continue;
+    // The tab that sent the answer says what came of it. Anyone else's answer leaves the edit out.
+    const answered = ["merged", "rejected"].includes(inbox.answered.get(id) ?? "");
+    forget(id, answered && Boolean(decisionFor(id).sent));
   }
 });
