@@ -374,3 +374,14 @@ def test_an_edit_that_another_tab_sent_is_not_called_lost(server, chat, root, vi
     for tab in (page, other):
         expect(tab.get_by_text("Nothing waits for you")).to_be_visible()
         expect(tab.get_by_role("alert")).to_have_count(0)
+
+
+def test_the_list_of_changes_reaches_the_oldest_however_small_a_page_is(serve, connect, visit):
+    server = serve("[limits]\npage_items = 2\n")
+    chat = connect(server).chat(mode="auto")
+    for name in "abc":
+        chat.tool("write_file", path=name, content="x\n")
+    page = visit(server, chat)
+    button(page, "Changes").click()
+    button(page, "Show older").click()
+    expect(page.get_by_role("dialog").locator(".name")).to_have_text(["c", "b", "a"])

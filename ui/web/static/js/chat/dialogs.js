@@ -72,9 +72,10 @@ export function openChanges(chat) {
 
   /** @param {number} [before] */
   async function load(before) {
+    const limit = Math.min(PAGE_CHANGES, directory.limit("page_items"));
     const page = await attempt(
       "Could not list the changes",
-      connection.call("change.list", { chat, before, limit: PAGE_CHANGES }),
+      connection.call("change.list", { chat, before, limit }),
     );
     if (!page) return;
     changes = [...(before ? changes : []), ...page.changes];
@@ -82,7 +83,7 @@ export function openChanges(chat) {
     fill(
       list,
       changes.length ? changes.map(row) : h("li", "hint", "Nothing has landed from this chat yet."),
-      page.changes.length >= PAGE_CHANGES && h("li", "", button("Show older", older)),
+      page.changes.length >= limit && h("li", "", button("Show older", older)),
     );
   }
 
