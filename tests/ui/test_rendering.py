@@ -106,3 +106,10 @@ def test_a_retry_does_not_call_a_finished_answer_void():
         "Finished.",
         "! Trying again.",
     ]
+
+
+def test_a_code_block_that_a_retry_broke_off_does_not_style_the_next_answer():
+    transcript = Transcript(lambda: 80)
+    transcript.tell(events.Output(op="t", stream="text", text="```\ncode"))
+    transcript.tell(events.Notice(op="t", kind="retry", text="Trying again."))
+    assert transcript.tell(events.Output(op="t", stream="text", text="Prose.\n"))[-1] == plain("Prose.")

@@ -68,6 +68,9 @@ class _Answer:
 
     def __init__(self) -> None:
         self._live = sys.stdout.isatty()
+        self._begin()
+
+    def _begin(self) -> None:
         self._transcript = Transcript(lambda: terminal_width(sys.stdout))
         self._unsettled: list[events.Output] = []
 
@@ -80,12 +83,12 @@ class _Answer:
         if not self._live:
             say(line for output in self._unsettled for line in self._transcript.tell(output))
         say(self._transcript.finish())
-        self._unsettled.clear()
+        self._begin()
 
     def void(self) -> None:
         if self._live and self._unsettled:
             say([*self._transcript.finish(), plain(VOID, "yellow")])
-        self._unsettled.clear()
+        self._begin()
 
 
 class _Turn:

@@ -95,6 +95,8 @@ class Transcript:
             turn.streamed = False
         ended = event.op if isinstance(event, events.OpEnded) else None
         before = self.finish(ended) if lines or ended else []
+        if isinstance(event, events.Notice) and event.kind == "retry":
+            self._prose = Prose()  # the void text may have left a code block open
         if isinstance(event, events.InputDelivered):
             self._speaker = None  # a message brings its own empty lines
         elif lines:
