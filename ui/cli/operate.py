@@ -8,8 +8,8 @@ from stagedoor.protocol.commands.server import ActorStatus, RuleList, RuleRemove
 from stagedoor.protocol.shapes import Rule
 from stagedoor.ui.cli.lookup import by_prefix
 from stagedoor.ui.cli.printing import Span, duration, plain, remark, say, say_json, say_table, terminal_width
+from stagedoor.ui.cli.protection import protection_lines
 from stagedoor.ui.cli.session import client_command
-from stagedoor.ui.cli.transcript import protection_lines
 from stagedoor.ui.client import Client
 
 

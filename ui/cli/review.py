@@ -13,8 +13,8 @@ from stagedoor.protocol.commands.review import Answered
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.lookup import find_chat, list_pending
 from stagedoor.ui.cli.printing import Line, counted, plain, render, say, wants_colour
+from stagedoor.ui.cli.protection import protection_label
 from stagedoor.ui.cli.session import client_command
-from stagedoor.ui.cli.transcript import protection_label
 from stagedoor.ui.cli.walk import Quit, walk
 from stagedoor.ui.client import Client, RpcError
 

@@ -16,8 +16,9 @@ from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import create_chat, find_chat, refuse_new_chat_options
 from stagedoor.ui.cli.printing import plain, remark, say, say_json, terminal_width
+from stagedoor.ui.cli.protection import protection_lines
 from stagedoor.ui.cli.session import connected
-from stagedoor.ui.cli.transcript import VOID, Transcript, protection_lines, settled_turn
+from stagedoor.ui.cli.transcript import VOID, Transcript, settled_turn
 from stagedoor.ui.cli.uploads import upload
 from stagedoor.ui.client import ChatFeed, Client, HistoryGone, RpcError
 from stagedoor.ui.tasks import open_nursery

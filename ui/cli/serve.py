@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         if args.command == "demo":
             _demo(args, config, config_path)
         else:
-            _serve(args, config, config_path, [Path(each) for each in getattr(args, "dirs", None) or "."])
+            _serve(args, config, config_path, getattr(args, "dirs", [Path()]))
     except StartError as error:
         raise Failure(str(error)) from error
     return 0

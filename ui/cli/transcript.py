@@ -8,7 +8,7 @@ from typing import Any
 
 from stagedoor.protocol import events
 from stagedoor.protocol.lifecycle import Status
-from stagedoor.protocol.shapes import Message, OpenOp, Outcome, Pending, Protection
+from stagedoor.protocol.shapes import Message, OpenOp, Outcome, Pending
 from stagedoor.protocol.text import shorten
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.printing import Line, block, counted, plain, wrap
@@ -47,18 +47,6 @@ def settled_turn(event: events.Event) -> str | None:
     if isinstance(event, events.OpStarted):
         return event.parent
     return event.op if isinstance(event, events.InputDelivered | events.OpEnded) else None
-
-
-def protection_label(protection: Protection) -> str:
-    view = "no view" if protection.kind == "none" else f"{protection.kind} view"
-    return f"{view}, {'confined' if protection.confined else 'not confined'}"
-
-
-def protection_lines(protection: Protection, path_guard: bool, columns: int | None) -> list[Line]:
-    lines = wrap(plain(protection.summary, "dim" if protection.confined else "yellow"), columns)
-    if not path_guard:
-        lines.append(plain("The path guard is off: tools can reach outside the workspace.", "bold red"))
-    return lines
 
 
 @dataclass

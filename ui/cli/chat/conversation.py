@@ -18,7 +18,8 @@ from stagedoor.ui.cli.chat.screen import Screen
 from stagedoor.ui.cli.chat.state import ChatState
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.printing import Line, block, counted, plain
-from stagedoor.ui.cli.transcript import Transcript, protection_lines
+from stagedoor.ui.cli.protection import protection_lines
+from stagedoor.ui.cli.transcript import Transcript
 from stagedoor.ui.client import ChatFeed, Client, ClientError, HistoryGone, RpcError
 from stagedoor.ui.tasks import open_nursery
 

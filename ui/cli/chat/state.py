@@ -8,7 +8,7 @@ from stagedoor.protocol.shapes import OpenOp
 from stagedoor.protocol.text import shorten
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.printing import Line, counted, duration, plain
-from stagedoor.ui.cli.transcript import protection_label
+from stagedoor.ui.cli.protection import protection_label
 
 QUEUE_ROWS = 5
 SUBJECT_CHARS = 60

@@ -7,7 +7,7 @@ import { age, pathLabel, plural, spelled } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { DiffView } from "../diff/view.js";
 import { modeChoice } from "../frame/new-chat.js";
-import { protectionText } from "../frame/protection.js";
+import { protectionHint } from "../frame/protection.js";
 import { undo } from "../review/answers.js";
 import { binaryBody } from "../review/bodies.js";
 import { connection } from "../server/connection.js";
@@ -49,11 +49,7 @@ export function openChatSettings(snapshot) {
     { onsubmit },
     field("Title", name),
     modeChoice(mode),
-    h(
-      "p",
-      snapshot.protection.confined && snapshot.path_guard ? "hint" : "hint caution",
-      protectionText(snapshot),
-    ),
+    protectionHint(snapshot),
     h(
       "footer",
       "",

@@ -3,7 +3,7 @@
 import { button, fill, h } from "../base/dom.js";
 import { visible } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
-import { paint } from "../diff/code.js";
+import { paintLines } from "../diff/code.js";
 import { renderMarkdown } from "../server/render.js";
 
 /** @import { MarkdownNode } from "../server/render.js" */
@@ -89,8 +89,6 @@ function build(node) {
 
 /** @param {string} text @param {import("../server/render.js").Runs[] | null | undefined} lines */
 function codeBlock(text, lines) {
-  /** @type {import("../server/render.js").Runs | undefined} */
-  const runs = lines?.flatMap((line) => [...line, [1, ""]]);
   const copy = async () => {
     const copied = await attempt(
       "Could not copy",
@@ -102,5 +100,5 @@ function codeBlock(text, lines) {
     hidden: !navigator.clipboard,
     onblur: () => (control.textContent = "Copy"),
   });
-  return h("div", "code-block", h("pre", "", h("code", "", paint(text, runs))), control);
+  return h("div", "code-block", h("pre", "", h("code", "", paintLines(text, lines))), control);
 }

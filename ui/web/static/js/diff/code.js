@@ -10,7 +10,7 @@ const LINE_CHARS = 1500;
 const MORE_CHARS = 20_000;
 
 /** @param {string} text @param {Runs | undefined} runs @param {Marks} marks */
-export function paint(text, runs, marks = [], from = 0, to = text.length) {
+function paint(text, runs, marks = [], from = 0, to = text.length) {
   /** @type {(Node | string)[]} */ const nodes = [];
   let [run, runEnd, mark] = [-1, 0, 0];
   for (let at = from; at < to;) {
@@ -27,6 +27,13 @@ export function paint(text, runs, marks = [], from = 0, to = text.length) {
   }
   return nodes;
 }
+
+/** A text of many lines. @param {string} text @param {Runs[] | null | undefined} lines the runs of each */
+export const paintLines = (text, lines) =>
+  paint(
+    text,
+    lines?.flatMap((line) => [...line, [1, ""]]),
+  );
 
 /** A cell of a diff. Of a very long line it shows the part where the change begins, and offers the rest. */
 export class CodeCell {

@@ -5,7 +5,7 @@ import { capital } from "../base/text.js";
 import { attempt, toast } from "../base/toasts.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
-import { modeTexts, protectionText } from "./protection.js";
+import { modeTexts, protectionHint } from "./protection.js";
 
 /** Radio buttons named `mode`. @param {string} chosen */
 export const modeChoice = (chosen) =>
@@ -58,7 +58,7 @@ export function openNewChat() {
     field("Workspace", workspace),
     field("Agent", agent, facts.agent_hint),
     modeChoice("supervised"),
-    h("p", facts.protection.confined && facts.path_guard ? "hint" : "hint caution", protectionText(facts)),
+    protectionHint(facts),
     h(
       "footer",
       "",

@@ -29,6 +29,10 @@ const NO_GUARD = "The path guard is off: file tools can reach outside the worksp
 export const protectionText = ({ protection, path_guard }) =>
   capital(protection.summary).replace(/[^.]$/, "$&.") + (path_guard ? "" : ` ${NO_GUARD}`);
 
+/** For a form that sets a mode. @param {Protected} facts */
+export const protectionHint = (facts) =>
+  h("p", facts.protection.confined && facts.path_guard ? "hint" : "hint caution", protectionText(facts));
+
 /** @param {Protected} facts */
 export function protectionBadge(facts) {
   const { kind, confined } = facts.protection;

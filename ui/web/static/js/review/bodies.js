@@ -2,7 +2,7 @@
 
 import { h } from "../base/dom.js";
 import { hasHidden, number, plural, size, visible } from "../base/text.js";
-import { paint } from "../diff/code.js";
+import { paintLines } from "../diff/code.js";
 import { highlight } from "../server/render.js";
 
 const IMAGE = /\.(png|jpe?g|gif|webp|avif|bmp|ico)$/i;
@@ -19,9 +19,7 @@ function namePadding(padding) {
 function commandText(command) {
   const element = h("pre", "command-text", visible(command));
   highlight({ text: command, path: "command.sh" }).then((lines) => {
-    /** @type {import("../server/render.js").Runs | undefined} */
-    const runs = lines?.flatMap((line) => [...line, [1, ""]]);
-    if (runs) element.replaceChildren(h("span", "", paint(command, runs)));
+    if (lines) element.replaceChildren(h("span", "", paintLines(command, lines)));
   });
   return element;
 }

@@ -11,7 +11,7 @@ const LAST_RETRY_MS = 4000;
 const HEARTBEAT_MS = 15_000;
 const PATIENCE_MS = 15_000;
 
-export class CallError extends Error {
+class CallError extends Error {
   /** @param {string} code one of the server's, or `offline` @param {string} message */
   constructor(code, message) {
     super(message);
