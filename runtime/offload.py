@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable, Sized
-from typing import Protocol, TypeVar
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
 
 import trio
+from trio import lowlevel
 
 R = TypeVar("R")
 
-_GATHER_SECONDS = 0.002
+_GATHER_SECONDS = 0.01
 _GATHER_ROUNDS = 16
 _BUSY_ROUND_SECONDS = 0.0001
 _GIVE_WAY_SECONDS = 0.01
@@ -20,13 +22,44 @@ class Offload(Protocol):
 
 
 class Threads:
-    """Threads under a limiter of their own, so that one kind of work cannot starve another."""
+    """Threads under a limiter of their own, so that one kind of work cannot starve another.
+
+    `trio.to_thread` takes twice the CPU for a hop, and one more round of the loop.
+    """
 
     def __init__(self, count: int) -> None:
         self._limiter = trio.CapacityLimiter(count)
 
     async def __call__(self, work: Callable[[], R], /, *, abandon: bool = False) -> R:
-        return await trio.to_thread.run_sync(work, limiter=self._limiter, abandon_on_cancel=abandon)
+        await lowlevel.checkpoint_if_cancelled()
+        job, loop, waiting = object(), lowlevel.current_trio_token(), [lowlevel.current_task()]
+
+        def finish(outcome: Any) -> None:
+            self._limiter.release_on_behalf_of(job)
+            if waiting:
+                lowlevel.reschedule(waiting.pop(), outcome)
+
+        def deliver(outcome: Any) -> None:
+            with suppress(trio.RunFinishedError):
+                loop.run_sync_soon(finish, outcome)
+
+        def cancelled(_raise_cancel: object) -> lowlevel.Abort:
+            if not abandon:
+                return lowlevel.Abort.FAILED
+            waiting.clear()
+            return lowlevel.Abort.SUCCEEDED
+
+        try:
+            self._limiter.acquire_on_behalf_of_nowait(job)
+        except trio.WouldBlock:
+            await self._limiter.acquire_on_behalf_of(job)
+        try:
+            lowlevel.start_thread_soon(work, deliver)
+        except RuntimeError:  # the system has no more threads
+            self._limiter.release_on_behalf_of(job)
+            raise
+        result: R = await lowlevel.wait_task_rescheduled(cancelled)
+        return result
 
 
 async def let_gather(batch: Sized) -> None:
@@ -37,8 +70,8 @@ async def let_gather(batch: Sized) -> None:
     deadline = trio.current_time() + _GATHER_SECONDS
     for _ in range(_GATHER_ROUNDS):
         size = len(batch)
-        await trio.lowlevel.checkpoint()
-        await trio.lowlevel.checkpoint()
+        await lowlevel.checkpoint()
+        await lowlevel.checkpoint()
         if len(batch) == size or trio.current_time() > deadline:
             return
 
@@ -46,6 +79,6 @@ async def let_gather(batch: Sized) -> None:
 async def give_way() -> None:
     """For a task that could use all the time there is: pause if other tasks have work, and else go on."""
     before = time.thread_time()
-    await trio.lowlevel.checkpoint()
+    await lowlevel.checkpoint()
     if time.thread_time() - before > _BUSY_ROUND_SECONDS:
         await trio.sleep(_GIVE_WAY_SECONDS)
