@@ -20,7 +20,7 @@ _BATCH_JOBS = 32
 _LARGE_BYTES = 256 * KIB
 # Jobs gather while a batch of their kind runs, since threads that run side by side fight for the GIL.
 # They wait no longer than this for one that is slow.
-_GATHER_SECONDS = 0.01
+_GATHER_SECONDS = 0.05
 
 
 class Workspace(Actor[Job]):
@@ -55,7 +55,8 @@ class Workspace(Actor[Job]):
         threads = self._limits.workspace_threads
         while self._threads < threads:
             if self._writes and self._is_due("writes") and (writes := self._take_writes()):
-                self._gathering["writes"] = trio.current_time() + _GATHER_SECONDS
+                if not _goes_alone(writes[0]):
+                    self._gathering["writes"] = trio.current_time() + _GATHER_SECONDS
                 self.nursery.start_soon(self._write, writes)
             elif self._quick and self._is_due("looks"):
                 self._gathering["looks"] = trio.current_time() + _GATHER_SECONDS
@@ -82,14 +83,13 @@ class Workspace(Actor[Job]):
         self.after_batch()
 
     def _take_writes(self) -> list[Apply | Recover]:
-        """The oldest jobs whose paths are free. A recovery or a large write goes alone."""
+        """The oldest jobs whose paths are free."""
         batch: list[Apply | Recover] = []
         left: list[Apply | Recover] = []
         passed_over: set[str] = set()
         full = False
         for job in self._writes:
-            path = _path_of(job)
-            alone = isinstance(job, Recover) or job.write.change.size > _LARGE_BYTES
+            path, alone = _path_of(job), _goes_alone(job)
             if full or path in self._paths_in_use or path in passed_over or (alone and batch):
                 passed_over.add(path)
                 left.append(job)
@@ -123,7 +123,8 @@ class Workspace(Actor[Job]):
 
         # Never abandoned: the next life must not look at a file that this one may still write.
         results = await self._offload(work)
-        self._gathering.pop("writes", None)
+        if not _goes_alone(jobs[0]):
+            self._gathering.pop("writes", None)
         self._paths_in_use.difference_update(map(_path_of, jobs))
         self._finish(jobs, results)
 
@@ -161,6 +162,11 @@ class Workspace(Actor[Job]):
                 if job in queue:
                     queue.remove(job)
         self._timing = False
+
+
+def _goes_alone(job: Apply | Recover) -> bool:
+    """It may take long, so no other write waits for it."""
+    return isinstance(job, Recover) or job.write.change.size > _LARGE_BYTES
 
 
 def _path_of(job: Apply | Recover) -> str:
