@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
+from stagedoor.runtime.offload import give_way
+
 _WHOLE_TEXT, _WHOLE_BINARY = 0x81, 0x82
 
 
@@ -44,11 +46,19 @@ class Line(trio.abc.Stream):
         self._already_read = already_read
         self._send_seconds = send_seconds
         self._sending = trio.StrictFIFOLock()
+        self._in_bulk = False  # the last read was full
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
         if self._already_read:
             data, self._already_read = self._already_read, b""
             return data
+        if self._in_bulk:
+            await give_way()
+        received = await self._read(max_bytes)
+        self._in_bulk = len(received) == max_bytes
+        return received
+
+    async def _read(self, max_bytes: int | None) -> bytes | bytearray:
         if self._plain and max_bytes and self._plain.fileno() >= 0:
             await trio.lowlevel.wait_readable(self._plain.fileno())
             try:
