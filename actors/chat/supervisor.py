@@ -35,7 +35,8 @@ class Chats:
         self._services = services
         self._actors: dict[str, Chat] = {}
         self._resting: dict[str, float] = {}  # when each may leave memory; the longest idle comes first
-        self._given_up: set[str] = set()
+        self._to_revive: dict[str, None] = {}
+        self._reviving = False
         self._sweeping = False
         self.draining = False
         self._to_nudge: list[str] = []
@@ -86,8 +87,12 @@ class Chats:
         """Wake the chats that a crash left with open operations, so that every listing is true."""
         busy = await query(self._services.journal, lambda store: store.busy_chats())
         size = min(_RECOVERIES_AT_ONCE, self._services.limits.live_chats)
-        for start in range(0, len(busy), size):
-            await self._await_each(busy[start : start + size], Sync)
+        try:
+            while busy:
+                batch, busy = busy[:size], busy[size:]
+                await self._await_each(batch, Sync)
+        finally:
+            self._revive_later(busy)  # if the start would not wait for them
 
     async def drain(self) -> None:
         """Cancel every open operation, and return when each has its outcome."""
@@ -96,8 +101,11 @@ class Chats:
 
     async def _await_each(self, chats: Iterable[str], kind: type[Sync | Drain]) -> None:
         async def ask(chat: str) -> None:
-            with suppress(RpcError):
+            try:
                 mailbox = (self.live.get(chat) or self._wake(chat, None)).mailbox
+            except RpcError:
+                return self._revive_later([chat])
+            with suppress(RpcError):
                 while not mailbox.closed:
                     with suppress(ActorDied):  # its next life has the operations to end
                         answer: Future[None] = Future()
@@ -139,14 +147,26 @@ class Chats:
         finally:
             if self.live.get(chat) is child:
                 self.retire(chat)
-        # What it left open stays in every inbox until one of its lives has recovered.
-        if chat not in self._given_up:
-            self._given_up.add(chat)
-            await trio.sleep(_RETRY_SECONDS)
-            self._given_up.remove(chat)
-            if chat not in self.live:
-                with suppress(RpcError):
-                    self._wake(chat, None)
+        self._revive_later([chat])
+
+    def _revive_later(self, chats: Iterable[str]) -> None:
+        """What a chat left open stays in every listing until one of its lives has recovered."""
+        self._to_revive.update(dict.fromkeys(chats))
+        if self._to_revive and self.nursery and not self._reviving:
+            self._reviving = True
+            self.nursery.start_soon(self._revive)
+
+    async def _revive(self) -> None:
+        try:
+            while self._to_revive:
+                await trio.sleep(_RETRY_SECONDS)
+                with suppress(RpcError):  # no room in memory yet
+                    for chat in list(self._to_revive):
+                        if chat not in self.live:
+                            self._wake(chat, None)
+                        del self._to_revive[chat]
+        finally:
+            self._reviving = False
 
     async def _nudge(self) -> None:
         try:

@@ -20,6 +20,13 @@ CORNERS = {
         Step("answer", 0, 0, 3.0),
         Step("kill_in_write", 0, 1, 12.0),
     ],
+    "memory is full of chats at work when one that kept crashing is tried again": [
+        *[Step("new_chat", 0, 0, 0.2)] * 4,
+        Step("journal_error", 0, 17, 0),
+        Step("stage", 0, 1, 3.0),
+        *[Step("read", 2, 0, 0.2)] * 2,
+        *[Step("stage", 2 * chat, 1, 0.2) for chat in range(2, 6)],
+    ],
     **{
         f"the journal fails in transaction {number} of a delete": [
             STAGE,
