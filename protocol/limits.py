@@ -89,7 +89,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     outbox_reply_bytes: Annotated[int, _limit("Unsent replies of a connection, likewise")] = 256 * MIB
     send_seconds: Annotated[float, _limit("Time for a client to take one frame")] = 60
     handshake_seconds: Annotated[float, _limit("Time for a client to send its HTTP request")] = 10
-    keepalive_seconds: Annotated[float, _limit("Time between pings, and time to answer one")] = 30
+    keepalive_seconds: Annotated[float, _limit("Time between pings, and silence allowed after one")] = 30
     page_items: Annotated[int, _limit("Items in one page of a listing")] = 1000
 
     # Retention

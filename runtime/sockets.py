@@ -11,6 +11,8 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from stagedoor.runtime.offload import give_way
 
+_BULK_READ_BYTES = 16 * 1024  # all that one read of TLS gives
+_BULK_TURN_BYTES = 64 * 1024
 _WHOLE_TEXT, _WHOLE_BINARY = 0x81, 0x82
 
 
@@ -46,16 +48,20 @@ class Line(trio.abc.Stream):
         self._already_read = already_read
         self._send_seconds = send_seconds
         self._sending = trio.StrictFIFOLock()
-        self._in_bulk = False  # the last read was full
+        self._cut = False  # a send stopped half way, so that nothing may follow
+        self._bulk_bytes = 0
+        self.received_bytes = 0
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
         if self._already_read:
             data, self._already_read = self._already_read, b""
             return data
-        if self._in_bulk:
+        if self._bulk_bytes >= _BULK_TURN_BYTES:
+            self._bulk_bytes = 0
             await give_way()
         received = await self._read(max_bytes)
-        self._in_bulk = len(received) == max_bytes
+        self._bulk_bytes = self._bulk_bytes + len(received) if len(received) >= _BULK_READ_BYTES else 0
+        self.received_bytes += len(received)
         return received
 
     async def _read(self, max_bytes: int | None) -> bytes | bytearray:
@@ -72,13 +78,22 @@ class Line(trio.abc.Stream):
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         """Each call's data stays together, in the order of the calls. A checkpoint only if it must wait."""
         sent = 0
-        if self._plain and not self._sending.locked():
+        if self._plain and not self._cut and not self._sending.locked():
             with suppress(OSError):  # the stream waits, or says what is wrong
                 sent = os.write(self._plain.fileno(), data)
-        if sent < len(data):
+        if sent == len(data):
+            return
+        begun = sent > 0
+        try:
             async with self._sending:
+                if self._cut:
+                    raise trio.BrokenResourceError
+                begun = True
                 with trio.fail_after(self._send_seconds):
                     await self._stream.send_all(memoryview(data)[sent:])
+        except BaseException:
+            self._cut |= begun
+            raise
 
     async def wait_send_all_might_not_block(self) -> None:
         await self._stream.wait_send_all_might_not_block()
@@ -111,12 +126,13 @@ class WebSocket:
             raise PeerGone from error
 
     async def keep_alive(self, seconds: float) -> None:
-        """Return when the peer leaves a ping unanswered."""
+        """Return when the peer meets a ping with silence. Its pong may be behind a long upload."""
         while True:
             await trio.sleep(seconds)
+            heard = self._line.received_bytes
             with trio.move_on_after(seconds) as waiting, suppress(ConnectionClosed):
                 await self._connection.ping()
-            if waiting.cancelled_caught:
+            if waiting.cancelled_caught and self._line.received_bytes == heard:
                 return
 
 

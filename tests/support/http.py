@@ -17,10 +17,10 @@ def exchange(port, method, path, headers=None, context=None):
         return response.status, response.read()
 
 
-def upgrade(port, headers, then=None):
-    """The status of a websocket handshake. With `then`, send those bytes and wait for the server to close."""
+def shake_hands(raw, headers):
+    """The status of a websocket handshake on a connected socket."""
     headers = {
-        "Host": f"127.0.0.1:{port}",
+        "Host": f"127.0.0.1:{raw.getpeername()[1]}",
         "Connection": "Upgrade",
         "Upgrade": "websocket",
         "Sec-WebSocket-Version": "13",
@@ -30,10 +30,15 @@ def upgrade(port, headers, then=None):
     head = (
         "GET /ws HTTP/1.1\r\n" + "".join(f"{name}: {value}\r\n" for name, value in headers.items()) + "\r\n"
     )
+    raw.sendall(head.encode())
+    answer = raw.recv(65536)
+    return int(answer.split()[1]) if answer.startswith(b"HTTP/") else None
+
+
+def upgrade(port, headers, then=None):
+    """The status of a websocket handshake. With `then`, send those bytes and wait for the server to close."""
     with socket.create_connection(("127.0.0.1", port), timeout=30) as raw:
-        raw.sendall(head.encode())
-        answer = raw.recv(65536)
-        status = int(answer.split()[1]) if answer.startswith(b"HTTP/") else None
+        status = shake_hands(raw, headers)
         if then is not None and status == 101:
             with suppress(ConnectionError):
                 raw.sendall(then)

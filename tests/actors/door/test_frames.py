@@ -5,7 +5,13 @@ import socket
 
 import msgspec
 import pytest
+import trio
 from websockets.sync.client import connect
+
+from stagedoor.runtime.sockets import Line
+from tests.support.http import shake_hands
+
+PING = b"\x89"
 
 
 def open_socket(server, **options):
@@ -46,3 +52,26 @@ def test_a_pong_does_not_land_inside_a_frame_that_is_half_sent(server):
             except TimeoutError:
                 continue
     assert json.loads(answer)["id"] == id
+
+
+def test_a_client_whose_pong_waits_behind_a_slow_upload_is_kept(serve):
+    server = serve("[limits]\nkeepalive_seconds = 1")
+    call = json.dumps(call_with_id(1)).encode()
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as raw:
+        assert shake_hands(raw, {"Authorization": f"Bearer {server.token}"}) == 101
+        raw.sendall(bytes([0x81, 0x80 | len(call)]) + bytes(4))
+        for part in (call[:1], call[1:]):
+            assert raw.recv(100).startswith(PING)
+            raw.sendall(part)
+        assert json.loads(raw.recv(100)[2:])["id"] == 1
+
+
+async def test_nothing_follows_a_frame_that_was_cut_short():
+    ours, theirs = trio.socket.socketpair()
+    with ours, theirs:
+        line = Line(trio.SocketStream(ours), b"", send_seconds=0.01)
+        with pytest.raises(trio.TooSlowError):
+            await line.send_all(bytes(8_000_000))
+        await theirs.recv(8_000_000)
+        with pytest.raises(trio.BrokenResourceError):
+            await line.send_all(b"close")
