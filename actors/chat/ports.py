@@ -82,7 +82,14 @@ class Ports:
 
     def serve(self, reply: Reply[R], work: Callable[[Store], R]) -> None:
         """Answer a call straight from the journal. `work` may raise an `RpcError`."""
-        self.queries.append(Query(work, reply))
+        chat = self._ledger.row.id
+
+        def unless_erased(store: Store) -> R:
+            if not store.has_chat(chat):
+                raise RpcError.unknown("chat", chat)
+            return work(store)
+
+        self.queries.append(Query(unless_erased, reply))
 
     def disk(self, job: Job) -> None:
         row = self._ledger.row

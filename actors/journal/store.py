@@ -59,6 +59,9 @@ class Store:
             open_changes=open_changes,
         )
 
+    def has_chat(self, chat: str) -> bool:
+        return self._value("SELECT 1 FROM chats WHERE id = ?", chat) is not None
+
     def busy_chats(self) -> list[str]:
         return [chat for (chat,) in self._rows("SELECT id FROM chats WHERE busy")]
 
