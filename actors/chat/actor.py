@@ -210,6 +210,8 @@ class Chat(Actor[ChatMessage]):
             self._ledger.fail(self._deleters.pop(), error)
 
     def _erase(self) -> None:
+        if self._broken:  # an absent chat would not hear of the crash that is on its way
+            return
         ledger = self._ledger
         ledger.emit(ChatDeleted())
         ledger.step.erase = True

@@ -50,6 +50,7 @@ def test_the_invariants_hold_in_a_corner(corner):
         pytest.param(12281, id="a child chat cannot be woken to be deleted"),
         pytest.param(13923, id="a mode change reaches a child chat before its creation"),
         pytest.param(36454, id="a resent message looks for its receipt as its chat is erased"),
+        pytest.param(75770, id="a commit fails just before its chat is erased"),
     ],
 )
 def test_the_invariants_hold_for_a_rare_seed(seed):
