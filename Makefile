@@ -11,11 +11,11 @@ run: .venv/runnable
 
 test: setup
 	tests/install-programs.sh
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-agents: setup
 	tests/agents/install.sh
-	$(BIN)/pytest -q -m agents tests/agents
+	$(BIN)/pytest -q -n 2 -m agents tests/agents
 
 lint: setup
 	$(BIN)/ruff check .
