@@ -10,10 +10,10 @@ from pathlib import Path
 
 import trio
 
-from stagedoor.actors.config import ViewSection
-from stagedoor.actors.shell.processes import Launch
-from stagedoor.actors.view.choose import open_views
+from stagedoor.actors.draft.choose import open_views
+from stagedoor.actors.draft.config import ViewSection
 from stagedoor.protocol.limits import Limits
+from stagedoor.runtime.sandbox.processes import Launch
 
 ROUNDS = {"overlay": 30, "copy": 5}
 SCRIPTS = {"no change": "true", "one edit": "echo x >>0/0.txt", "ignored output": "echo x >>run.log"}

@@ -96,3 +96,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     retention_days: Annotated[float, _limit("Age at which events and before-images are removed")] = 90
     retention_bytes: Annotated[int, _limit("State size past which the oldest are removed")] = 4096 * MIB
     retention_check_seconds: Annotated[float, _limit("Time between retention passes")] = 600
+
+
+def base64_size(size: int) -> int:
+    return (size + 2) // 3 * 4

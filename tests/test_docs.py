@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from docs.generate import pages
-from stagedoor.actors.config import Config
+from stagedoor.actors.server.config import Config
 
 TOP = Path(__file__).parents[1]
 PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]

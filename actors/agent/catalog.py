@@ -13,8 +13,8 @@ from stagedoor.actors.agent.settings import (
     ModelSettings,
     OpenAISettings,
     ScriptedSettings,
+    provider_limits,
 )
-from stagedoor.actors.input.attachments import provider_limits
 from stagedoor.protocol.commands.server import AgentInfo
 from stagedoor.protocol.limits import Limits
 
@@ -85,10 +85,10 @@ class Catalog:
 
             return AcpAgent(name, settings, self._environ, surroundings)
         if isinstance(settings, ScriptedSettings):
-            from stagedoor.actors.agent.demo import ScriptedAgent
+            from stagedoor.actors.agent.builtin.demo import ScriptedAgent
 
             return ScriptedAgent()
-        from stagedoor.actors.agent.builtin import BuiltinAgent
+        from stagedoor.actors.agent.builtin.agent import BuiltinAgent
 
         limits = provider_limits(self._limits, settings)
         return BuiltinAgent(partial(self._model, name, settings), surroundings, limits)

@@ -1,17 +1,15 @@
 """What a chat and its agent ask of each other."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
 import trio
 from msgspec import Struct
 
 from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, ResultEntry, SummaryEntry, UserEntry
+from stagedoor.actors.agent.host import Host
 from stagedoor.protocol.events import Notice, PlanChanged, Usage
 from stagedoor.protocol.shapes import Attachment
-
-if TYPE_CHECKING:
-    from stagedoor.actors.chat.foreign import ForeignWork
 
 
 class TurnFailed(Exception):
@@ -69,4 +67,4 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     nursery: Callable[[], Awaitable[trio.Nursery]]  # it ends when the chat leaves memory
     instructions: Callable[[], Awaitable[str | None]]  # the project's AGENTS.md
     attachment_data: Callable[[Attachment], Awaitable[bytes | None]]  # None if it is gone
-    foreign_work: Callable[[], "ForeignWork"] | None = None  # for an agent with tools of its own
+    host: Callable[[], Host] | None = None  # for an agent with tools of its own

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
+
+from stagedoor.protocol.limits import Limits
 
 Positive = Annotated[int, Meta(gt=0)]
 
@@ -47,3 +49,23 @@ class ScriptedSettings(BaseSettings, frozen=True, kw_only=True, tag="scripted"):
 
 
 AgentSettings = OpenAISettings | AnthropicSettings | AcpSettings | ScriptedSettings
+
+_PROVIDER_LIMITS = (
+    "image_base64_bytes",
+    "pdf_base64_bytes",
+    "request_base64_bytes",
+    "attachments_per_message",
+    "image_edge_pixels",
+)
+
+
+def provider_limits(limits: Limits, settings: AgentSettings | None) -> Limits:
+    """`limits`, lowered to what the agent's provider takes."""
+    if not isinstance(settings, ModelSettings):
+        return limits
+    lower = {
+        name: min(value, getattr(limits, name))
+        for name in _PROVIDER_LIMITS
+        if (value := getattr(settings, name)) is not None
+    }
+    return structs.replace(limits, **lower) if lower else limits

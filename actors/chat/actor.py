@@ -7,12 +7,12 @@ from copy import copy
 from functools import partial
 
 from stagedoor.actors.chat import recovery
-from stagedoor.actors.chat.budget import Account
-from stagedoor.actors.chat.ledger import Ledger, Thunk
+from stagedoor.actors.chat.dispatch import Dispatch
 from stagedoor.actors.chat.messages import ChatMessage, Disconnected, Drain, Mirror, Request, Resume, Sync
 from stagedoor.actors.chat.ports import Ports
-from stagedoor.actors.chat.rules import Rules
+from stagedoor.actors.chat.review.budget import Account
 from stagedoor.actors.chat.services import Directory, Services
+from stagedoor.actors.chat.step import Ledger, Thunk
 from stagedoor.actors.journal.actor import Commit, query
 from stagedoor.actors.journal.rows import ChatRow, Entry, Step, StoredChat
 from stagedoor.protocol.codec import EncodedEvent
@@ -64,7 +64,7 @@ class Chat(Actor[ChatMessage]):
         self._ledger = ledger = Ledger(stored.row, stored.known_ops, services.now)
         ledger.closing = "shutdown" if self._directory.draining else None
         self._ports = Ports(ledger, self.mailbox, self.nursery, services, self._directory)
-        self._rules = rules = Rules(stored, ledger, self._ports, self._account)
+        self._rules = rules = Dispatch(stored, ledger, self._ports, self._account)
         self._listed = None if self._new else _listing_of(stored.row)
         recovery.conclude(stored, findings, ledger, rules.approvals, rules.queue)
         self.after_batch()

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import trio
 
-from stagedoor.actors.chat.ledger import Ledger
 from stagedoor.actors.chat.messages import ChatMessage, Resume
 from stagedoor.actors.chat.services import Directory, Services
+from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.journal.actor import Query
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.changes import Refusal

@@ -2,15 +2,16 @@
 
 from msgspec import json, structs
 
-from stagedoor.actors.chat.approvals import Approvals
-from stagedoor.actors.chat.landing import UNKNOWN
-from stagedoor.actors.chat.ledger import Ledger, Op
-from stagedoor.actors.chat.queue import Queue
+from stagedoor.actors.change import Change
+from stagedoor.actors.chat.conversation.queue import Queue
+from stagedoor.actors.chat.review.approvals import Approvals
+from stagedoor.actors.chat.review.landing import UNKNOWN
 from stagedoor.actors.chat.services import Services
+from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.rows import ChangeRow, StoredChat
 from stagedoor.actors.journal.store import Store
-from stagedoor.actors.workspace.changes import Change, Refusal
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.jobs import Recover
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import ChangeApplied, ChangeUndone, PendingResolved

@@ -8,14 +8,13 @@ import trio
 
 from stagedoor.actors.agent.interface import Agent, Surroundings
 from stagedoor.actors.agent.settings import AgentSettings
-from stagedoor.actors.chat.budget import Budget
 from stagedoor.actors.chat.messages import ChatMessage
-from stagedoor.actors.chat.rulebook import RuleBook
+from stagedoor.actors.chat.review.budget import Budget
+from stagedoor.actors.draft.interface import Views
 from stagedoor.actors.journal.actor import JournalMessage
 from stagedoor.actors.journal.rows import ChatRow
 from stagedoor.actors.shell.messages import ShellMessage
-from stagedoor.actors.shell.processes import Processes
-from stagedoor.actors.view.interface import Views
+from stagedoor.actors.shell.rules.book import RuleBook
 from stagedoor.actors.workspace.jobs import WorkspaceRef
 from stagedoor.protocol.commands.server import AgentInfo
 from stagedoor.protocol.limits import Limits
@@ -23,6 +22,7 @@ from stagedoor.protocol.shapes import Protection
 from stagedoor.runtime.actor import Mailbox
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.reply import Reply
+from stagedoor.runtime.sandbox.processes import Processes
 
 NO_PROTECTION = Protection(
     kind="none",

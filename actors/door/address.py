@@ -8,7 +8,8 @@ from typing import Any
 
 import trio
 
-from stagedoor.actors.config import ServerSection, StartError
+from stagedoor.actors.door.config import ServerSection
+from stagedoor.runtime.config import StartError
 
 DEFAULT_PORT = 7417
 

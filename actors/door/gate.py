@@ -8,7 +8,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from stagedoor.actors.chat.messages import Caller
-from stagedoor.actors.config import ServerSection
+from stagedoor.actors.door.config import ServerSection
 from stagedoor.actors.door.router import Router
 from stagedoor.protocol.commands.server import Tokens
 from stagedoor.runtime.http import Pages, Request, Response

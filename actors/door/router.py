@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from msgspec import structs
 
-from stagedoor.actors.chat.approvals import within_budget
+from stagedoor.actors.chat.directory import Chats
+from stagedoor.actors.chat.dispatch import check_title
 from stagedoor.actors.chat.messages import Caller
-from stagedoor.actors.chat.rules import check_title
+from stagedoor.actors.chat.review.approvals import within_budget
 from stagedoor.actors.chat.services import Services
-from stagedoor.actors.chat.supervisor import Chats
 from stagedoor.actors.door.connection import Connection
 from stagedoor.actors.door.watchers import Watchers
 from stagedoor.actors.journal.actor import Query

@@ -4,8 +4,8 @@ import os
 import sqlite3
 from pathlib import Path
 
-from stagedoor.actors.config import StartError
 from stagedoor.actors.journal.pieces import remove_orphans
+from stagedoor.runtime.config import StartError
 
 # Entry N takes a state from version N to N + 1. A released entry never changes.
 MIGRATIONS = (

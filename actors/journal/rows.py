@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stagedoor.actors.workspace.changes import Change
+from stagedoor.actors.change import Change
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.events import Event
 from stagedoor.protocol.shapes import ChatInfo, ChatStatus, Mode, Outcome, PendingKind, Rule

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import json, msgpack
 
+from stagedoor.actors.change import Change
 from stagedoor.actors.journal.pieces import Stowing
 from stagedoor.actors.journal.rows import ChangeRow, ChatRow, Entry, OpRow, RecordKind, StoredChat
 from stagedoor.actors.journal.writing import write_entries
-from stagedoor.actors.workspace.changes import Change
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.shapes import Outcome, Rule
 

@@ -6,10 +6,10 @@ import trio
 
 from stagedoor.actors.shell.command import Command
 from stagedoor.actors.shell.messages import Finished, Peek, Reserve, Run, ShellMessage, Stop
-from stagedoor.actors.shell.processes import Processes
 from stagedoor.actors.shell.slots import Slots
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.sandbox.processes import Processes
 
 
 class ShellRunner(Actor[ShellMessage]):

@@ -6,9 +6,9 @@ import trio
 
 from stagedoor.actors.shell.messages import Captured, Finished, Run
 from stagedoor.actors.shell.output import Capture, LiveOutput
-from stagedoor.actors.shell.processes import Processes, Tree
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.text import clean
+from stagedoor.runtime.sandbox.processes import Processes, Tree
 
 _BATCH_SECONDS = 0.05
 # A process outside the tree that was handed a pipe (an ssh master, say) can keep it open for ever.

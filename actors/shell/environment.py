@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping
 
-from stagedoor.actors.shell.processes import Launch
+from stagedoor.runtime.sandbox.processes import Launch
 
 _MODEL_KEYS = frozenset(
     {

@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stagedoor.actors.shell.processes import Launch
 from stagedoor.runtime.reply import Reply
+from stagedoor.runtime.sandbox.processes import Launch
 
 
 class Captured(Struct, frozen=True):

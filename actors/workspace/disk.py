@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, Protocol
 
-from stagedoor.actors.workspace.changes import Content
+from stagedoor.actors.change import Content
 
 Kind = Literal["file", "folder", "link", "special"]
 

@@ -9,7 +9,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from stagedoor.actors.workspace.changes import Change, Detail, Gate, Plan, Proposal, Reading, Refusal
+from stagedoor.actors.change import Change
+from stagedoor.actors.workspace.changes import Detail, Gate, Plan, Proposal, Reading, Refusal
 from stagedoor.protocol.shapes import Standing
 from stagedoor.protocol.tools import (
     DeleteFile,

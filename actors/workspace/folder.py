@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from stagedoor.actors.workspace.changes import Change, Detail, Plan, Proposal, Reading, Refusal
+from stagedoor.actors.change import Change
+from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading, Refusal
 from stagedoor.actors.workspace.disk import Disk, RealDisk
 from stagedoor.actors.workspace.files import ReadingTool, Write, WritingTool
 from stagedoor.actors.workspace.paths import Paths
-from stagedoor.actors.workspace.reading import Reader
+from stagedoor.actors.workspace.planning import Planner
+from stagedoor.actors.workspace.reading.reader import Reader
 from stagedoor.actors.workspace.refusals import from_os_error
-from stagedoor.actors.workspace.review import Review
 from stagedoor.actors.workspace.writing import Writer
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Standing
@@ -34,7 +35,7 @@ class Folder:
         self._disk = RealDisk() if disk is None else disk
         self._paths = Paths(root, self._disk, guard=path_guard, hidden=hidden)
         self._reader = Reader(self._paths, self._disk, limits)
-        self._review = Review(self._paths, self._disk, limits)
+        self._review = Planner(self._paths, self._disk, limits)
         self._writer = Writer(self._paths, self._disk, limits.file_bytes)
 
     def read(self, tool: ReadingTool) -> Reading:
@@ -45,7 +46,7 @@ class Folder:
                 return self._reader.outline_file(tool)
             if isinstance(tool, ListDirectory):
                 return self._reader.list_directory(tool)
-            from stagedoor.actors.workspace.search import search  # its libraries are slow to import
+            from stagedoor.actors.workspace.reading.search import search  # its libraries are slow to import
 
             return search(tool, self._paths, self._disk, self._limits)
         except OSError as error:

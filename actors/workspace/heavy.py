@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from stagedoor.actors.workspace.changes import Change, Detail, Plan, Proposal, Reading
+from stagedoor.actors.change import Change
+from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading
 from stagedoor.actors.workspace.disk import RealDisk
 from stagedoor.actors.workspace.files import Heavy, ReadingTool, WritingTool
 from stagedoor.actors.workspace.folder import Folder

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from stagedoor.actors.workspace.changes import Change
+from stagedoor.actors.change import Change
 from stagedoor.actors.workspace.files import Files, Write
 from stagedoor.runtime.actor import Mailbox
 from stagedoor.runtime.reply import Reply

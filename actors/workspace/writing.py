@@ -9,14 +9,15 @@ from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+from stagedoor.actors.change import Change, Content
 from stagedoor.actors.workspace import refusals
-from stagedoor.actors.workspace.changes import Change, Content, Refusal
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.disk import Disk
 from stagedoor.actors.workspace.files import Write
-from stagedoor.actors.workspace.merge import same_data
 from stagedoor.actors.workspace.paths import Paths, Place
 from stagedoor.actors.workspace.refusals import shown
-from stagedoor.actors.workspace.spans import changed_spans, common_ends
+from stagedoor.actors.workspace.text.merge import same_data
+from stagedoor.actors.workspace.text.spans import changed_spans, common_ends
 
 CREATE_ATTEMPTS = 3
 

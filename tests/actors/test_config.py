@@ -2,7 +2,8 @@
 
 import pytest
 
-from stagedoor.actors.config import StartError, load_config
+from stagedoor.actors.server.config import load_config
+from stagedoor.runtime.config import StartError
 
 AGENT = '[agents.mine]\nkind = "openai"\nmodel = "m"\n'
 

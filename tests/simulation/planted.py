@@ -5,10 +5,10 @@ from unittest.mock import patch
 from msgspec import structs
 
 from stagedoor.actors.chat.actor import Chat
-from stagedoor.actors.chat.approvals import Approvals
-from stagedoor.actors.chat.budget import Account
-from stagedoor.actors.chat.ledger import Ledger
-from stagedoor.actors.chat.queue import Queue
+from stagedoor.actors.chat.conversation.queue import Queue
+from stagedoor.actors.chat.review.approvals import Approvals
+from stagedoor.actors.chat.review.budget import Account
+from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.door.outbox import Outbox
 from stagedoor.actors.door.watchers import Watchers
 from stagedoor.actors.journal.store import Store

@@ -4,10 +4,11 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from stagedoor.actors.shell.processes import Exit
-from stagedoor.actors.view.interface import Collected
-from stagedoor.actors.workspace.changes import Change, Content, Refusal
+from stagedoor.actors.change import Change, Content
+from stagedoor.actors.draft.interface import Collected
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.shapes import Protection
+from stagedoor.runtime.sandbox.processes import Exit
 from tests.simulation.disk import PATHS, ROOT, fresh_text, with_line
 
 TIMEOUT_SECONDS = 3

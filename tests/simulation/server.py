@@ -7,9 +7,9 @@ from functools import partial
 import trio
 
 from stagedoor.actors.chat.messages import Caller
-from stagedoor.actors.config import Config
 from stagedoor.actors.journal.store import Store
-from stagedoor.actors.tree import Parts, Tree
+from stagedoor.actors.server.config import Config
+from stagedoor.actors.server.root import Parts, Tree
 from stagedoor.protocol.limits import Limits
 from tests.simulation.agent import Agents
 from tests.simulation.disk import ROOT, PowerCut, WatchedFolder

@@ -16,11 +16,12 @@ from msgspec import structs
 
 from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
 from stagedoor.actors.agent.settings import ScriptedSettings
-from stagedoor.actors.config import Config, StartError, load_config
-from stagedoor.actors.server import Options, serve
-from stagedoor.actors.view.choose import diagnose
+from stagedoor.actors.draft.choose import diagnose
+from stagedoor.actors.server.config import Config, load_config
+from stagedoor.actors.server.serve import Options, serve
 from stagedoor.protocol.commands.server import ServerFacts, Tokens
 from stagedoor.protocol.text import visible
+from stagedoor.runtime.config import StartError
 from stagedoor.runtime.logs import log_to_stderr
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.opening import Opener
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _demo(args: argparse.Namespace, config: Config, config_path: Path) -> None:
-    from stagedoor.actors.agent.demo import create_sample
+    from stagedoor.actors.agent.builtin.demo import create_sample
 
     with tempfile.TemporaryDirectory(prefix="stagedoor-demo-") as scratch:
         sample = Path(scratch, "sample")

@@ -40,12 +40,12 @@ class AcpAgent:
     def __init__(
         self, name: str, settings: AcpSettings, environ: Mapping[str, str], surroundings: Surroundings
     ) -> None:
-        assert surroundings.foreign_work is not None
+        assert surroundings.host is not None
         self._name = name
         self._settings = settings
         self._environ = environ
         self._surroundings = surroundings
-        self._work = surroundings.foreign_work()
+        self._chat = surroundings.host()
         self._session: Session | None = None
         self._warned: set[str] = set()
 
@@ -77,7 +77,7 @@ class AcpAgent:
             unheard = await turn.take_input()
             await self._warn(speech)
             if self._session is None:
-                earlier = await self._work.stored_session()
+                earlier = await self._chat.stored_session()
                 self._session = await self._start(earlier, cancel)
                 if self._session and not self._session.loaded:
                     unheard[:0] = self._introduction(self._session, history if earlier else [], speech)
@@ -86,7 +86,7 @@ class AcpAgent:
                 takes = session.facts.agent_capabilities.prompt_capabilities
                 warn = partial(speech.notice, "attachment")
                 blocks = BlockMaker(takes, session.process.root, self._surroundings.attachment_data, warn)
-                mail = Mail(session, turn, blocks, self._work.services.limits.agent_stop_seconds)
+                mail = Mail(session, turn, blocks, self._chat.services.limits.agent_stop_seconds)
                 mail.add_messages(unheard)
                 try:
                     await self._converse(session, turn, speech, mail, cancel)
@@ -101,7 +101,7 @@ class AcpAgent:
         self, session: Session, turn: Turn, speech: Speech, mail: Mail, cancel: trio.Event
     ) -> None:
         for _ in range(_MAX_PROMPTS):
-            stopped = await Exchange(session, self._work, turn, speech, mail, cancel).run()
+            stopped = await Exchange(session, self._chat, turn, speech, mail, cancel).run()
             if stopped is None:
                 return
             if stopped.stop_reason in _STOPS:
@@ -116,7 +116,7 @@ class AcpAgent:
     def _introduction(self, session: Session, lost: list[Entry], speech: Speech) -> list[UserEntry]:
         advice = session.process.program.preset.overlay_advice
         entries = (
-            [UserEntry(text=f"[{advice}]")] if advice and self._work.services.protection.confined else []
+            [UserEntry(text=f"[{advice}]")] if advice and self._chat.services.protection.confined else []
         )
         if lost:
             speech.notice("new_session", f"{self._name} could not load its session, and was given a recap.")
@@ -125,11 +125,11 @@ class AcpAgent:
 
     async def _start(self, earlier: str | None, cancel: trio.Event) -> Session | None:
         """None after a cancel."""
-        services = self._work.services
+        services = self._chat.services
         program = await services.offload(
             partial(prepare, self._name, self._settings, services.environment, self._environ), abandon=True
         )
-        session = Session(AgentProcess(program, self._surroundings, self._work))
+        session = Session(AgentProcess(program, self._surroundings, self._chat))
         failure, ready = None, False
         async with trio.open_nursery() as nursery:
 
@@ -150,7 +150,7 @@ class AcpAgent:
             if failure:
                 raise failure
             return None
-        self._work.store_session(session.id)
+        self._chat.store_session(session.id)
         return session
 
     async def _retire_if_spent(self) -> None:
@@ -160,8 +160,8 @@ class AcpAgent:
             await session.process.close()
 
     async def _warn(self, speech: Speech) -> None:
-        warnings = [_UNHELD.get(self._work.services.protection.kind)]
-        warnings += [_NETWORK] * (await self._work.mode() == "sandboxed")
+        warnings = [_UNHELD.get(self._chat.services.protection.kind)]
+        warnings += [_NETWORK] * (await self._chat.mode() == "sandboxed")
         for warning in warnings:
             if warning and warning not in self._warned:
                 self._warned.add(warning)
@@ -174,4 +174,4 @@ class AcpAgent:
                 news += f"\nIt had these attachments, which are not included: {names}"
             elif entry.text.startswith("[") and entry.text.endswith("]"):
                 news = entry.text[1:-1]
-            self._work.tell_agent(news)
+            self._chat.tell_agent(news)

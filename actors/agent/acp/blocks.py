@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from stagedoor.actors.agent.acp.schema import PromptCapabilities
 from stagedoor.actors.agent.history import AssistantEntry, Entry, UserEntry
-from stagedoor.actors.agent.spliced import Base64
+from stagedoor.actors.agent.models.spliced import Base64
 from stagedoor.protocol.shapes import Attachment
 from stagedoor.protocol.text import shorten
 

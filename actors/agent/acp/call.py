@@ -9,8 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from stagedoor.actors.agent.acp.schema import CallUpdate
-from stagedoor.actors.chat.foreign_op import ForeignOp
-from stagedoor.actors.chat.review import Report
+from stagedoor.actors.agent.host import AgentOp, Report
 from stagedoor.actors.shell.output import Capture
 from stagedoor.actors.workspace.secrets import is_secret_name
 from stagedoor.protocol.lifecycle import Status
@@ -36,7 +35,7 @@ def script_of(words: Sequence[str]) -> str:
 class Call:
     def __init__(self, id: str, root: str) -> None:
         self.facts = CallUpdate(tool_call_id=id)
-        self.op: ForeignOp | None = None
+        self.op: AgentOp | None = None
         self.running = False
         self.asking = False
         self.permitted: str | None = None  # the command as it was judged

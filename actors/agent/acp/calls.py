@@ -8,7 +8,7 @@ import trio
 from stagedoor.actors.agent.acp.call import EDITS, Call
 from stagedoor.actors.agent.acp.connection import Breach
 from stagedoor.actors.agent.acp.schema import CallUpdate
-from stagedoor.actors.chat.foreign_op import ForeignOp
+from stagedoor.actors.agent.host import AgentOp
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.limits import Limits
 
@@ -24,7 +24,7 @@ class Calls:
         root: str,
         limits: Limits,
         timers: trio.Nursery,
-        new_op: Callable[[str, dict[str, Any]], ForeignOp],
+        new_op: Callable[[str, dict[str, Any]], AgentOp],
         on_written: Callable[[], None],
     ) -> None:
         self.open: dict[str, Call] = {}
@@ -82,7 +82,7 @@ class Calls:
             self._settling.add(call)
             self._timers.start_soon(self._settle, call)
 
-    def op_of(self, call: Call) -> ForeignOp:
+    def op_of(self, call: Call) -> AgentOp:
         if call.op is None:
             call.op = self.new_op(*call.as_tool())
         return call.op

@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 import trio
 
+from stagedoor.actors.agent.models.spliced import SplicedJson, splice
 from stagedoor.actors.agent.redact import MARK
-from stagedoor.actors.agent.spliced import SplicedJson, splice
 from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.reply import Future
 

@@ -10,9 +10,10 @@ from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.mail import Mail
 from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.schema import CallUpdate
-from stagedoor.actors.chat.review import Report
-from stagedoor.actors.view.interface import Collected, View
-from stagedoor.actors.workspace.changes import Change, Refusal
+from stagedoor.actors.agent.host import Report
+from stagedoor.actors.change import Change
+from stagedoor.actors.draft.interface import Collected, View
+from stagedoor.actors.workspace.changes import Refusal
 
 
 class _Share:

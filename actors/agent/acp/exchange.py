@@ -16,9 +16,8 @@ from stagedoor.actors.agent.acp.permissions import Permissions
 from stagedoor.actors.agent.acp.session import Blocks, Session
 from stagedoor.actors.agent.acp.speech import Speech
 from stagedoor.actors.agent.acp.terminals import Terminals
+from stagedoor.actors.agent.host import AgentOp, Host
 from stagedoor.actors.agent.interface import Turn, TurnFailed
-from stagedoor.actors.chat.foreign import ForeignWork
-from stagedoor.actors.chat.foreign_op import ForeignOp
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.lifecycle import Status
 
@@ -30,16 +29,16 @@ Handler = Callable[[Any], Awaitable[dict[str, Any]]]
 
 class Exchange:
     def __init__(
-        self, session: Session, work: ForeignWork, turn: Turn, speech: Speech, mail: Mail, cancel: trio.Event
+        self, session: Session, chat: Host, turn: Turn, speech: Speech, mail: Mail, cancel: trio.Event
     ) -> None:
         self._session = session
         self._process = session.process
-        self._work = work
+        self._chat = chat
         self._turn = turn
         self._speech = speech
         self._mail = mail
         self._cancel = cancel
-        self._ops: list[ForeignOp] = []  # that may still be open
+        self._ops: list[AgentOp] = []  # that may still be open
         self._open_requests = 0
         self._collecting = False
 
@@ -92,10 +91,10 @@ class Exchange:
     def _equip(self, timers: trio.Nursery) -> None:
         process, mail = self._process, self._mail
         self._calls = calls = Calls(
-            process.root, self._work.services.limits, timers, self._new_op, self._written
+            process.root, self._chat.services.limits, timers, self._new_op, self._written
         )
         self._desk = desk = Desk(process, calls, mail)
-        permissions = Permissions(process, self._work, calls, desk, mail)
+        permissions = Permissions(process, self._chat, calls, desk, mail)
         self._terminals = terminals = Terminals(process.root, calls, desk, permissions, self._tasks)
         self._handlers: dict[str, tuple[type[schema.Shape], Handler]] = {
             "session/request_permission": (schema.PermissionRequest, permissions.answer),
@@ -106,13 +105,13 @@ class Exchange:
             "terminal/release": (schema.TerminalName, terminals.release),
         }
         if process.program.preset.writes != "itself":
-            files = FileService(self._session, self._work, calls, desk)
+            files = FileService(self._session, self._chat, calls, desk)
             self._handlers["fs/read_text_file"] = schema.ReadRequest, files.read
             self._handlers["fs/write_text_file"] = schema.WriteRequest, files.write
 
-    def _new_op(self, tool: str, args: dict[str, Any]) -> ForeignOp:
+    def _new_op(self, tool: str, args: dict[str, Any]) -> AgentOp:
         self._speech.pause()
-        op = self._work.start(self._turn.op, self._turn.new_op(), tool, args)
+        op = self._chat.start(self._turn.op, self._turn.new_op(), tool, args)
         self._ops = [*(each for each in self._ops if not each.ended), op]
         return op
 
@@ -169,7 +168,7 @@ class Exchange:
         await self._close_desk_on_cancel()
         self._mail.stop_steering()
         self._session.cancel()
-        seconds = self._work.services.limits.agent_stop_seconds
+        seconds = self._chat.services.limits.agent_stop_seconds
         await trio.sleep(seconds)
         self._speech.notice("killed", f"The agent did not stop in {seconds:g} s, and was killed.")
         self._session.spent = True

@@ -11,12 +11,13 @@ from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import CallError
 from stagedoor.actors.agent.acp.desk import Desk
 from stagedoor.actors.agent.acp.session import Session
-from stagedoor.actors.chat.foreign import ForeignWork
-from stagedoor.actors.view.interface import Collected
+from stagedoor.actors.agent.host import Host
+from stagedoor.actors.change import Change
+from stagedoor.actors.draft.interface import Collected
 from stagedoor.actors.workspace import refusals
-from stagedoor.actors.workspace.changes import Change, Reading, Refusal
-from stagedoor.actors.workspace.encoding import digest, sniff
+from stagedoor.actors.workspace.changes import Reading, Refusal
 from stagedoor.actors.workspace.secrets import is_secret
+from stagedoor.actors.workspace.text.encoding import digest, sniff
 from stagedoor.protocol.tools import WriteFile
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -34,11 +35,11 @@ class _OneChange:
 
 
 class FileService:
-    def __init__(self, session: Session, work: ForeignWork, calls: Calls, desk: Desk) -> None:
+    def __init__(self, session: Session, chat: Host, calls: Calls, desk: Desk) -> None:
         self._process = session.process
         self._view = session.process.view
         self._reads = session.reads
-        self._work = work
+        self._chat = chat
         self._calls = calls
         self._desk = desk
 
@@ -85,7 +86,7 @@ class FileService:
 
     async def _text(self, path: str) -> str:
         try:
-            reading: Reading | Refusal = await self._work.look(lambda files: files.read_whole(path))
+            reading: Reading | Refusal = await self._chat.look(lambda files: files.read_whole(path))
         except Refusal as refusal:
             if refusal.code != "not_found":
                 raise
@@ -105,7 +106,7 @@ class FileService:
         return reading.text
 
     async def _stage(self, call: Call, tool: WriteFile) -> None:
-        change = (await self._work.look(lambda files: files.propose(tool))).change
+        change = (await self._chat.look(lambda files: files.propose(tool))).change
         path = change.path
         found = digest(change.before.data) if change.before else ""
         if change.before == change.after:

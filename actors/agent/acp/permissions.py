@@ -13,14 +13,13 @@ from stagedoor.actors.agent.acp.desk import Desk
 from stagedoor.actors.agent.acp.mail import Mail
 from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.schema import PermissionRequest
-from stagedoor.actors.chat.foreign import ForeignWork
-from stagedoor.actors.chat.foreign_op import ForeignOp, Permit
-from stagedoor.actors.input.sources import is_under
+from stagedoor.actors.agent.host import AgentOp, Host, Permit
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.paths import is_under_git
 from stagedoor.actors.workspace.refusals import secret
 from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import ReadFile
+from stagedoor.runtime.paths import is_under
 
 _NAMED_CHARS = 200
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
@@ -29,13 +28,11 @@ _OUTSIDE = "This is outside the workspace, where nothing is held for review or c
 
 
 class Permissions:
-    def __init__(
-        self, process: AgentProcess, work: ForeignWork, calls: Calls, desk: Desk, mail: Mail
-    ) -> None:
+    def __init__(self, process: AgentProcess, chat: Host, calls: Calls, desk: Desk, mail: Mail) -> None:
         self._granted: list[Call] = []  # commands that may yet come back as terminals
         self._process = process
         self._preset = process.program.preset
-        self._work = work
+        self._chat = chat
         self._calls = calls
         self._desk = desk
         self._mail = mail
@@ -83,7 +80,7 @@ class Permissions:
                 return True
         return False
 
-    async def _decide(self, call: Call, op: ForeignOp, overruled: set[str]) -> Permit:
+    async def _decide(self, call: Call, op: AgentOp, overruled: set[str]) -> Permit:
         kind, paths = call.kind, call.paths
         if kind == "execute":
             exact = call.command is not None or self._preset.title_is_command
@@ -96,7 +93,7 @@ class Permissions:
             text = f"Not run: it was worked out before the review of {min(stale)}. Read the file again."
             return op.refuse("stale_read", text, urgent=True)
         look = partial(_lead_outside, call.spelled_paths, self._process.root)
-        outside = any(map(os.path.isabs, paths)) or await self._work.services.offload(look, abandon=True)
+        outside = any(map(os.path.isabs, paths)) or await self._chat.services.offload(look, abandon=True)
         if kind in EDITS and not outside and (self._process.view or self._preset.writes == "through_client"):
             return Permit(allowed=True)  # the write itself is held
         if kind == "think" or (kind in ("read", "search") and not outside):
@@ -110,7 +107,7 @@ class Permissions:
             return secret(call.secret)
         for path in call.paths:
             try:
-                await self._work.look(methodcaller("read", ReadFile(path=path, limit=1)))
+                await self._chat.look(methodcaller("read", ReadFile(path=path, limit=1)))
             except Refusal as refusal:
                 if refusal.code == "secret":
                     return refusal

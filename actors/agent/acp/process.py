@@ -10,12 +10,12 @@ import trio
 from stagedoor.actors.agent.acp import schema
 from stagedoor.actors.agent.acp.connection import Breach, CallError, Connection, Request
 from stagedoor.actors.agent.acp.program import Program
+from stagedoor.actors.agent.host import Host
 from stagedoor.actors.agent.interface import Surroundings, TurnFailed
-from stagedoor.actors.chat.foreign import ForeignWork
-from stagedoor.actors.shell.processes import Exit, Launch, Tree
-from stagedoor.actors.view.interface import View
+from stagedoor.actors.draft.interface import View
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.text import clean
+from stagedoor.runtime.sandbox.processes import Exit, Launch, Tree
 
 _LAST_WORDS_BYTES = 2000
 _DRAIN_SECONDS = 2
@@ -31,15 +31,15 @@ class Audience(Protocol):
 class AgentProcess:
     """Its view stays until `close`, so that what a crashed agent had offered can still be decided."""
 
-    def __init__(self, program: Program, surroundings: Surroundings, work: ForeignWork) -> None:
+    def __init__(self, program: Program, surroundings: Surroundings, chat: Host) -> None:
         self.program = program
         self.root = surroundings.root
         self.view: View | None = None
         self.audience: Audience | None = None  # the turn; without one, as in a replay, nothing counts
-        self.connection = Connection(self, work.services.limits.agent_line_bytes, program.keys)
+        self.connection = Connection(self, chat.services.limits.agent_line_bytes, program.keys)
         self.failure: TurnFailed | None = None  # set once it is gone
         self._surroundings = surroundings
-        self._work = work
+        self._chat = chat
         self._tree: Tree | None = None
         self._reason: TurnFailed | None = None
         self._last_words = b""
@@ -118,7 +118,7 @@ class AgentProcess:
             self._closed.set()
 
     async def _open_view(self) -> None:
-        if views := self._work.services.views:
+        if views := self._chat.services.views:
             chat, program = self._surroundings.chat, self.program
             with trio.CancelScope(shield=True):
                 self.view = view = await views.open(
@@ -130,7 +130,7 @@ class AgentProcess:
         root = self._surroundings.root
         launch = Launch(self.program.argv, root, {**self.program.env, "PWD": root})
         launch = self.view.launch(launch) if self.view else launch
-        async with self._work.services.processes.spawn(launch, stdin=True) as tree:
+        async with self._chat.services.processes.spawn(launch, stdin=True) as tree:
             self._tree = tree
             if self._reason:
                 tree.stop()
@@ -148,7 +148,7 @@ class AgentProcess:
 
     async def _read(self, tree: Tree, at_end: Callable[[], None]) -> None:
         try:
-            await self.connection.read_all(tree.stdout, self._work.caught_up)
+            await self.connection.read_all(tree.stdout, self._chat.caught_up)
         except Breach as breach:
             self.kill("agent_protocol", str(breach))
         at_end()

@@ -13,7 +13,7 @@ from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import CallError
 from stagedoor.actors.agent.acp.desk import Desk
 from stagedoor.actors.agent.acp.permissions import Permissions
-from stagedoor.actors.chat.foreign_op import ForeignOp
+from stagedoor.actors.agent.host import AgentOp
 from stagedoor.protocol.shapes import Outcome
 
 _MAX_TERMINALS = 256
@@ -21,7 +21,7 @@ _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
 
 
 class _Terminal:
-    def __init__(self, op: ForeignOp, max_bytes: int | None) -> None:
+    def __init__(self, op: AgentOp, max_bytes: int | None) -> None:
         self.op = op
         self.max_bytes = max_bytes
         self.outcome: Outcome | None = None

@@ -20,8 +20,8 @@ from stagedoor.actors.agent.models.dialect import (
     decode,
 )
 from stagedoor.actors.agent.models.errors import provider_error
+from stagedoor.actors.agent.models.spliced import Base64, SplicedJson, splice
 from stagedoor.actors.agent.settings import ModelSettings
-from stagedoor.actors.agent.spliced import Base64, SplicedJson, splice
 from stagedoor.protocol.tools import Tool, tool_description, tool_schema
 
 DEFAULT_OUTPUT_TOKENS = 32_000

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from stagedoor.actors.agent.history import AssistantEntry, ResultEntry
-from stagedoor.actors.agent.spliced import SplicedJson
+from stagedoor.actors.agent.models.spliced import SplicedJson
 from stagedoor.protocol.text import clean
 from stagedoor.protocol.tools import Tool
 

@@ -12,10 +12,10 @@ from stagedoor.actors.agent.models.dialect import Answer, Dialect, Prompt
 from stagedoor.actors.agent.models.errors import ModelError
 from stagedoor.actors.agent.models.openai import OpenAIDialect
 from stagedoor.actors.agent.models.response import Response, Show
+from stagedoor.actors.agent.models.spliced import SplicedJson
 from stagedoor.actors.agent.models.transport import Network, NetworkError
 from stagedoor.actors.agent.redact import redact_error
 from stagedoor.actors.agent.settings import AnthropicSettings, ModelSettings
-from stagedoor.actors.agent.spliced import SplicedJson
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.text import shorten
 

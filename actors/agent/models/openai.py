@@ -19,8 +19,8 @@ from stagedoor.actors.agent.models.dialect import (
     decode,
 )
 from stagedoor.actors.agent.models.errors import provider_error
+from stagedoor.actors.agent.models.spliced import Base64, SplicedJson, splice
 from stagedoor.actors.agent.settings import ModelSettings
-from stagedoor.actors.agent.spliced import Base64, SplicedJson, splice
 from stagedoor.protocol.tools import Tool, tool_description, tool_schema
 
 _HOME = "https://api.openai.com/v1"

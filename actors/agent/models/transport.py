@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 import h11
 import trio
 
-from stagedoor.actors.agent.spliced import SplicedJson
+from stagedoor.actors.agent.models.spliced import SplicedJson
 
 if TYPE_CHECKING:
     import httpx2

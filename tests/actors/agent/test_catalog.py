@@ -27,6 +27,7 @@ def test_the_config_wins_and_a_blank_key_is_none():
 
 
 def test_heavy_libraries_wait_until_they_are_needed():
-    code = "import sys, stagedoor.actors.agent.catalog, stagedoor.actors.agent.builtin; print(*sys.modules)"
+    modules = "stagedoor.actors.agent.catalog, stagedoor.actors.agent.builtin.agent"
+    code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"PIL", "httpx2"} & set(loaded.split())

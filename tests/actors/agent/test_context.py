@@ -6,7 +6,7 @@ import json
 import pytest
 
 from stagedoor.actors.agent.interface import TurnFailed
-from stagedoor.actors.input.content import sniff
+from stagedoor.actors.chat.conversation.content import sniff
 from stagedoor.protocol.shapes import Attachment
 from tests.support.media import PDF, image
 from tests.support.model import Failure, Reply, call, overflow

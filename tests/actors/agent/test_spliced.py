@@ -5,7 +5,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stagedoor.actors.agent.spliced import PIECE_BYTES, Base64, splice
+from stagedoor.actors.agent.models.spliced import PIECE_BYTES, Base64, splice
 
 SIZES = st.sampled_from([0, 1, 2, 3, PIECE_BYTES // 4 * 3, PIECE_BYTES, 2 * PIECE_BYTES + 1])
 

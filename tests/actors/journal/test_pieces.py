@@ -4,12 +4,12 @@ from contextlib import closing
 import pytest
 import trio
 
+from stagedoor.actors.change import Change, Content
 from stagedoor.actors.journal.actor import Commit, Journal, query
 from stagedoor.actors.journal.database import open_database
 from stagedoor.actors.journal.pieces import PIECE_BYTES, Stowing
 from stagedoor.actors.journal.rows import ChatRow, Entry, Step
 from stagedoor.actors.journal.store import Store
-from stagedoor.actors.workspace.changes import Change, Content
 from stagedoor.runtime.actor import Mailbox
 from stagedoor.runtime.offload import Threads
 from stagedoor.runtime.reply import Future

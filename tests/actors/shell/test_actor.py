@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from stagedoor.actors.shell.actor import ShellRunner
 from stagedoor.actors.shell.environment import command_launch
 from stagedoor.actors.shell.messages import Captured, Finished, Peek, Reserve, Run, Stop
-from stagedoor.actors.shell.processes import Exit
-from stagedoor.actors.shell.tree import RealProcesses
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.actor import ActorDied, Mailbox
 from stagedoor.runtime.reply import Future
+from stagedoor.runtime.sandbox.kept import RealProcesses
+from stagedoor.runtime.sandbox.processes import Exit
 from stagedoor.runtime.supervisor import Child, Policy
 from tests.actors.shell.support import Sleepers
 from tests.support.wire import eventually

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stagedoor.actors.shell.rules import Verdict, check_pattern, judge
+from stagedoor.actors.shell.rules.judge import Verdict, check_pattern, judge
 
 ALLOW = ["git log", "grep", "printf", "rm -r build $"]
 

@@ -3,7 +3,7 @@ import unicodedata
 
 import pytest
 
-from stagedoor.actors.workspace.changes import Change, Content
+from stagedoor.actors.change import Change, Content
 from stagedoor.actors.workspace.disk import RealDisk
 from stagedoor.protocol.tools import ListDirectory, OutlineFile, ReadFile
 from tests.actors.workspace.driver import Project, refused

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stagedoor.actors.workspace.changes import Change, Content
+from stagedoor.actors.change import Change, Content
 from tests.actors.workspace.driver import Project, mode_of, numbered, refused
 
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from stagedoor.actors.workspace.changes import Content, Gate, Refusal
+from stagedoor.actors.change import Content
+from stagedoor.actors.workspace.changes import Gate, Refusal
 from stagedoor.actors.workspace.disk import RealDisk
 from stagedoor.actors.workspace.files import Write
 from tests.actors.workspace.driver import Project, mode_of, numbered, refused

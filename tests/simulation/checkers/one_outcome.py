@@ -1,6 +1,6 @@
 """Every operation starts once and ends once, and whoever asks is told that outcome, once it is stored."""
 
-from stagedoor.actors.chat.supervisor import CHAT_POLICY
+from stagedoor.actors.chat.directory import CHAT_POLICY
 
 
 def check(record):

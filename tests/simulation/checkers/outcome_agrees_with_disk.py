@@ -1,6 +1,6 @@
 """What is reported as written was written, once, and nothing else was."""
 
-from stagedoor.actors.chat.landing import UNKNOWN
+from stagedoor.actors.chat.review.landing import UNKNOWN
 from tests.simulation.disk import is_temp
 from tests.simulation.record import WRITE_TOOLS
 

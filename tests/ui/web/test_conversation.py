@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from stagedoor.actors.agent.sample import create_sample
+from stagedoor.actors.agent.builtin.sample import create_sample
 from tests.support.model import Failure, Gate, Reply, call
 from tests.support.server import wait_until
 from tests.ui.web.driving import button, composer, say, transcript

@@ -1,0 +1,1 @@
+"""The built-in agent, and the demo's scripted one."""

@@ -1,0 +1,140 @@
+"""A chat, as an agent with tools of its own knows it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+
+from stagedoor.actors.change import Change
+from stagedoor.actors.draft.interface import Collected, Views
+from stagedoor.actors.shell.messages import Captured
+from stagedoor.actors.workspace.files import Files
+from stagedoor.protocol.lifecycle import Status
+from stagedoor.protocol.limits import Limits
+from stagedoor.protocol.shapes import Mode, Outcome, Protection
+from stagedoor.protocol.text import shorten
+from stagedoor.runtime.offload import Offload
+from stagedoor.runtime.sandbox.processes import Processes
+
+R = TypeVar("R")
+
+_REPORT_CHARS = 32_000
+
+
+class Changes(Protocol):
+    """What a review needs of a view."""
+
+    async def collect(self) -> Collected: ...
+
+    async def change(self, path: str) -> Change | None: ...
+
+
+class Report(Struct):
+    """What became of a view's changes."""
+
+    lines: list[str] = []
+    surprises: list[str] = []  # the lines about what did not land as it was written
+    applied: list[str] = []  # change ids
+    decided: list[str] = []  # paths
+    statuses: list[Status] = []  # of the changes that were offered
+    notes: list[str] = []
+    withdrawn: int = 0
+    merged: bool = False
+
+    @property
+    def text(self) -> str:
+        whole = "\n".join(self.lines)
+        if len(whole) <= _REPORT_CHARS:
+            return whole
+        return shorten("\n".join([f"{len(self.applied)} changes landed.", *self.surprises]), _REPORT_CHARS)
+
+    def add(self, line: str, *, surprise: bool = True) -> None:
+        self.lines.append(line)
+        if surprise:
+            self.surprises.append(line)
+
+
+class Permit(Struct, frozen=True, kw_only=True):
+    allowed: bool
+    news: str = ""  # for the agent
+    urgent: bool = False  # the news asks for something
+
+
+class AgentOp(Protocol):
+    """An operation that the agent carries out itself."""
+
+    id: str
+    refused: bool
+    ended: bool
+
+    def begin(self) -> None: ...
+
+    def output(self, text: str) -> None: ...
+
+    def end(self, status: Status, text: str, **details: Any) -> None: ...
+
+    def refuse(self, code: str, text: str, *, urgent: bool = False) -> Permit: ...
+
+    def withdraw(self) -> None:
+        """Take back its question, if it has one."""
+
+    def abandon(self) -> None:
+        """Its task has failed, and will not end it."""
+
+    async def permit_tool(self, description: str, remarks: list[str], *, in_every_mode: bool) -> Permit: ...
+
+    async def permit_command(
+        self, command: str, *, by_agent: bool, exact: bool, remarks: list[str]
+    ) -> Permit:
+        """A command run `by_agent` shares its network. No allow rule trusts one that is not `exact`."""
+
+    async def review(self, changes: Changes) -> Report: ...
+
+    async def run_command(self, command: str) -> Outcome:
+        """Run a permitted command for the agent, as any other."""
+
+    async def peek(self) -> Captured: ...
+
+    def stop_command(self) -> None:
+        """What a command that has ended wrote stays up for review."""
+
+
+class HostServices(Protocol):
+    @property
+    def limits(self) -> Limits: ...
+
+    @property
+    def offload(self) -> Offload: ...
+
+    @property
+    def processes(self) -> Processes: ...
+
+    @property
+    def views(self) -> Views | None: ...
+
+    @property
+    def protection(self) -> Protection: ...
+
+    @property
+    def environment(self) -> Mapping[str, str]: ...
+
+
+class Host(Protocol):
+    @property
+    def services(self) -> HostServices: ...
+
+    def start(self, turn: str, id: str, tool: str, args: dict[str, Any]) -> AgentOp: ...
+
+    async def look(self, work: Callable[[Files], R]) -> R: ...
+
+    async def mode(self) -> Mode: ...
+
+    async def caught_up(self) -> None:
+        """Return once all that was reported so far is stored."""
+
+    def tell_agent(self, news: str) -> None:
+        """Keep it for the agent's next input."""
+
+    async def stored_session(self) -> str | None: ...
+
+    def store_session(self, id: str) -> None: ...

@@ -1,0 +1,214 @@
+"""A chat's rules, put together: a message in, and events, replies and effects out, in the ledger's step."""
+
+from functools import partial
+from typing import Any
+
+from stagedoor.actors.chat.conversation.children import Children
+from stagedoor.actors.chat.conversation.inputs import Inputs
+from stagedoor.actors.chat.conversation.queue import Queue
+from stagedoor.actors.chat.conversation.turns import Turns
+from stagedoor.actors.chat.messages import Caller, Request
+from stagedoor.actors.chat.ports import Ports
+from stagedoor.actors.chat.review import reports
+from stagedoor.actors.chat.review.approvals import Approvals, within_budget
+from stagedoor.actors.chat.review.budget import Account
+from stagedoor.actors.chat.review.landing import Lane
+from stagedoor.actors.chat.review.offers import Offers
+from stagedoor.actors.chat.review.staging import Staging
+from stagedoor.actors.chat.review.undo import Undo
+from stagedoor.actors.chat.step import Ledger
+from stagedoor.actors.chat.tools.calls import Calls
+from stagedoor.actors.chat.tools.commands import Commands
+from stagedoor.actors.chat.tools.file_tools import FileTools
+from stagedoor.actors.chat.tools.host import ChatHost
+from stagedoor.actors.chat.tools.jobs import Jobs
+from stagedoor.actors.journal.rows import StoredChat
+from stagedoor.protocol.commands import chats, conversation, operations, review
+from stagedoor.protocol.commands.base import Done
+from stagedoor.protocol.errors import RpcError
+from stagedoor.protocol.events import ChatChanged
+from stagedoor.protocol.shapes import Pending
+from stagedoor.runtime.reply import Reply
+
+
+class Dispatch:
+    __slots__ = (
+        "_commands",
+        "_inputs",
+        "_jobs",
+        "_lane",
+        "_ledger",
+        "_ports",
+        "_undo",
+        "approvals",
+        "calls",
+        "children",
+        "queue",
+        "seal_step",
+        "turns",
+    )
+
+    def __init__(self, stored: StoredChat, ledger: Ledger, ports: Ports, account: Account) -> None:
+        self._ledger = ledger
+        self._ports = ports
+        self._lane = lane = Lane()
+        self.seal_step = False  # nothing more may join this step
+        self.queue = queue = Queue(ledger, stored.state)
+        self.approvals = approvals = Approvals(ledger, ports, account)
+        staging = Staging(ledger, ports, approvals, lane)
+        files = FileTools(ledger, ports, approvals, staging, lane, stored.reads)
+        self._undo = Undo(ledger, ports, lane, queue.tell_agent)
+        self._jobs = Jobs(ledger, ports, queue.tell_agent)
+        offers = Offers(ledger, ports, approvals, staging)
+        self._commands = Commands(offers, self._jobs, queue.tell_agent)
+        self.children = Children(ledger, ports, approvals)
+        self.calls = Calls(ledger, ports, files, self._commands, self._jobs, self.children)
+        host = partial(ChatHost, offers, queue)
+        self.turns = Turns(ledger, ports, queue, self.calls.from_agent, host)
+        self._inputs = Inputs(ledger, ports, queue, self.turns, self._commands, stored.receipts)
+
+    def settle(self) -> None:
+        """After each message: go on with whatever it has set free."""
+        self.turns.settle()
+        self._lane.advance()
+
+    def refresh_row(self) -> None:
+        row, ops = self._ledger.row, self._ledger.ops
+        row.busy = bool(ops)
+        row.pending_count = len(self.approvals.held) + len(self.approvals.mirrored)
+        if row.pending_count:
+            row.status = "waiting"
+        elif any(op.tool != "job" for op in ops.values()):
+            row.status = "working"
+        else:
+            row.status = "failed" if row.last_turn_failed else "idle"
+
+    def cancel_all(self, by: str | None) -> None:
+        if self.turns.current and self.turns.current.cancel_requested:
+            self.turns.hold_back()
+        for op in list(self._ledger.ops.values()):
+            self._ledger.cancel(op, by)
+
+    def handle(self, request: Request, reply: Reply[Any]) -> None:
+        command, caller, ledger, ports = request.command, request.caller, self._ledger, self._ports
+        match command:
+            case operations.ToolCall():
+                self.calls.from_client(command, caller, reply, again=request.again)
+            case review.PendingResolve():
+                self.approvals.resolve(command, caller, reply)
+            case review.PendingResolveAll():
+                self.approvals.resolve_all(command, caller, reply)
+            case operations.OpWait():
+                if not self.turns.expect(command.op, reply):
+                    self.calls.wait(self.queue.joined.get(command.op, command.op), reply)
+            case operations.OpCancel():
+                self._cancel(self.queue.joined.get(command.op, command.op), caller, reply)
+            case chats.ChatWatch():
+                self._watch(command.after, reply)
+            case conversation.InputSend():
+                self._inputs.send(command, caller, reply)
+            case conversation.InputParse():
+                self._inputs.parse(command, reply)
+            case review.PendingList():
+                ledger.send(reply, review.Pendings(pending=self._listing()))
+            case review.PendingGet():
+                reports.get_pending(ledger, ports, self.approvals, command, reply)
+            case review.PendingCheck():
+                reports.check_pending(ports, self.approvals, command, reply)
+            case review.ChangeList():
+                reports.list_changes(ledger, ports, command, reply)
+            case review.ChangeUndo():
+                ledger.check_room(ports.limits, urgent=True)
+                self._undo.request(command, caller, reply)
+            case chats.ChatEvents():
+                reports.list_events(ledger, ports, command, reply)
+            case chats.ChatCancel():
+                self.cancel_all(caller.name)
+                self._inputs.cancel_sent(caller.name)
+                ledger.send(reply, Done())
+            case chats.ChatRename() | chats.ChatSetMode():
+                self._change(command, caller)
+                ledger.send(reply, Done())
+            case operations.JobList():
+                ledger.send(reply, operations.Jobs(jobs=self._jobs.listing()))
+            case operations.JobRead():
+                self._jobs.read(command.job, reply)
+            case operations.JobStop():
+                self._jobs.stop(command.job, caller.name, reply)
+            case conversation.QueueList():
+                messages = [entry.message for entry in self.queue.entries]
+                ledger.send(reply, conversation.Queue(queue=messages, paused=self.queue.paused))
+            case (
+                conversation.QueueEdit()
+                | conversation.QueueRemove()
+                | conversation.QueuePromote()
+                | conversation.QueueResume()
+            ):
+                self._inputs.change_queue(command, reply)
+            case _:
+                raise RpcError.unknown("method", command.method)
+
+    def _cancel(self, id: str, caller: Caller, reply: Reply[operations.CancelState]) -> None:
+        ledger = self._ledger
+        if op := ledger.ops.get(id):
+            if op is self.turns.current and op.cancel_requested:
+                self.turns.hold_back()
+            ledger.send(reply, operations.CancelState(state=ledger.cancel(op, caller.name)))
+        elif id in ledger.known_ops:
+            ledger.send(reply, operations.CancelState(state="ended"))
+        elif self.turns.cancel_queued(id, caller.name):
+            ledger.send(reply, operations.CancelState(state="cancelled"))
+        else:
+            raise RpcError.unknown("op", id)
+
+    def _change(self, command: chats.ChatRename | chats.ChatSetMode, caller: Caller) -> None:
+        row = self._ledger.row
+        before = row.title, row.mode
+        if isinstance(command, chats.ChatRename):
+            check_title(command.title, self._ports.limits.title_chars)
+            row.title = command.title
+        else:
+            row.mode = command.mode
+            self.children.pass_mode_on()
+        if (row.title, row.mode) != before:
+            self._ledger.emit(ChatChanged(title=row.title, mode=row.mode, by=caller.name))
+
+    def _listing(self) -> list[Pending]:
+        return within_budget(self.approvals.waiting(), self._ports.limits.listing_hunk_bytes)
+
+    def _watch(self, after: int | None, reply: Reply[chats.Snapshot]) -> None:
+        chat, seq = self._ledger.row.id, self._ledger.row.seq
+
+        def checked(kept: bool) -> None:
+            if kept:
+                self._send_snapshot(reply)
+            else:
+                text = f"the events past {after} are not kept (the chat is at {seq}); watch without `after`"
+                reply.fail(RpcError("history_gone", text))
+
+        if after is None or after >= seq:
+            checked(after is None or after == seq)
+        else:
+            self._ports.query(lambda store: store.has_event(chat, after + 1), checked)
+
+    def _send_snapshot(self, reply: Reply[chats.Snapshot]) -> None:
+        ledger, services = self._ledger, self._ports.services
+        self.refresh_row()
+        snapshot = chats.Snapshot(
+            seq=ledger.row.seq,
+            pending=self._listing(),
+            info=ledger.row.info(),
+            ops=[self.turns.describe(op.describe()) for op in ledger.ops.values()],
+            queue=self.queue.shown(),
+            queue_paused=self.queue.paused,
+            protection=services.protection,
+            path_guard=services.path_guard,
+        )
+        ledger.send(reply, snapshot)
+        # The door subscribes as the snapshot arrives, so no later event may be published before it.
+        self.seal_step = True
+
+
+def check_title(title: str, max_chars: int) -> None:
+    if len(title) > max_chars:
+        raise RpcError("too_large", f"a title may have {max_chars} characters")

@@ -1,0 +1,1 @@
+"""What an agent does: calls, file tools, commands and jobs."""

@@ -1,0 +1,1 @@
+"""The root supervisor, the config file, the state folder, the status and the notifier."""

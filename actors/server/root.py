@@ -1,0 +1,125 @@
+"""The actor tree, built from parts that touch the world. The server and the simulation both run this."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import trio
+
+from stagedoor.actors.chat.directory import Chats, ChatSupervisor
+from stagedoor.actors.chat.review.budget import Budget
+from stagedoor.actors.chat.services import Agents, Services
+from stagedoor.actors.door.actor import Door
+from stagedoor.actors.door.router import Operator, Router
+from stagedoor.actors.door.watchers import Watchers
+from stagedoor.actors.draft.interface import Views
+from stagedoor.actors.journal.actor import Journal
+from stagedoor.actors.journal.retention import Retention
+from stagedoor.actors.journal.rows import Entry
+from stagedoor.actors.journal.store import Store
+from stagedoor.actors.server.config import Config
+from stagedoor.actors.server.notifier import Notifier, notices_of
+from stagedoor.actors.shell.actor import ShellRunner
+from stagedoor.actors.shell.rules.book import RuleBook
+from stagedoor.actors.workspace.actor import Workspace
+from stagedoor.actors.workspace.files import Files
+from stagedoor.actors.workspace.jobs import WorkspaceRef
+from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.offload import Offload
+from stagedoor.runtime.sandbox.processes import Processes
+from stagedoor.runtime.supervisor import Child, Policy, supervise
+
+_POLICY = Policy()
+_RECOVERY_SECONDS = 30
+_SPARE_THREADS = 4
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parts:
+    config: Config
+    store: Store
+    folders: Sequence[tuple[str, str, Files]]  # name, root and files of each workspace
+    processes: Processes
+    views: Views | None
+    agents: Agents
+    threads: Callable[[int], Offload]  # makes a pool of so many
+    now: Callable[[], float]
+    new_id: Callable[[], str]
+    environment: Mapping[str, str]
+    attachments: str
+    hidden: Sequence[str]
+
+
+class Tree:
+    def __init__(self, parts: Parts, operator: Operator, listen: Callable[[], Awaitable[None]]) -> None:
+        config, limits = parts.config, parts.config.limits
+        self.children: list[Child[Any]] = []
+        self.events_total = 0
+        self._config = config
+        self._stopping = trio.Event()
+        self._watchers = Watchers()
+
+        journal = self._add("journal", Journal, parts.store, parts.threads(1), self._publish)
+        self._add("retention", Retention, journal, limits, parts.now)
+        workspaces = {}
+        for name, root, files in parts.folders:
+            threads = parts.threads(limits.workspace_threads)
+            mailbox = self._add(f"workspace {name}", Workspace, files, threads, limits)
+            workspaces[root] = WorkspaceRef(name, root, mailbox)
+        shell = self._add("shell", ShellRunner, limits, parts.processes)
+        self._notifier = None
+        if config.notify.command:
+            arguments = (config.notify.command, parts.environment, parts.processes)
+            self._notifier = self._add("notifier", Notifier, *arguments)
+        self.services = Services(
+            limits=limits,
+            journal=journal,
+            workspaces=workspaces,
+            shell=shell,
+            processes=parts.processes,
+            views=parts.views,
+            agents=parts.agents,
+            rulebook=RuleBook(config.shell, parts.store.rules()),
+            budget=Budget(limits),
+            offload=parts.threads(_SPARE_THREADS),
+            now=parts.now,
+            new_id=parts.new_id,
+            environment=parts.environment,
+            attachments=parts.attachments,
+            hidden=parts.hidden,
+            path_guard=config.server.path_guard,
+        )
+        self.chats = Chats(self.services)
+        self._add("chats", ChatSupervisor, self.chats)
+        self.router = Router(self.services, self.chats, self._watchers, operator)
+        self._add("door", Door, self.router, listen)
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Start, recover, and run until `stop`."""
+        async with trio.open_nursery() as nursery:
+            await nursery.start(supervise, self.children, self._stopping)
+            with trio.move_on_after(_RECOVERY_SECONDS):
+                await self.chats.recover()
+            task_status.started()
+
+    async def stop(self) -> None:
+        """Give every open operation its true outcome while the clients still listen; then stop all."""
+        with trio.move_on_after(self._config.limits.shutdown_seconds):
+            await self.chats.drain()
+        self._stopping.set()
+
+    def _add(self, name: str, kind: Callable[..., Actor[Any]], *arguments: object) -> Mailbox[Any]:
+        mailbox: Mailbox[Any] = Mailbox(name, self._config.limits.backlog_messages)
+        self.children.append(Child(mailbox, partial(kind, mailbox, *arguments), _POLICY))
+        return mailbox
+
+    def _publish(self, entry: Entry) -> None:
+        self.events_total += len(entry.encoded)
+        if entry.step.rules:
+            self.services.rulebook.add(entry.step.rules)
+        self._watchers.publish(entry)
+        if self._notifier is not None:
+            for notice in notices_of(entry):
+                if notice.event in self._config.notify.on:
+                    self._notifier.post(notice)

@@ -1,0 +1,205 @@
+"""The server: the actor tree on a real disk, real processes and a real port."""
+
+import os
+import secrets
+import signal
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import trio
+from msgspec import structs
+
+from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
+from stagedoor.actors.door.address import open_port
+from stagedoor.actors.door.connection import Connection
+from stagedoor.actors.door.gate import Gate
+from stagedoor.actors.draft.choose import open_views
+from stagedoor.actors.journal.database import open_database
+from stagedoor.actors.journal.store import Store
+from stagedoor.actors.server import status
+from stagedoor.actors.server.config import Config
+from stagedoor.actors.server.root import Parts, Tree
+from stagedoor.actors.server.state import State, new_token
+from stagedoor.actors.shell.environment import command_environment
+from stagedoor.actors.shell.rules.judge import check_pattern
+from stagedoor.actors.workspace.heavy import SplitFolder
+from stagedoor.actors.workspace.worker import Workers
+from stagedoor.protocol import VERSION
+from stagedoor.protocol.commands.server import ServerFacts, ServerState, TokenRotate, Tokens, WorkspaceInfo
+from stagedoor.protocol.errors import RpcError
+from stagedoor.protocol.text import clean
+from stagedoor.runtime.config import StartError
+from stagedoor.runtime.http import Pages
+from stagedoor.runtime.listener import Listener, ListenerLimits
+from stagedoor.runtime.offload import Threads
+from stagedoor.runtime.reply import Reply
+from stagedoor.runtime.sandbox.kept import RealProcesses
+
+# Wrappers such as `timeout` deliver one signal twice.
+_ECHO_SECONDS = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    folders: Sequence[Path]
+    state: Path
+    config: Config
+    config_path: Path
+    host: str
+    port: int | None
+    pages: Pages
+
+
+async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], None]) -> None:
+    """Run until SIGINT or SIGTERM. Raises `StartError` before it listens."""
+    config, limits = options.config, options.config.limits
+    hidden = [os.path.realpath(options.state), os.path.realpath(options.config_path)]
+    roots = _name_workspaces(options.folders, hidden[0])
+    _check_rules(config)
+    with ExitStack() as stack:
+        signals = stack.enter_context(trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM))
+        state = stack.enter_context(closing(State(Path(hidden[0]))))
+        catalog = Catalog(config.agents, os.environ, limits)
+        guard = config.server.path_guard
+        workers = stack.enter_context(closing(Workers(limits.workspace_seconds)))
+        parts = Parts(
+            config=config,
+            store=Store(stack.enter_context(closing(open_database(state.journal)))),
+            folders=[
+                (name, root, SplitFolder(root, limits, workers, path_guard=guard, hidden=hidden))
+                for name, root in roots
+            ],
+            processes=RealProcesses(limits.kill_grace_seconds),
+            views=await open_views(config.view, str(state.layers), hidden, limits),
+            agents=catalog,
+            threads=Threads,
+            now=time.time,
+            new_id=lambda: secrets.token_hex(8),
+            environment=command_environment(os.environ, catalog.secret_names()),
+            attachments=str(state.attachments),
+            hidden=hidden,
+        )
+        tokens = state.load_tokens()
+        listeners, url = await open_port(options.host, options.port, config.server)
+        server = _Server(options, parts, state, tokens, listeners, url)
+        async with trio.open_nursery() as outer:
+            async with trio.open_nursery() as nursery:
+                await nursery.start(server.tree.run)
+                state.announce(url, tokens)
+                ready(url, tokens, server.facts())
+                await anext(signals)
+                outer.start_soon(_exit_at_next, signals)
+                await server.tree.stop()
+            outer.cancel_scope.cancel()
+        await catalog.aclose()
+
+
+async def _exit_at_next(signals: AsyncIterator[int]) -> None:
+    """A way out of a stop that hangs. It is as safe as `kill -9`: the next start recovers."""
+    began = trio.current_time()
+    async for _ in signals:
+        if trio.current_time() - began > _ECHO_SECONDS:
+            os._exit(1)
+
+
+class _Server:
+    def __init__(
+        self,
+        options: Options,
+        parts: Parts,
+        state: State,
+        tokens: Tokens,
+        listeners: Sequence[trio.abc.Listener[Any]],
+        url: str,
+    ) -> None:
+        self._state = state
+        self._tokens = tokens
+        self._url = url
+        self._started = time.monotonic()
+        self.tree = tree = Tree(parts, self, lambda: listener.serve(listeners))
+        config, limits = options.config, options.config.limits
+        gate = Gate(
+            tree.router,
+            config.server,
+            options.host,
+            lambda: self._tokens,
+            options.pages,
+            lambda: status.prometheus(tree),
+        )
+        listener: Listener = Listener(
+            gate,
+            ListenerLimits(
+                connections=limits.connections,
+                frame_bytes=limits.frame_bytes,
+                handshake_seconds=limits.handshake_seconds,
+                send_seconds=limits.send_seconds,
+                keepalive_seconds=limits.keepalive_seconds,
+            ),
+        )
+
+    def facts(self) -> ServerFacts:
+        services = self.tree.services
+        agents = services.agents.infos()
+        return ServerFacts(
+            version=VERSION,
+            workspaces=[
+                WorkspaceInfo(name=each.name, path=each.root) for each in services.workspaces.values()
+            ],
+            agents=agents,
+            path_guard=services.path_guard,
+            protection=services.protection,
+            limits=services.limits,
+            agent_hint=None if agents else NO_AGENT_HINT,
+        )
+
+    def state(self) -> ServerState:
+        uptime = time.monotonic() - self._started
+        return ServerState(
+            uptime_seconds=uptime, actors=status.actor_tree(self.tree), gauges=status.gauges(self.tree)
+        )
+
+    def rotate(self, command: TokenRotate, connection: Connection, reply: Reply[Tokens]) -> None:
+        names = ("token", "agent_token") if command.which == "both" else (command.which,)
+        tokens = structs.replace(self._tokens, **{name: new_token() for name in names})
+        try:
+            # On the loop: it is rare and small, and so no connection slips in between.
+            self._state.save_tokens(tokens)
+            self._state.announce(self._url, tokens)
+        except OSError as error:
+            raise RpcError("internal", f"cannot store the new tokens: {error.strerror}") from error
+        self._tokens = tokens
+        for other in self.tree.router.connections:
+            if other is not connection and ("agent_token" if other.caller.agent_token else "token") in names:
+                other.scope.cancel()
+        reply.send(tokens)
+
+
+def _name_workspaces(folders: Sequence[Path], state: str) -> list[tuple[str, str]]:
+    named: dict[str, str] = {}
+    for root in dict.fromkeys(os.path.realpath(folder) for folder in folders):
+        if not os.path.isdir(root):
+            raise StartError(f"{root} is not a folder")
+        if clean(root) != root:
+            raise StartError(f"the path {root!r} is not UTF-8")
+        if Path(root).is_relative_to(state):
+            raise StartError(f"{root} lies in the state folder, which no tool may touch")
+        for other in named.values():
+            if Path(root).is_relative_to(other) or Path(other).is_relative_to(root):
+                raise StartError(f"{root} and {other} overlap; serve only the outer one")
+        name = base = os.path.basename(root) or "root"
+        while name in named:
+            name = f"{base}-{len(named) + 1}" if name == base else f"{name}+"
+        named[name] = root
+    return list(named.items())
+
+
+def _check_rules(config: Config) -> None:
+    for pattern in (*config.shell.allow, *config.shell.deny):
+        try:
+            check_pattern(pattern)
+        except ValueError as error:
+            raise StartError(f"[shell] has a bad rule {pattern!r}: {error}") from error

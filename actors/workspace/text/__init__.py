@@ -1,0 +1,1 @@
+"""Encodings, edits, hunks and merges. Pure."""

@@ -1,0 +1,1 @@
+"""Process trees, and what confines them. Knows no chats."""

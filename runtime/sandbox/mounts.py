@@ -1,0 +1,90 @@
+"""What an overlay view sees of the machine."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from stagedoor.runtime.paths import lies_in
+
+TEMP_FOLDERS = ("/tmp", "/var/tmp")
+RUNTIME_FOLDERS = ("/run", "/var/run")
+# These tools give up when their cache is read-only. Each one's variable, and where it is without one.
+CACHES = {"npm_config_cache": "{home}/.npm", "UV_CACHE_DIR": "{cache}/uv", "GOCACHE": "{cache}/go-build"}
+
+
+def plan_mounts(
+    root: str, overlay: str, temp: str, hidden: Sequence[str], writable: Sequence[str], *, network: bool
+) -> tuple[list[tuple[str, str | None]], dict[str, str]]:
+    """Targets with their writable sources (None hides the target), outermost first; and symlinks to make."""
+    mounts: dict[str, str | None] = {}
+    links = {}
+    if not network:
+        # A socket in the file system leads out of a network namespace, even on a read-only mount.
+        for folder in _existing(RUNTIME_FOLDERS):
+            mounts[folder] = None
+            # NixOS reaches all of its programs through such links.
+            with os.scandir(folder) as entries:
+                links.update({entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()})
+        mounts.update(dict.fromkeys(path for path in _sockets() if not lies_in(path, root)))
+    mounts.update(dict.fromkeys(_existing(TEMP_FOLDERS), temp))
+    listed = {os.path.normpath(os.path.expanduser(path)) for path in writable}
+    # One that lies in another needs no mount, and a command could have made it a symlink to anywhere.
+    outermost = [path for path in listed if not any(lies_in(path, other) for other in listed - {path})]
+    for path in _existing([path for path in outermost if not lies_in(path, root)]):
+        if path != "/" and not any(lies_in(path, folder) for folder in (root, *hidden)):
+            mounts[path] = path
+    mounts.update(dict.fromkeys(hidden))
+    mounts[root] = overlay
+    return sorted(mounts.items()), links
+
+
+def plan_glimpses(readable: Sequence[str], root: str, hidden: Sequence[str]) -> list[str]:
+    """The entries of the real temp folders that hold these paths. A view shows them read-only."""
+    paths = {form(path) for path in readable for form in (os.path.normpath, os.path.realpath)}
+    entries = {
+        f"{folder}/{path[len(folder) + 1 :].partition('/')[0]}"
+        for folder in _existing(TEMP_FOLDERS)
+        for path in paths
+        if path != folder and lies_in(path, folder)
+    }
+    return sorted(
+        entry
+        for entry in entries
+        if os.path.exists(entry)
+        and not os.path.islink(entry)
+        and not any(lies_in(entry, folder) for folder in (root, *hidden))
+    )
+
+
+def private_caches(env: Mapping[str, str], writable: Sequence[str]) -> dict[str, str]:
+    """Variables that move each cache that a view cannot write to its temp folder."""
+    home = env.get("HOME") or os.path.expanduser("~")
+    cache = env.get("XDG_CACHE_HOME") or f"{home}/.cache"
+    moved = {}
+    for name, default in CACHES.items():
+        place = env.get(name) or env.get(name.upper()) or default.format(home=home, cache=cache)
+        if os.path.isabs(place) and not any(lies_in(os.path.realpath(place), path) for path in writable):
+            moved[name] = f"/tmp/.cache/{name.lower()}"
+    return moved
+
+
+def mounts_below(root: str) -> list[str]:
+    with open("/proc/self/mountinfo", "rb") as file:
+        fields = [line.split(b" ")[4] for line in file]
+    points = (os.fsdecode(re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), field)) for field in fields)
+    return [point for point in points if point != root and lies_in(point, root)]
+
+
+def _existing(paths: Sequence[str]) -> set[str]:
+    return {os.path.realpath(path) for path in paths if os.path.exists(path)}
+
+
+def _sockets() -> Iterator[str]:
+    with open("/proc/net/unix", "rb") as file:
+        names = {line.rstrip(b"\n").split(None, 7)[-1] for line in file}
+    for name in names:
+        with suppress(OSError):
+            if name.startswith(b"/") and stat.S_ISSOCK(os.stat(name).st_mode):
+                yield os.path.realpath(os.fsdecode(name))
