@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from stagedoor.protocol.shapes import Message, Mode, Outcome, Pending, Resolution, Shape
+from stagedoor.protocol.shapes import DraftInfo, Message, Mode, Outcome, Pending, Resolution, Shape
 
 
 class BaseEvent(Shape, kw_only=True, tag_field="type"):
@@ -140,6 +140,22 @@ class ChildStarted(BaseEvent, kw_only=True, tag="child_started"):
     child: str
 
 
+class DraftChanged(BaseEvent, kw_only=True, tag="draft_changed"):
+    """The draft has a new version."""
+
+    version: str
+    draft: DraftInfo
+
+
+class Rewound(BaseEvent, kw_only=True, tag="rewound"):
+    """The draft, the conversation or both are as they were just before the turn `op`."""
+
+    op: str
+    files: bool
+    conversation: bool
+    by: str | None = None
+
+
 class ChatChanged(BaseEvent, kw_only=True, tag="chat_changed"):
     """The title or the mode changed."""
 
@@ -169,6 +185,8 @@ Event = (
     | Notice
     | PlanChanged
     | ChildStarted
+    | DraftChanged
+    | Rewound
     | ChatChanged
     | ChatDeleted
 )

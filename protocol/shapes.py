@@ -37,6 +37,7 @@ class Outcome(Shape, kw_only=True):
     stdout: str | None = None
     stderr: str | None = None
     truncated: bool | None = None
+    kept: list[str] = []  # what stayed in the draft: ignored output, and `.git` for commits and stashes
     job: str | None = None  # the operation that a background command goes on as
 
 
@@ -78,6 +79,9 @@ class Pending(Shape, kw_only=True):
     remarks: list[str] = []  # what the diff does not show: a new mode, a link, why it is held
     turn: str | None = None  # set where `trust_turn` applies
     suggested_rules: list[str] = []  # what `always` would store; empty where it cannot
+    # A move is a create and a delete. An answer to either half counts for both.
+    moved_from: str | None = None
+    moved_to: str | None = None
 
 
 class PendingDetail(Pending, kw_only=True):
@@ -107,6 +111,16 @@ class Protection(Shape, kw_only=True):
     summary: str
 
 
+class DraftInfo(Shape, kw_only=True):
+    """What a draft holds. It is ready for review if it has files or commits, and its chat is not working."""
+
+    files: int
+    added: int = 0
+    removed: int = 0
+    conflicts: int = 0
+    commits: int = 0
+
+
 class ChatInfo(Shape, kw_only=True):
     chat: str
     workspace: str
@@ -119,6 +133,7 @@ class ChatInfo(Shape, kw_only=True):
     updated: float
     agent: str | None = None
     parent: str | None = None
+    draft: DraftInfo | None = None  # set where `draft` is on
 
 
 class OpenOp(Shape, kw_only=True):
@@ -141,6 +156,7 @@ class AppliedChange(Shape, kw_only=True):
     seq: int  # the chat's `seq` when it landed
     time: float
     undone: bool = False
+    files: int | None = None  # set for the accept of a draft, whose first file is `path`
 
 
 class Attachment(Shape, kw_only=True):

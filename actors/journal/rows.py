@@ -7,7 +7,7 @@ from msgspec import Struct
 from stagedoor.actors.change import Change
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.events import Event
-from stagedoor.protocol.shapes import ChatInfo, ChatStatus, Mode, Outcome, PendingKind, Rule
+from stagedoor.protocol.shapes import ChatInfo, ChatStatus, DraftInfo, Mode, Outcome, PendingKind, Rule
 
 # held: waits for an answer. accepted: waits for its turn to be written. writing: may be on the disk.
 ChangeState = Literal["held", "accepted", "writing", "applied", "undone", "expired"]
@@ -34,6 +34,8 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     last_turn_failed: bool = False
     history_start: int = 0
     history_end: int = 0
+    draft: DraftInfo | None = None  # set where `draft` is on
+    owner: str | None = None  # of a child chat: the chat whose draft it works in
 
     def info(self) -> ChatInfo:
         return ChatInfo(
@@ -48,6 +50,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
             updated=self.updated,
             agent=self.agent,
             parent=self.parent,
+            draft=self.draft,
         )
 
 

@@ -24,6 +24,7 @@ class ChatCreate(Command[ChatCreated], kw_only=True):
     agent: str | None = None
     mode: Mode | None = None
     title: str | None = None
+    draft: bool = False  # changes gather in the draft, in place of waiting one by one
 
 
 class ChatPage(Shape, kw_only=True):

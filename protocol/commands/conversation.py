@@ -47,6 +47,7 @@ class InputSend(ChatCommand[Sent], kw_only=True):
     route: Route | None = None
     attachments: list[Attach] = []
     id: str | None = None
+    in_draft: bool = False  # a `$` command runs in the chat's draft, not on the real folder
 
 
 class Queue(Shape, kw_only=True):
