@@ -20,7 +20,6 @@ from stagedoor.protocol.limits import Limits
 
 if TYPE_CHECKING:
     from stagedoor.actors.agent.models.model import Model
-    from stagedoor.actors.agent.models.transport import Network
 
 NO_AGENT_HINT = (
     "No agent: set ANTHROPIC_API_KEY or OPENAI_API_KEY and start again, install an ACP agent "
@@ -44,7 +43,6 @@ class Catalog:
         self._environ = environ
         self._limits = limits
         self._models: dict[str, Model] = {}
-        self._network: Network | None = None
         for settings_type, model in _DEFAULT_MODELS.items():
             kind = _kind(settings_type)
             prefix = kind.upper()
@@ -94,19 +92,17 @@ class Catalog:
         return BuiltinAgent(partial(self._model, name, settings), surroundings, limits)
 
     async def aclose(self) -> None:
-        if self._network:
-            await self._network.aclose()
+        for model in self._models.values():
+            await model.aclose()
 
     def _model(self, name: str, settings: ModelSettings) -> "Model":
         if name not in self._models:
             from stagedoor.actors.agent.models.model import Model
-            from stagedoor.actors.agent.models.transport import Network
 
-            self._network = self._network or Network(self._environ)
             # The provider's usual key goes to the provider alone, unless the config names it.
             usual_key = None if settings.base_url else f"{_kind(type(settings)).upper()}_API_KEY"
             key_name = settings.api_key_env or usual_key
-            self._models[name] = Model(settings, key_name, self._environ, self._network, self._limits)
+            self._models[name] = Model(settings, key_name, self._environ, self._limits)
         return self._models[name]
 
 

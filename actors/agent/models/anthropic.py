@@ -1,6 +1,7 @@
 """Anthropic's messages API."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -33,6 +34,8 @@ Block = dict[str, Any]
 
 
 class AnthropicDialect:
+    # The later version refuses `temperature`, which an `extra_body` may hold.
+    headers: Mapping[str, str] = {"anthropic-version": "2023-06-01"}
     max_media = 20  # with more images, each must be smaller than ours are
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -46,8 +49,8 @@ class AnthropicDialect:
             "thinking": {"type": "adaptive", "display": "summarized"},
         }
 
-    def headers(self, key: str) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    def key_header(self, key: str) -> dict[str, str]:
+        return {"x-api-key": key}
 
     def reader(self) -> "AnthropicReader":
         return AnthropicReader()

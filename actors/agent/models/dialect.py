@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -77,9 +77,10 @@ class Reader(Protocol):
 
 class Dialect(Protocol):
     url: str
+    headers: Mapping[str, str]
     max_media: int  # images and PDFs in one request
 
-    def headers(self, key: str) -> dict[str, str]: ...
+    def key_header(self, key: str) -> dict[str, str]: ...
 
     def encode(self, prompt: Prompt) -> SplicedJson: ...
 

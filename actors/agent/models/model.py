@@ -13,7 +13,7 @@ from stagedoor.actors.agent.models.errors import ModelError
 from stagedoor.actors.agent.models.openai import OpenAIDialect
 from stagedoor.actors.agent.models.response import Response, Show
 from stagedoor.actors.agent.models.spliced import SplicedJson
-from stagedoor.actors.agent.models.transport import Network, NetworkError
+from stagedoor.actors.agent.models.transport import Transport
 from stagedoor.actors.agent.redact import redact_error
 from stagedoor.actors.agent.settings import AnthropicSettings, ModelSettings
 from stagedoor.protocol.limits import Limits
@@ -24,13 +24,6 @@ MAX_BACKOFF_SECONDS = 30
 MAX_RETRY_AFTER_SECONDS = 120
 MAX_ERROR_CHARS = 1000
 
-_HEADERS = {
-    "content-type": "application/json",
-    "accept": "text/event-stream",
-    "accept-encoding": "identity",
-    "user-agent": "stagedoor",
-}
-
 
 class Model:
     """Shared by all chats of one agent. Raises `TurnFailed` where the settings cannot work."""
@@ -40,7 +33,6 @@ class Model:
         settings: ModelSettings,
         key_name: str | None,
         environ: Mapping[str, str],
-        network: Network,
         limits: Limits,
     ) -> None:
         self.settings = settings
@@ -50,8 +42,8 @@ class Model:
         dialect = AnthropicDialect if isinstance(settings, AnthropicSettings) else OpenAIDialect
         try:
             self._dialect: Dialect = dialect(settings)
-            url = self._dialect.url
-            self._transport = network.transport(url, _HEADERS | self._dialect.headers(self._key))
+            url, private = self._dialect.url, self._dialect.key_header(self._key) if self._key else {}
+            self._transport = Transport(url, self._dialect.headers, private, limits.model_idle_seconds)
         except ValueError as error:
             raise TurnFailed("bad_config", f"The agent's base_url cannot be used: {error}.") from None
         self._host = urlsplit(url).netloc
@@ -78,18 +70,17 @@ class Model:
             retrying(f"{failure.text.rstrip('.')}. Retry {retries} of {allowed} in {seconds:.3g} s.")
             await trio.sleep(seconds)
 
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
     async def _request(self, body: SplicedJson, show: Show) -> Answer:
-        idle_seconds = self._limits.model_idle_seconds
-        response = Response(self._dialect.reader(), show, self._key, idle_seconds)
-        broken = None
+        response = Response(self._dialect.reader(), show, self._key)
         try:
-            with response.scope:
-                await self._transport.post(body, response)
-        except NetworkError as error:
-            broken = ModelError("fatal" if error.lasting else "transient", str(error))
-        if response.scope.cancelled_caught:
-            broken = ModelError("transient", f"silent for {idle_seconds:g} s")
-        return response.answer(broken)
+            async with self._transport.post(body) as reply:
+                await response.read(reply)
+        except ModelError as error:
+            return response.answer(broken=error)
+        return response.answer(broken=None)
 
     def _presentable(self, error: ModelError) -> ModelError:
         text = f"{self._host}: {shorten(redact_error(error.text, self._key), MAX_ERROR_CHARS)}"

@@ -1,6 +1,7 @@
 """OpenAI's chat completions, as OpenAI, Ollama, llama.cpp, vLLM and OpenRouter speak them."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -28,6 +29,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 
 
 class OpenAIDialect:
+    headers: Mapping[str, str] = {}
     max_media = 500
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -42,8 +44,8 @@ class OpenAIDialect:
             name = "max_completion_tokens" if self._at_home else "max_tokens"
             self._options[name] = settings.max_output_tokens
 
-    def headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
+    def key_header(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
 
     def reader(self) -> "OpenAIReader":
         return OpenAIReader()

@@ -2,10 +2,12 @@
 
 import json
 import math
+import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
 from itertools import groupby
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import trio
@@ -16,6 +18,9 @@ from stagedoor.actors.agent.redact import Redactor
 from stagedoor.protocol.limits import KIB, MIB
 from stagedoor.protocol.text import clean
 
+if TYPE_CHECKING:
+    import httpx2
+
 MAX_STREAM_BYTES = 128 * MIB
 MAX_EVENT_BYTES = 16 * MIB
 MAX_ERROR_BYTES = 64 * KIB
@@ -24,55 +29,44 @@ LINGER_SECONDS = 1  # after the last event, for the response to end so that its 
 Stream = Literal["text", "reasoning"]
 Show = Callable[[Stream, str], None]
 
+_EVENTS = {"content-type": "text/event-stream; charset=utf-8-sig"}  # a byte-order mark may come first
+_MISSING_BLANK_LINE = re.compile(r"(?<=\})\n(?=\{|\[DONE\])")
+
 
 class Response:
-    """The receiver of one request. `scope` is cancelled when the server is silent for too long."""
-
-    def __init__(self, reader: Reader, show: Show, key: str, idle_seconds: float) -> None:
-        self.scope = trio.move_on_after(idle_seconds)
+    def __init__(self, reader: Reader, show: Show, key: str) -> None:
         self._reader = reader
         self._show = show
         self._redactors: dict[Stream, Redactor] = {"reasoning": Redactor([key]), "text": Redactor([key])}
-        self._idle_seconds = idle_seconds
-        self._status = 0
-        self._headers: Mapping[str, str] = {}
-        self._is_events: bool | None = None
-        self._unread = bytearray()
-        self._event = bytearray()
-        self._size = 0
+        self._scope = trio.CancelScope()
+        self._before_events: bytearray | None = bytearray()  # all, from a server that does not stream
+        self._ended = False
         self._error: ModelError | None = None
 
-    def sent(self) -> None:
-        self._wait_anew()
+    async def read(self, reply: "httpx2.Response") -> None:
+        """Show the text as it comes. Raises `ModelError` for a status that is an error."""
+        import httpx2
 
-    def head(self, status: int, headers: Mapping[str, str]) -> None:
-        self._status, self._headers = status, headers
-        self._wait_anew()
-
-    def data(self, data: bytes) -> None:
-        if self._reader.answer.closed or self._error:
-            return
-        try:
-            self._take(data)
-        except ModelError as error:
-            self._error = error
-            self.scope.cancel()
-        if self._reader.answer.closed:
-            self.scope.relative_deadline = LINGER_SECONDS
-        else:
-            self._wait_anew()
+        if reply.status_code != 200:
+            raise provider_error(await _error_body(reply), reply.status_code, _retry_seconds(reply.headers))
+        body = httpx2.Response(200, headers=_EVENTS, content=self._chunks(reply), request=reply.request)
+        # Only a cancel leaves this loop early, since that alone closes the library's generators.
+        with self._scope:
+            async for event in httpx2.EventSource(body, MAX_EVENT_BYTES):
+                self._before_events = None
+                for data in _MISSING_BLANK_LINE.split(event.data):
+                    self._feed(data.strip().encode())
+        if self._before_events and self._before_events.lstrip().startswith((b"{", b"[", b"<")):
+            self._feed(bytes(self._before_events))
+            if self._reader.answer.stop is None and not self._error:
+                self._error = ModelError("fatal", "the response is not a model's answer; check base_url")
+        self._show_fresh()
 
     def answer(self, broken: ModelError | None) -> Answer:
-        """The whole answer, or else raise why there is none. `broken` is how the connection failed."""
-        if self._status and self._status != 200:
-            raise provider_error(self._error_body(), self._status, _retry_seconds(self._headers))
-        if self._error:
-            raise self._error
+        """The whole answer, or else raise why there is none. `broken` is how the request failed."""
         answer = self._reader.answer
-        if not broken and not answer.closed:
-            self._take_rest()
-        if answer.stop is None:
-            raise broken or ModelError("transient", "the answer broke off")
+        if self._error or answer.stop is None:
+            raise self._error or broken or ModelError("transient", "the answer broke off")
         self._reader.finish()
         for stream, redactor in self._redactors.items():
             if held := redactor.flush():
@@ -84,63 +78,34 @@ class Response:
             answer.echo = msgspec.json.decode(whole(msgspec.json.encode(answer.echo).decode()))
         return answer
 
-    def _wait_anew(self) -> None:
-        """Moving a deadline has its cost, so it moves in steps of a hundredth, and not for each token."""
-        deadline = trio.current_time() + self._idle_seconds
-        if deadline - self.scope.deadline > self._idle_seconds / 100:
-            self.scope.deadline = deadline
-
-    def _take(self, data: bytes) -> None:
-        self._size += len(data)
-        self._unread += data
-        if self._status != 200:
-            if self._size > MAX_ERROR_BYTES:
-                self.scope.cancel()
-            return
-        if self._size > MAX_STREAM_BYTES or len(self._unread) + len(self._event) > MAX_EVENT_BYTES:
-            raise ModelError("fatal", "the answer is too large")
-        if self._is_events is None and (start := self._unread.lstrip()[:1]):
-            self._is_events = start not in b"{[<"
-        if self._is_events and b"\n" in data:
-            *lines, self._unread = self._unread.split(b"\n")
-            try:
-                for line in lines:
-                    self._take_line(line)
-            finally:
+    async def _chunks(self, reply: "httpx2.Response") -> AsyncGenerator[bytes, None]:
+        size = 0
+        async with aclosing(reply.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                if (size := size + len(chunk)) > MAX_STREAM_BYTES:
+                    raise ModelError("fatal", "the answer is too large")
+                if self._before_events is not None:
+                    self._before_events += chunk
+                yield chunk
                 self._show_fresh()
-
-    def _take_line(self, line: bytearray) -> None:
-        if line.startswith(b"data:"):
-            if self._event.endswith((b"}", b"}\r")) and line[5:].lstrip().startswith((b"{", b"[DONE]")):
-                self._take_line(bytearray())  # the server leaves out the blank line between events
-            self._event += line[5:]
-        elif line.startswith(b"error:"):  # older llama.cpp
-            self._event += b'{"error":' + line[6:] + b"}"
-        elif self._event and not line.strip():
-            event, self._event = bytes(self._event.strip()), bytearray()
-            self._feed(event)
-
-    def _take_rest(self) -> None:
-        if self._is_events:
-            try:
-                self._take(b"\n\n")
-            except ModelError as error:
-                if error.status:  # the provider's own; else the last event is merely cut short
-                    raise
-        elif self._unread:  # a server that does not stream
-            self._feed(bytes(self._unread))
-            self._show_fresh()
-            if self._reader.answer.stop is None:
-                raise ModelError("fatal", "the response is not a model's answer; check base_url")
+        self._ended = True
+        yield b"\n\n"  # some servers do not end their last event
 
     def _feed(self, event: bytes) -> None:
+        if not event or self._error or self._reader.answer.closed:
+            return
         try:
-            if event:
-                self._reader.feed(event)
+            self._reader.feed(event)
+        except ModelError as error:
+            self._error = error
         except (ValueError, RecursionError) as error:
-            raise ModelError(
-                "fatal", f"the response is not a model's answer ({error}); check base_url"
-            ) from None
+            if not self._ended:  # else the last event is merely cut short
+                text = f"the response is not a model's answer ({error}); check base_url"
+                self._error = ModelError("fatal", text)
+        if self._error:
+            self._scope.cancel()
+        elif self._reader.answer.closed:
+            self._scope.deadline = trio.current_time() + LINGER_SECONDS
 
     def _show_fresh(self) -> None:
         fresh = self._reader.answer.fresh
@@ -149,12 +114,17 @@ class Response:
                 self._show(stream, text)
         fresh.clear()
 
-    def _error_body(self) -> object:
-        text = self._unread[:MAX_ERROR_BYTES].decode(errors="replace")
-        try:
-            return json.loads(clean(json.dumps(json.loads(text), ensure_ascii=False)))
-        except (ValueError, RecursionError):
-            return text
+
+async def _error_body(reply: "httpx2.Response") -> object:
+    data = b""
+    async with aclosing(reply.aiter_bytes()) as chunks:
+        while len(data) < MAX_ERROR_BYTES and (chunk := await anext(chunks, b"")):
+            data += chunk
+    text = data[:MAX_ERROR_BYTES].decode(errors="replace")
+    try:
+        return json.loads(clean(json.dumps(json.loads(text), ensure_ascii=False)))
+    except (ValueError, RecursionError):
+        return text
 
 
 def _retry_seconds(headers: Mapping[str, str]) -> float | None:

@@ -4,7 +4,7 @@ Encoding them all at once would stall every chat, in a thread too, since the enc
 """
 
 import base64
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -40,6 +40,11 @@ class SplicedJson:
         for text, data in zip(texts, (*self._data, b""), strict=True):
             yield from _slices(text, PIECE_BYTES)
             yield from map(base64.b64encode, _slices(data, PIECE_BYTES // 4 * 3))
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """As the body of a request, which a redirect sends again."""
+        for piece in self.pieces():
+            yield piece
 
 
 def splice(value: object, end: bytes = b"") -> SplicedJson:

@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import msgspec
 import pytest
@@ -82,9 +83,11 @@ def kind(request):
 
 
 @pytest.fixture
-async def talk_to(model):
+async def talk_to(model, monkeypatch):
     """`talk_to(kind, environ=..., limits=..., **settings)`, by default with the scripted model."""
     catalogs = []
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
 
     def start(kind, environ=None, limits=None, **settings):
         table = {"kind": kind, "model": "scripted", "base_url": model.url, **settings}

@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from stagedoor.actors.agent.interface import TurnFailed
-from stagedoor.actors.agent.models.transport import proxy_for
 from tests.support.model import Failure, Gate, ModelServer, Raw, Reply, call
 from tests.support.wire import eventually
 
@@ -204,8 +203,8 @@ async def test_https_goes_through_the_proxy(secure_model, talk_to, monkeypatch, 
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
     await nursery.start(trio.serve_listeners, tunnel, listeners)
     monkeypatch.setenv("SSL_CERT_FILE", secure_model.certificate)
-    environ = {"HTTPS_PROXY": f"127.0.0.1:{listeners[0].socket.getsockname()[1]}"}
-    talk = talk_to("anthropic", environ, base_url="https://model.test")
+    monkeypatch.setenv("HTTPS_PROXY", f"127.0.0.1:{listeners[0].socket.getsockname()[1]}")
+    talk = talk_to("anthropic", base_url="https://model.test")
     secure_model.script(Failure(503, headers=AT_ONCE), Raw([b"data: nonsense\n\n"]))
     with pytest.raises(TurnFailed, match="check base_url"):
         await talk.say("one")
@@ -213,20 +212,39 @@ async def test_https_goes_through_the_proxy(secure_model, talk_to, monkeypatch, 
     assert asked[0] == [b"CONNECT", b"model.test:443"]
 
 
-@pytest.mark.parametrize(
-    ("url", "no_proxy", "proxied"),
-    [
-        ("https://api.model.test", "", True),
-        ("http://api.model.test", "", False),
-        ("https://api.model.test", "other.test, .model.test", False),
-        ("https://api.model.test", "del.test", True),
-        ("https://model.test:8443", "MODEL.test:8443", False),
-        ("https://model.test", "*", False),
-        ("https://192.0.2.7", "192.0.2.0/24", False),
-        ("https://localhost:8080", "", False),
-        ("https://[::1]:8080", "", False),
-    ],
-)
-def test_no_proxy_is_honoured(url, no_proxy, proxied):
-    proxy = proxy_for(url, {"https_proxy": "proxy.test:1", "NO_PROXY": no_proxy})
-    assert proxy == ("http://proxy.test:1" if proxied else None)
+async def test_loopback_takes_no_proxy_and_a_bad_proxy_is_named(model, talk_to, monkeypatch):
+    with ModelServer() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.removesuffix("/v1"))
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_port}")
+        assert await talk_to("openai").say("direct") == "done"
+        assert await talk_to("openai", base_url="http://model.test/v1").say("proxied") == "done"
+    assert [[each.text.strip() for each in server.requests] for server in (model, proxy)] == [
+        ["direct"],
+        ["proxied"],
+    ]
+    monkeypatch.setenv("HTTP_PROXY", "ftp://me:hunter2@127.0.0.1")
+    with pytest.raises(TurnFailed, match="HTTP_PROXY") as failed:
+        await talk_to("openai").say("go")
+    assert "hunter2" not in failed.value.text
+
+
+async def test_a_redirect_is_followed_and_the_key_stays_with_its_server(model, talk_to, kind):
+    talk = talk_to(kind, {"MY_KEY": KEY}, api_key_env="MY_KEY")
+    with ModelServer() as other:
+        model.script(
+            lambda request: Failure(307, headers={"location": f"{request.path}?moved"}),
+            lambda request: Failure(308, headers={"location": other.url.removesuffix("/v1") + request.path}),
+        )
+        assert await talk.say("go") == "done"
+    assert [KEY in str(each.headers) for each in (*model.requests, *other.requests)] == [True, True, False]
+    assert other.requests[0].body == model.requests[0].body
+
+    model.default = lambda request: Failure(307, headers={"location": request.path})
+    with pytest.raises(TurnFailed, match="redirects"):
+        await talk.say("round and round")
+
+
+async def test_an_endless_event_is_cut_short(model, talk_to):
+    model.script(Raw([b"data: ", *[b"x" * 2**20] * 17]))
+    with pytest.raises(TurnFailed, match="byte limit"):
+        await talk_to("openai").say("go")

@@ -85,6 +85,14 @@ async def test_events_may_be_split_anywhere_and_hold_odd_text(model, talk_to):
     assert await talk_to("openai").say("go") == "é\u2028\ufffd"
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r", "\r\n"])
+async def test_a_byte_order_mark_and_any_line_end_lose_no_event(model, talk_to, line_end):
+    events = [chunk(content="one "), chunk("stop", content="two")]
+    stream = "".join(f"data: {json.dumps(each)}{line_end * 2}" for each in events).encode("utf-8-sig")
+    model.script(Raw([stream[:2], stream[2:]]))
+    assert await talk_to("openai").say("go") == "one two"
+
+
 async def test_a_hand_written_server_is_understood(model, talk_to):
     events = [part(NAME, A, id=1), chunk("stop") | {"usage": {"completion_tokens": 2.0}}]
     model.script(Raw([*(f"data: {json.dumps(each)}\n".encode() for each in events), b"data: [DONE]\n"]))
