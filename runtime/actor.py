@@ -129,6 +129,11 @@ class Actor(Generic[M]):
     def __init__(self, mailbox: Mailbox[M]) -> None:
         self.mailbox = mailbox
 
+    @property
+    def may_leave_memory(self) -> bool:
+        """Whether a supervisor that was told that it rests may retire it now."""
+        return not (self.mailbox.owed or len(self.mailbox))
+
     async def start(self) -> None:
         """Build the state. Messages wait meanwhile."""
 

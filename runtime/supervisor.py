@@ -2,9 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import trio
 
@@ -30,21 +30,25 @@ class GaveUp(Exception):
     """A child crashed more often than its policy allows."""
 
 
-class Child(Generic[M]):
-    """An actor under supervision: each life is made anew by `make`, on the same mailbox."""
+class Supervised:
+    """Something with one life after another: an actor or a task."""
 
-    __slots__ = ("_ended", "_make", "_scope", "mailbox", "policy", "restarts")
+    __slots__ = ("_ended", "_scope", "name", "policy", "restarts")
 
-    def __init__(self, mailbox: Mailbox[M], make: Callable[[], Actor[M]], policy: Policy) -> None:
-        self.mailbox = mailbox
+    def __init__(self, name: str, policy: Policy) -> None:
+        self.name = name
         self.policy = policy
         self.restarts = 0
-        self._make = make
         self._scope = trio.CancelScope()
         self._ended = trio.Event()
 
+    @property
+    def closed(self) -> bool:
+        """It has been told to end, so a crash is its last."""
+        raise NotImplementedError
+
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        """Run until the mailbox is closed. Raises `GaveUp`, or the error of a first start that is awaited."""
+        """Run until stopped. Raises `GaveUp`, or the error of a first start that is awaited."""
         starting = task_status is not trio.TASK_STATUS_IGNORED
         crashes: deque[float] | None = None
 
@@ -58,27 +62,36 @@ class Child(Generic[M]):
             with self._scope:
                 while True:
                     try:
-                        return await self._make().run(started)
+                        return await self._live(started)
                     except Exception as error:
                         if starting:
                             raise
-                        log.error("actor crashed", extra={"actor": self.mailbox.name}, exc_info=error)
-                        if self.mailbox.closed:
+                        log.error("actor crashed", extra={"actor": self.name}, exc_info=error)
+                        if self.closed:
                             return
                         crashes = crashes or deque()
                         delay = self._charge(crashes, error)
                     await trio.sleep(delay)
                     self.restarts += 1
         finally:
-            self.mailbox.close()
-            self.mailbox.abandon()
-            self._ended.set()
+            self.gone()
 
     async def stop(self) -> None:
-        """Let the actor finish in order, cancel it after `stop_seconds`, and wait until it is gone."""
-        self.mailbox.close()
-        self._scope.deadline = trio.current_time() + self.policy.stop_seconds
+        """Let it finish in order, cancel it after `stop_seconds`, and wait until it is gone."""
+        raise NotImplementedError
+
+    async def wait_gone(self) -> None:
         await self._ended.wait()
+
+    def gone(self) -> None:
+        """There will be no other life."""
+        self._ended.set()
+
+    def _live(self, started: Callable[[], None]) -> Awaitable[None]:
+        raise NotImplementedError
+
+    def _limit_stop(self) -> None:
+        self._scope.deadline = min(self._scope.deadline, trio.current_time() + self.policy.stop_seconds)
 
     def _charge(self, crashes: deque[float], error: Exception) -> float:
         """Count a crash against the budget, and return the back-off."""
@@ -86,13 +99,83 @@ class Child(Generic[M]):
         while crashes and crashes[0] < now - policy.within_seconds:
             crashes.popleft()
         if policy.restart == "temporary" or len(crashes) >= policy.max_restarts:
-            raise GaveUp(f"{self.mailbox.name} crashed {len(crashes) + 1} times") from error
+            raise GaveUp(f"{self.name} crashed {len(crashes) + 1} times") from error
         crashes.append(now)
         return min(policy.backoff_seconds * 2.0 ** (len(crashes) - 1), policy.max_backoff_seconds)
 
 
+class Child(Supervised, Generic[M]):
+    """An actor under supervision: each life is made anew by `make`, on the same mailbox."""
+
+    __slots__ = ("_make", "actor", "mailbox")
+
+    def __init__(self, mailbox: Mailbox[M], make: Callable[[], Actor[M]], policy: Policy) -> None:
+        super().__init__(mailbox.name, policy)
+        self.mailbox = mailbox
+        self.actor: Actor[M] | None = None  # its latest life
+        self._make = make
+
+    @property
+    def closed(self) -> bool:
+        return self.mailbox.closed
+
+    def close(self) -> None:
+        """Begin to stop, and do not wait."""
+        self.mailbox.close()
+        self._limit_stop()
+
+    async def stop(self) -> None:
+        self.close()
+        await self.wait_gone()
+
+    def gone(self) -> None:
+        self.actor = None
+        self.mailbox.close()
+        self.mailbox.abandon()
+        super().gone()
+
+    def _live(self, started: Callable[[], None]) -> Awaitable[None]:
+        self.actor = self._make()
+        return self.actor.run(started)
+
+
+class Task(Supervised):
+    """Work under supervision that receives no messages. An exception in `nursery` ends one life of it."""
+
+    def __init__(self, name: str, policy: Policy) -> None:
+        super().__init__(name, policy)
+        self.nursery: trio.Nursery | None = None  # while it lives
+        self._closed = False
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
+
+    async def work(self) -> None:
+        """One life. It goes on until it is cancelled."""
+        raise NotImplementedError
+
+    async def finish(self) -> None:
+        """At a stop, before `work` is cancelled."""
+
+    async def stop(self) -> None:
+        self._closed = True
+        with trio.move_on_after(self.policy.stop_seconds):
+            await self.finish()
+        self._scope.cancel()
+        await self.wait_gone()
+
+    async def _live(self, started: Callable[[], None]) -> None:
+        async with trio.open_nursery() as self.nursery:
+            try:
+                started()
+                await self.work()
+            finally:
+                self.nursery = None
+
+
 async def supervise(
-    children: Sequence[Child[Any]],
+    children: Sequence[Supervised],
     until: trio.Event,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:

@@ -1,6 +1,5 @@
 """The chats' supervisor: brings a chat into memory for its first message, and lets idle ones go."""
 
-import logging
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -12,39 +11,36 @@ from stagedoor.actors.chat.services import Services
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.rows import ChatRow
 from stagedoor.protocol.errors import RpcError
-from stagedoor.runtime.actor import Actor, ActorDied, Mailbox, MailboxFull
+from stagedoor.runtime.actor import ActorDied, Mailbox, MailboxFull
+from stagedoor.runtime.dynamic import DynamicSupervisor
 from stagedoor.runtime.reply import Future, Reply
-from stagedoor.runtime.supervisor import Child, GaveUp, Policy
-
-log = logging.getLogger(__name__)
+from stagedoor.runtime.supervisor import Child, Policy
 
 # A chat that uses up its restarts is dropped, and tried again by its next message or after a pause.
-CHAT_POLICY = Policy(max_restarts=5, within_seconds=10, max_backoff_seconds=0.5)
+CHAT_POLICY = Policy(max_restarts=5, within_seconds=10, max_backoff_seconds=0.5, stop_seconds=5)
 _RETRY_SECONDS = 10
 _RECOVERIES_AT_ONCE = 256
 _NUDGE_SECONDS = 0.05
 
 
-class Chats:
-    """The directory of live chats. `ChatSupervisor` gives them a nursery."""
+class Chats(DynamicSupervisor[ChatMessage]):
+    """The live chats. Messages go straight to each chat's own mailbox."""
 
     def __init__(self, services: Services) -> None:
-        self.live: dict[str, Child[ChatMessage]] = {}
-        self.nursery: trio.Nursery | None = None
-        self.restarts = 0
+        limits = services.limits
+        sweep_seconds = min(limits.chat_idle_seconds, limits.agent_idle_seconds) / 4
+        super().__init__("chats", CHAT_POLICY, capacity=limits.mailbox_messages, sweep_seconds=sweep_seconds)
+        self.chat_restarts = 0
+        self.draining = False
         self._services = services
-        self._actors: dict[str, Chat] = {}
-        self._resting: dict[str, float] = {}  # when each may leave memory; the longest idle comes first
         self._to_revive: dict[str, None] = {}
         self._reviving = False
-        self._sweeping = False
-        self.draining = False
         self._to_nudge: list[str] = []
 
     def post(self, chat: str, message: ChatMessage) -> None:
         """Route a message. New work that finds no room is refused; answers and cancels always get in."""
         try:
-            if (child := self.live.get(chat)) is None:
+            if (child := self.children.get(chat)) is None:
                 if not isinstance(message, Request | Drain):
                     return
                 child = self._wake(chat, None)
@@ -69,19 +65,8 @@ class Chats:
                 self.nursery.start_soon(self._nudge)
             self._to_nudge.append(chat)
 
-    def rest(self, chat: str, seconds: float | None) -> None:
-        self._resting.pop(chat, None)
-        if seconds is not None and self.nursery and chat in self.live:
-            self._resting[chat] = trio.current_time() + seconds
-            if not self._sweeping:
-                self._sweeping = True
-                self.nursery.start_soon(self._sweep)
-
-    def retire(self, chat: str) -> None:
-        self._resting.pop(chat, None)
-        self._actors.pop(chat, None)
-        if child := self.live.pop(chat, None):
-            child.mailbox.close()
+    def gave_up(self, key: str) -> None:
+        self._revive_later([key])
 
     async def recover(self) -> None:
         """Wake the chats that a crash left with open operations, so that every listing is true."""
@@ -97,12 +82,12 @@ class Chats:
     async def drain(self) -> None:
         """Cancel every open operation, and return when each has its outcome."""
         self.draining = True
-        await self._await_each(list(self.live), Drain)
+        await self._await_each(list(self.children), Drain)
 
     async def _await_each(self, chats: Iterable[str], kind: type[Sync | Drain]) -> None:
         async def ask(chat: str) -> None:
             try:
-                mailbox = (self.live.get(chat) or self._wake(chat, None)).mailbox
+                mailbox = (self.children.get(chat) or self._wake(chat, None)).mailbox
             except RpcError:
                 return self._revive_later([chat])
             with suppress(RpcError):
@@ -117,37 +102,20 @@ class Chats:
                 nursery.start_soon(ask, chat)
 
     def _wake(self, chat: str, new: ChatRow | None) -> Child[ChatMessage]:
-        limits = self._services.limits
-        if self.nursery is None or self.draining:
+        most = self._services.limits.live_chats
+        if self.draining:
             raise RpcError("shutting_down", "the server is stopping")
-        if len(self.live) >= limits.live_chats:
-            idle = next((each for each in self._resting if self._actors[each].may_leave_memory), None)
-            if idle is None:
-                raise RpcError("overloaded", f"{limits.live_chats} chats are at work (live_chats)")
-            self.retire(idle)
-        mailbox: Mailbox[ChatMessage] = Mailbox(f"chat {chat}", limits.mailbox_messages)
+        if len(self.children) >= most and not self.retire_longest_idle():
+            raise RpcError("overloaded", f"{most} chats are at work (live_chats)")
 
-        def make() -> Chat:
+        def make(mailbox: Mailbox[ChatMessage]) -> Chat:
             nonlocal new
-            self.restarts += child.restarts > 0
+            self.chat_restarts += child.restarts > 0
             actor, new = Chat(mailbox, chat, self._services, self, new), None
-            if self.live.get(chat) is child:
-                self._actors[chat] = actor
             return actor
 
-        child = self.live[chat] = Child(mailbox, make, CHAT_POLICY)
-        self.nursery.start_soon(self._run, chat, child)
+        child = self.start(chat, f"chat {chat}", make)
         return child
-
-    async def _run(self, chat: str, child: Child[ChatMessage]) -> None:
-        try:
-            return await child.run()
-        except GaveUp as error:
-            log.error("%s", error, extra={"chat": chat})
-        finally:
-            if self.live.get(chat) is child:
-                self.retire(chat)
-        self._revive_later([chat])
 
     def _revive_later(self, chats: Iterable[str]) -> None:
         """What a chat left open stays in every listing until one of its lives has recovered."""
@@ -162,7 +130,7 @@ class Chats:
                 await trio.sleep(_RETRY_SECONDS)
                 with suppress(RpcError):  # no room in memory yet
                     for chat in list(self._to_revive):
-                        if chat not in self.live:
+                        if chat not in self.children:
                             self._wake(chat, None)
                         del self._to_revive[chat]
         finally:
@@ -174,35 +142,6 @@ class Chats:
         finally:
             chats, self._to_nudge = self._to_nudge, []
         for chat in chats:
-            if (actor := self._actors.get(chat)) and actor.is_lingering:
+            child = self.children.get(chat)
+            if child and isinstance(child.actor, Chat) and child.actor.is_lingering:
                 self.post(chat, Nudge())
-
-    async def _sweep(self) -> None:
-        limits = self._services.limits
-        while self._resting:
-            await trio.sleep(min(limits.chat_idle_seconds, limits.agent_idle_seconds) / 4)
-            now = trio.current_time()
-            for chat in [chat for chat, deadline in self._resting.items() if deadline <= now]:
-                if self._actors[chat].may_leave_memory:
-                    self.retire(chat)
-        self._sweeping = False
-
-
-class ChatSupervisor(Actor[None]):
-    """The chats' place in the tree. Messages go straight to each chat's own mailbox."""
-
-    def __init__(self, mailbox: Mailbox[None], chats: Chats) -> None:
-        super().__init__(mailbox)
-        self._chats = chats
-
-    async def start(self) -> None:
-        await self.nursery.start(self._lend_nursery)
-
-    async def _lend_nursery(self, task_status: trio.TaskStatus[None]) -> None:
-        """A task, so that the nursery is taken back while it is still open."""
-        self._chats.nursery = self.nursery
-        try:
-            task_status.started()
-            await trio.sleep_forever()
-        finally:
-            self._chats.nursery = None

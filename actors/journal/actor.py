@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from stagedoor.actors.journal.pieces import Stowing, is_bulky
+from stagedoor.actors.journal.pieces import BulkWrite, is_bulky
 from stagedoor.actors.journal.rows import Entry
 from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.errors import RpcError
@@ -86,21 +86,21 @@ class Journal(Actor[JournalMessage]):
                 if group:
                     await self._write_group(group)
                 if bulky:
-                    await self._stow(bulky)
+                    await self._write_piece(bulky)
             except sqlite3.OperationalError as error:
                 # A full disk may pass. What waits may build on what failed, so it all fails.
                 log.error("the journal cannot be written: %s", error)
                 self._waiting = []
                 self.mailbox.abandon(RpcError("internal", f"the journal cannot be written: {error}"))
         self._writing = False
-        self._store.stowing = None
+        self._store.bulk_write = None
         if self._drained:
             self._drained.reply.send(None)
 
     def _take_group(self) -> tuple[list[JournalMessage], Entry | None]:
         """What can be done now, and the first entry whose large contents are not stored yet."""
-        stowing = self._store.stowing
-        ready = stowing.entry if stowing and stowing.done else None
+        bulk_write = self._store.bulk_write
+        ready = bulk_write.entry if bulk_write and bulk_write.done else None
         group: list[JournalMessage] = []
         left: list[JournalMessage] = []
         held_back: dict[str, Entry] = {}
@@ -116,11 +116,11 @@ class Journal(Actor[JournalMessage]):
         self._waiting[:_GROUP_MESSAGES] = left
         return group, next(iter(held_back.values()), None)
 
-    async def _stow(self, entry: Entry) -> None:
+    async def _write_piece(self, entry: Entry) -> None:
         store = self._store
-        if store.stowing is None or store.stowing.entry is not entry:
-            store.stowing = Stowing(store.db, entry)
-        await self._offload(store.stowing.advance)
+        if store.bulk_write is None or store.bulk_write.entry is not entry:
+            store.bulk_write = BulkWrite(store.db, entry)
+        await self._offload(store.bulk_write.advance)
 
     async def _write_group(self, group: list[JournalMessage]) -> None:
         entries = [message.entry for message in group if isinstance(message, Commit)]

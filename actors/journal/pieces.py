@@ -13,7 +13,7 @@ from stagedoor.protocol.limits import KIB
 
 PIECE_BYTES = 256 * KIB
 
-Stowed = dict[str, tuple[int, int]]  # the bulk and the size of each content, by its id
+Bulks = dict[str, tuple[int, int]]  # the bulk and the size of each content, by its id
 
 
 def is_bulky(entry: Entry) -> bool:
@@ -27,12 +27,12 @@ def remove_orphans(db: sqlite3.Connection) -> int:
     return int(db.execute(f"SELECT max(bulk) {in_use}").fetchall()[0][0] or 0)
 
 
-class Stowing:
+class BulkWrite:
     """The large contents of one entry on their way in. Its entry must be committed before another begins."""
 
     def __init__(self, db: sqlite3.Connection, entry: Entry) -> None:
         self.entry = entry
-        self.stowed: Stowed = {}
+        self.bulks: Bulks = {}
         self.done = False
         self._db = db
         self._pieces = self._cut()
@@ -50,6 +50,6 @@ class Stowing:
             if change.size > PIECE_BYTES:
                 bulk += 1
                 body = memoryview(msgpack.encode(change))
-                self.stowed[id] = bulk, len(body)
+                self.bulks[id] = bulk, len(body)
                 for start in range(0, len(body), PIECE_BYTES):
                     yield bulk, body[start : start + PIECE_BYTES]

@@ -17,7 +17,8 @@ from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import OpEnded
 from stagedoor.protocol.limits import MIB, Limits
 from stagedoor.protocol.text import shorten
-from stagedoor.runtime.actor import Actor, ActorDied, Mailbox
+from stagedoor.runtime.actor import ActorDied, Mailbox
+from stagedoor.runtime.supervisor import Policy, Task
 
 log = logging.getLogger(__name__)
 
@@ -29,23 +30,14 @@ _KEPT_OUTCOME_CHARS = 1000
 _DAY_SECONDS = 86_400
 
 
-class Retention(Actor[None]):
-    def __init__(
-        self,
-        mailbox: Mailbox[None],
-        journal: Mailbox[JournalMessage],
-        limits: Limits,
-        now: Callable[[], float],
-    ) -> None:
-        super().__init__(mailbox)
+class Retention(Task):
+    def __init__(self, journal: Mailbox[JournalMessage], limits: Limits, now: Callable[[], float]) -> None:
+        super().__init__("retention", Policy())
         self._journal = journal
         self._limits = limits
         self._now = now
 
-    async def start(self) -> None:
-        self.nursery.start_soon(self._repeat)
-
-    async def _repeat(self) -> None:
+    async def work(self) -> None:
         await trio.sleep(min(_FIRST_PASS_SECONDS, self._limits.retention_check_seconds))
         while True:
             sweep = _Pass(self._limits, self._now())

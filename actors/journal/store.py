@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import json, msgpack
 
 from stagedoor.actors.change import Change
-from stagedoor.actors.journal.pieces import Stowing
+from stagedoor.actors.journal.pieces import BulkWrite
 from stagedoor.actors.journal.rows import ChangeRow, ChatRow, Entry, OpRow, RecordKind, StoredChat
 from stagedoor.actors.journal.writing import write_entries
 from stagedoor.protocol.codec import EncodedEvent
@@ -19,14 +19,14 @@ _PAGE_BYTES = 256 * 1024
 class Store:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
-        self.stowing: Stowing | None = None
+        self.bulk_write: BulkWrite | None = None
 
     def transact(self, entries: Sequence[Entry], queries: Sequence[Callable[["Store"], Any]]) -> list[Any]:
         """Commit the entries, then run the queries. A query that fails gives its exception as its result."""
         if entries:
             self.db.execute("BEGIN IMMEDIATE")
             try:
-                write_entries(self.db, entries, self.stowing)
+                write_entries(self.db, entries, self.bulk_write)
                 self.db.execute("COMMIT")
             finally:
                 self.db.rollback()

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from stagedoor.actors.journal.pieces import Stowing
+from stagedoor.actors.journal.pieces import BulkWrite
 from stagedoor.actors.journal.rows import Entry
 
 _to_json = msgspec.json.Encoder().encode
@@ -28,7 +28,7 @@ _ON_CONFLICT = {
 Row = tuple[Any, ...]
 
 
-def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], stowing: Stowing | None) -> None:
+def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], bulk_write: BulkWrite | None) -> None:
     """Store entries, in the caller's transaction. Of several versions of a row, only the last is written."""
     events: list[Row] = []
     rules: list[Row] = []
@@ -47,8 +47,8 @@ def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], stowing: Sto
         for key, row in step.changes.items():
             changes[chat, key] = (chat, key, row.op, row.state, row.seq, _to_json(row)) if row else None
         for key, change in step.contents.items():
-            if stowing and stowing.entry is entry and key in stowing.stowed:
-                contents[chat, key] = (chat, key, now, *stowing.stowed[key], b"")
+            if bulk_write and bulk_write.entry is entry and key in bulk_write.bulks:
+                contents[chat, key] = (chat, key, now, *bulk_write.bulks[key], b"")
             else:
                 body = _to_msgpack(change)
                 contents[chat, key] = (chat, key, now, None, len(body), body)

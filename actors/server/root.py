@@ -1,17 +1,17 @@
 """The actor tree, built from parts that touch the world. The server and the simulation both run this."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import trio
 
-from stagedoor.actors.chat.directory import Chats, ChatSupervisor
+from stagedoor.actors.chat.directory import Chats
 from stagedoor.actors.chat.review.budget import Budget
 from stagedoor.actors.chat.services import Agents, Services
-from stagedoor.actors.door.actor import Door
 from stagedoor.actors.door.router import Operator, Router
+from stagedoor.actors.door.task import Door
 from stagedoor.actors.door.watchers import Watchers
 from stagedoor.actors.draft.interface import Views
 from stagedoor.actors.journal.actor import Journal
@@ -20,15 +20,14 @@ from stagedoor.actors.journal.rows import Entry
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server.config import Config
 from stagedoor.actors.server.notifier import Notifier, notices_of
+from stagedoor.actors.server.workspaces import Workspaces
 from stagedoor.actors.shell.actor import ShellRunner
 from stagedoor.actors.shell.rules.book import RuleBook
-from stagedoor.actors.workspace.actor import Workspace
 from stagedoor.actors.workspace.files import Files
-from stagedoor.actors.workspace.jobs import WorkspaceRef
 from stagedoor.runtime.actor import Actor, Mailbox
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.sandbox.processes import Processes
-from stagedoor.runtime.supervisor import Child, Policy, supervise
+from stagedoor.runtime.supervisor import Child, Policy, Supervised, supervise
 
 _POLICY = Policy()
 _RECOVERY_SECONDS = 30
@@ -51,22 +50,23 @@ class Parts:
     hidden: Sequence[str]
 
 
-class Tree:
+class Root:
+    """The root supervisor. Its children start in order, and stop in reverse."""
+
     def __init__(self, parts: Parts, operator: Operator, listen: Callable[[], Awaitable[None]]) -> None:
         config, limits = parts.config, parts.config.limits
-        self.children: list[Child[Any]] = []
+        self.children: list[Supervised] = []
         self.events_total = 0
         self._config = config
         self._stopping = trio.Event()
         self._watchers = Watchers()
 
         journal = self._add("journal", Journal, parts.store, parts.threads(1), self._publish)
-        self._add("retention", Retention, journal, limits, parts.now)
-        workspaces = {}
+        self.children.append(Retention(journal, limits, parts.now))
+        self.workspaces = Workspaces(limits, parts.threads)
+        self.children.append(self.workspaces)
         for name, root, files in parts.folders:
-            threads = parts.threads(limits.workspace_threads)
-            mailbox = self._add(f"workspace {name}", Workspace, files, threads, limits)
-            workspaces[root] = WorkspaceRef(name, root, mailbox)
+            self.workspaces.serve(name, root, files)
         shell = self._add("shell", ShellRunner, limits, parts.processes)
         self._notifier = None
         if config.notify.command:
@@ -75,7 +75,7 @@ class Tree:
         self.services = Services(
             limits=limits,
             journal=journal,
-            workspaces=workspaces,
+            workspaces=self.workspaces.served,
             shell=shell,
             processes=parts.processes,
             views=parts.views,
@@ -91,9 +91,9 @@ class Tree:
             path_guard=config.server.path_guard,
         )
         self.chats = Chats(self.services)
-        self._add("chats", ChatSupervisor, self.chats)
+        self.children.append(self.chats)
         self.router = Router(self.services, self.chats, self._watchers, operator)
-        self._add("door", Door, self.router, listen)
+        self.children.append(Door(self.router, listen))
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Start, recover, and run until `stop`."""
@@ -108,6 +108,11 @@ class Tree:
         with trio.move_on_after(self._config.limits.shutdown_seconds):
             await self.chats.drain()
         self._stopping.set()
+
+    def members(self) -> Iterator[Supervised]:
+        """Its children, with each workspace in the place of their supervisor."""
+        for child in self.children:
+            yield from self.workspaces.children.values() if child is self.workspaces else [child]
 
     def _add(self, name: str, kind: Callable[..., Actor[Any]], *arguments: object) -> Mailbox[Any]:
         mailbox: Mailbox[Any] = Mailbox(name, self._config.limits.backlog_messages)

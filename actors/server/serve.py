@@ -22,7 +22,7 @@ from stagedoor.actors.journal.database import open_database
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server import status
 from stagedoor.actors.server.config import Config
-from stagedoor.actors.server.root import Parts, Tree
+from stagedoor.actors.server.root import Parts, Root
 from stagedoor.actors.server.state import State, new_token
 from stagedoor.actors.shell.environment import command_environment
 from stagedoor.actors.shell.rules.judge import check_pattern
@@ -88,12 +88,12 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         server = _Server(options, parts, state, tokens, listeners, url)
         async with trio.open_nursery() as outer:
             async with trio.open_nursery() as nursery:
-                await nursery.start(server.tree.run)
+                await nursery.start(server.root.run)
                 state.announce(url, tokens)
                 ready(url, tokens, server.facts())
                 await anext(signals)
                 outer.start_soon(_exit_at_next, signals)
-                await server.tree.stop()
+                await server.root.stop()
             outer.cancel_scope.cancel()
         await catalog.aclose()
 
@@ -120,15 +120,15 @@ class _Server:
         self._tokens = tokens
         self._url = url
         self._started = time.monotonic()
-        self.tree = tree = Tree(parts, self, lambda: listener.serve(listeners))
+        self.root = root = Root(parts, self, lambda: listener.serve(listeners))
         config, limits = options.config, options.config.limits
         gate = Gate(
-            tree.router,
+            root.router,
             config.server,
             options.host,
             lambda: self._tokens,
             options.pages,
-            lambda: status.prometheus(tree),
+            lambda: status.prometheus(root),
         )
         listener: Listener = Listener(
             gate,
@@ -142,7 +142,7 @@ class _Server:
         )
 
     def facts(self) -> ServerFacts:
-        services = self.tree.services
+        services = self.root.services
         agents = services.agents.infos()
         return ServerFacts(
             version=VERSION,
@@ -159,7 +159,7 @@ class _Server:
     def state(self) -> ServerState:
         uptime = time.monotonic() - self._started
         return ServerState(
-            uptime_seconds=uptime, actors=status.actor_tree(self.tree), gauges=status.gauges(self.tree)
+            uptime_seconds=uptime, actors=status.actor_tree(self.root), gauges=status.gauges(self.root)
         )
 
     def rotate(self, command: TokenRotate, connection: Connection, reply: Reply[Tokens]) -> None:
@@ -172,7 +172,7 @@ class _Server:
         except OSError as error:
             raise RpcError("internal", f"cannot store the new tokens: {error.strerror}") from error
         self._tokens = tokens
-        for other in self.tree.router.connections:
+        for other in self.root.router.connections:
             if other is not connection and ("agent_token" if other.caller.agent_token else "token") in names:
                 other.scope.cancel()
         reply.send(tokens)

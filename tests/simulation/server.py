@@ -9,7 +9,7 @@ import trio
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server.config import Config
-from stagedoor.actors.server.root import Parts, Tree
+from stagedoor.actors.server.root import Parts, Root
 from stagedoor.protocol.limits import Limits
 from tests.simulation.agent import Agents
 from tests.simulation.disk import ROOT, PowerCut, WatchedFolder
@@ -76,7 +76,6 @@ class Life:
         self.disk.kill = self.kill
         self._scope = trio.CancelScope()
         self._pauses = set()
-        self._actors = {}
         self._door = None
         self._sockets = []
         parts = Parts(
@@ -93,15 +92,13 @@ class Life:
             attachments="/dev/null/attachments",  # cannot exist
             hidden=[],
         )
-        self.tree = Tree(parts, None, self._listen)
-        for child in self.tree.children:
-            child._make = self._keeping(child.mailbox.name, child._make)
+        self.root = Root(parts, None, self._listen)
 
     async def run(self):
         try:
             with self._scope:
                 async with trio.open_nursery() as self._nursery:
-                    await self._nursery.start(self.tree.run)
+                    await self._nursery.start(self.root.run)
                     self.ready = True
                     self.world.server_ready()
         finally:
@@ -117,17 +114,22 @@ class Life:
             self.stopping = True
             self._nursery.start_soon(self._shut_down)
 
+    def member(self, name):
+        return next((each for each in self.root.members() if each.name == name), None)
+
     def crash(self, name, *, in_loop):
         """Raise in a task of the actor, or in a chat's loop, behind the messages that wait."""
-        actor = self._actors.get(name) or self.tree.chats._actors.get(name)
-        if not hasattr(actor, "nursery"):
+        member = self.member(name)
+        actor = member or self.root.chats.children.get(name)
+        actor = getattr(actor, "actor", actor)
+        if not getattr(actor, "nursery", None):
             return
         with suppress(RuntimeError):  # it is between two lives
             if in_loop and hasattr(actor, "_ports"):
                 actor._ports.crash(Injected())
             else:
                 actor.nursery.start_soon(_raise)
-            self.record.fault(f"{name.split()[0] if name in self._actors else 'chat'} crash")
+            self.record.fault(f"{name.split()[0] if member else 'chat'} crash")
 
     def accept(self, name, socket):
         if self.dead or self._door is None:
@@ -176,12 +178,12 @@ class Life:
 
     async def _serve(self, name, socket):
         try:
-            await self.tree.router.serve(Caller(name), socket)
+            await self.root.router.serve(Caller(name), socket)
         finally:
             socket.close()
 
     async def _shut_down(self):
-        await self.tree.stop()
+        await self.root.stop()
         if self.dead:
             return
         self.record.reached["shutdown"] += self.record.rest is None
@@ -193,13 +195,6 @@ class Life:
             socket.close()
         for scope in (self._scope, *self._pauses):
             scope.cancel()
-
-    def _keeping(self, name, make):
-        def make_and_keep():
-            actor = self._actors[name] = make()
-            return actor
-
-        return make_and_keep
 
 
 async def _raise():

@@ -140,20 +140,20 @@ class World:
         await trio.sleep(1)
 
     def _at_rest(self, idle_tasks):
-        tree = self.life.tree
-        shell = self.life._actors["shell"]
+        root = self.life.root
+        shell = self.life.member("shell").actor
         return {
             "budgets": {
-                "approvals": tree.services.budget.count,
-                "bytes of approvals": tree.services.budget.bytes,
-                "waiters for room": len(tree.services.budget.waiting),
-                "bytes in flight": tree.router.bytes_in_flight,
+                "approvals": root.services.budget.count,
+                "bytes of approvals": root.services.budget.bytes,
+                "waiters for room": len(root.services.budget.waiting),
+                "bytes in flight": root.router.bytes_in_flight,
                 "command slots": len(shell._slots.reserved()),
-                "replies owed": sum(child.mailbox.owed for child in tree.children),
+                "replies owed": sum(each.mailbox.owed for each in root.members() if hasattr(each, "mailbox")),
             },
             "leftovers": {
                 "tasks": _living_tasks() - idle_tasks,
-                "chats in memory": len(tree.chats.live),
+                "chats in memory": len(root.chats.children),
                 "views": len(self.life.views.open_views),
             },
             "open sockets": [client.socket for client in self.record.clients if client.connected],

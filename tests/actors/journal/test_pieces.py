@@ -7,7 +7,7 @@ import trio
 from stagedoor.actors.change import Change, Content
 from stagedoor.actors.journal.actor import Commit, Journal, query
 from stagedoor.actors.journal.database import open_database
-from stagedoor.actors.journal.pieces import PIECE_BYTES, Stowing
+from stagedoor.actors.journal.pieces import PIECE_BYTES, BulkWrite
 from stagedoor.actors.journal.rows import ChatRow, Entry, Step
 from stagedoor.actors.journal.store import Store
 from stagedoor.runtime.actor import Mailbox
@@ -68,7 +68,7 @@ async def test_pieces_go_with_their_content(journal, step):
 
 def test_pieces_that_a_crash_left_are_removed_at_the_next_start(tmp_path):
     with closing(open_database(tmp_path / "journal")) as db:
-        Stowing(db, entry_of("a", contents={"1": change_of(b"x")})).advance()
+        BulkWrite(db, entry_of("a", contents={"1": change_of(b"x")})).advance()
     with closing(sqlite3.connect(tmp_path / "journal")) as db:
         assert count_pieces(Store(db)) == 1
     with closing(open_database(tmp_path / "journal")) as db:

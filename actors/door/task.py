@@ -5,22 +5,22 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from stagedoor.actors.door.router import Router
-from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.supervisor import Policy, Task
 
 _FLUSH_SECONDS = 2
 _CLOSE_SECONDS = 0.05
 
 
-class Door(Actor[None]):
-    def __init__(self, mailbox: Mailbox[None], router: Router, listen: Callable[[], Awaitable[None]]) -> None:
-        super().__init__(mailbox)
+class Door(Task):
+    def __init__(self, router: Router, listen: Callable[[], Awaitable[None]]) -> None:
+        super().__init__("door", Policy())
         self._router = router
         self._listen = listen
 
-    async def start(self) -> None:
-        self.nursery.start_soon(self._listen)
+    async def work(self) -> None:
+        await self._listen()
 
-    async def stop(self) -> None:
+    async def finish(self) -> None:
         connections = list(self._router.connections)
         with trio.move_on_after(_FLUSH_SECONDS):
             for connection in connections:

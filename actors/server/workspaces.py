@@ -1,0 +1,28 @@
+"""The workspaces' supervisor: one actor for each folder that is served."""
+
+from collections.abc import Callable
+from functools import partial
+
+from stagedoor.actors.workspace.actor import Workspace
+from stagedoor.actors.workspace.files import Files
+from stagedoor.actors.workspace.jobs import Job, WorkspaceRef
+from stagedoor.protocol.limits import Limits
+from stagedoor.runtime.dynamic import DynamicSupervisor
+from stagedoor.runtime.offload import Offload
+from stagedoor.runtime.supervisor import Policy
+
+# More restarts than the back-off leaves time for: chats hold its mailbox, so a workspace is never dropped.
+_POLICY = Policy(max_restarts=100)
+
+
+class Workspaces(DynamicSupervisor[Job]):
+    def __init__(self, limits: Limits, threads: Callable[[int], Offload]) -> None:
+        super().__init__("workspaces", _POLICY, capacity=limits.backlog_messages)
+        self.served: dict[str, WorkspaceRef] = {}  # by root; the default comes first
+        self._limits = limits
+        self._threads = threads
+
+    def serve(self, name: str, root: str, files: Files) -> None:
+        offload = self._threads(self._limits.workspace_threads)
+        make = partial(Workspace, files=files, offload=offload, limits=self._limits)
+        self.served[root] = WorkspaceRef(name, root, self.start(root, f"workspace {name}", make).mailbox)
