@@ -24,6 +24,7 @@ ERRORS: dict[str, tuple[int, str]] = {
     "unknown_entry": (SERVER_ERROR, "No such message waits in this chat's queue"),
     "unknown_rule": (SERVER_ERROR, "No such stored rule"),
     "unknown_workspace": (SERVER_ERROR, "The server has no such workspace"),
+    "bad_workspace": (SERVER_ERROR, "This folder cannot be added or removed; the message says why"),
     "unknown_agent": (SERVER_ERROR, "The server has no such agent"),
     "unknown_file": (SERVER_ERROR, "The draft does not change this path"),
     "stale_draft": (SERVER_ERROR, "Nothing was done; the draft has changed since this `version`"),
@@ -38,6 +39,8 @@ ERRORS: dict[str, tuple[int, str]] = {
     "overloaded": (SERVER_ERROR, "Nothing was done; try again later"),
     "shutting_down": (SERVER_ERROR, "Nothing was done; the server is stopping"),
     "still_running": (SERVER_ERROR, "The disk hangs and the write may still land; `op.wait` tells"),
+    "journal_damaged": (SERVER_ERROR, "The stored state is damaged; the message gives the way out"),
+    "backup_failed": (SERVER_ERROR, "No copy was made; the message says why"),
     "history_gone": (SERVER_ERROR, "The events past `after` are not kept; watch again without it"),
 }
 

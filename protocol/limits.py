@@ -76,6 +76,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     backlog_messages: Annotated[int, _limit("Work that waits for the journal before `overloaded`")] = 20_000
     id_chars: Annotated[int, _limit("An `op` or a message id that a client picks")] = 200
     title_chars: Annotated[int, _limit("A chat's title")] = 500
+    query_chars: Annotated[int, _limit("The `query` of `chat.list`")] = 1000
+    workspaces: Annotated[int, _limit("Folders served, past which `workspace.add` is refused")] = 256
     shutdown_seconds: Annotated[float, _limit("Time for open operations to end at shutdown")] = 20
 
     # Connections

@@ -12,6 +12,8 @@ Resolution = Literal["accepted", "merged", "rejected", "withdrawn", "expired"]
 Result = Literal["applied", "started", "rejected", "conflict", "failed"]
 PendingKind = Literal["create", "edit", "delete", "command"]
 ChatStatus = Literal["idle", "working", "waiting", "failed"]
+# Why a chat needs a person. ready: its draft can be reviewed. cut_off: a restart ended its work.
+Need = Literal["waiting", "cut_off", "failed", "ready"]
 Route = Literal["steer", "queue", "interrupt", "coalesce", "shell"]
 AttachmentKind = Literal["image", "pdf", "text", "binary", "directory", "secret"]
 
@@ -134,6 +136,7 @@ class ChatInfo(Shape, kw_only=True):
     agent: str | None = None
     parent: str | None = None
     draft: DraftInfo | None = None  # set where `draft` is on
+    needs: Need | None = None  # never set for a child chat, whose parent speaks for it
 
 
 class OpenOp(Shape, kw_only=True):

@@ -19,7 +19,7 @@ from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.commands import chats, review, server
 from stagedoor.protocol.commands.base import Command, Done
 from stagedoor.protocol.errors import RpcError
-from stagedoor.protocol.shapes import Rule
+from stagedoor.protocol.shapes import DraftInfo, Rule
 from stagedoor.runtime.reply import Reply
 from stagedoor.runtime.sockets import Socket
 
@@ -124,6 +124,11 @@ class Router:
             others = ", ".join(services.agents.settings)
             hint = f"the server has: {others}" if others else self._operator.facts().agent_hint
             raise RpcError("unknown_agent", f"no agent {command.agent!r}; {hint}")
+        if command.draft and services.protection.kind == "none":
+            raise RpcError(
+                "draft_failed",
+                "a draft needs a view of the folder, and views are off here; see `stagedoor doctor`",
+            )
         check_title(command.title or "", services.limits.title_chars)
         now = services.now()
         return ChatRow(
@@ -136,6 +141,7 @@ class Router:
             updated=now,
             agent=command.agent,
             by_agent_token=caller.agent_token,
+            draft=DraftInfo(files=0) if command.draft else None,
         )
 
     def _list(self, command: chats.ChatList, reply: Reply[chats.ChatPage]) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from stagedoor.actors.change import Change
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.events import Event
-from stagedoor.protocol.shapes import ChatInfo, ChatStatus, DraftInfo, Mode, Outcome, PendingKind, Rule
+from stagedoor.protocol.shapes import ChatInfo, ChatStatus, DraftInfo, Mode, Need, Outcome, PendingKind, Rule
 
 # held: waits for an answer. accepted: waits for its turn to be written. writing: may be on the disk.
 ChangeState = Literal["held", "accepted", "writing", "applied", "undone", "expired"]
@@ -36,6 +36,24 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     history_end: int = 0
     draft: DraftInfo | None = None  # set where `draft` is on
     owner: str | None = None  # of a child chat: the chat whose draft it works in
+    cut_off: bool = False  # a restart ended its work, and it has started none since
+
+    @property
+    def is_ready(self) -> bool:
+        """Its draft has something to review, and is not being worked on."""
+        return bool(self.draft and (self.draft.files or self.draft.commits)) and self.status != "working"
+
+    @property
+    def needs(self) -> Need | None:
+        if self.parent or self.status == "working":
+            return None
+        if self.status == "waiting":
+            return "waiting"
+        if self.cut_off:
+            return "cut_off"
+        if self.status == "failed":
+            return "failed"
+        return "ready" if self.is_ready else None
 
     def info(self) -> ChatInfo:
         return ChatInfo(
@@ -51,6 +69,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
             agent=self.agent,
             parent=self.parent,
             draft=self.draft,
+            needs=self.needs,
         )
 
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from stagedoor.protocol.commands.base import ChatCommand, Command, Done
-from stagedoor.protocol.shapes import ChatInfo, Message, Mode, OpenOp, Pending, Protection, Shape
+from stagedoor.protocol.commands.server import WorkspaceInfo
+from stagedoor.protocol.shapes import ChatInfo, ChatStatus, Message, Mode, OpenOp, Pending, Protection, Shape
 
 Seq = Annotated[int, Meta(ge=0, le=2**53)]
 Count = Annotated[int, Meta(ge=1, le=2**53)]
@@ -25,6 +26,7 @@ class ChatCreate(Command[ChatCreated], kw_only=True):
     mode: Mode | None = None
     title: str | None = None
     draft: bool = False  # changes gather in the draft, in place of waiting one by one
+    key: str | None = None  # picked by the client: a call with the same key gives the same chat
 
 
 class ChatPage(Shape, kw_only=True):
@@ -39,6 +41,10 @@ class ChatList(Command[ChatPage], kw_only=True):
     repeatable = True
     cursor: str | None = None
     limit: Count | None = None
+    query: str | None = None  # plain words, all in the chat's title or messages; the last may be unfinished
+    status: ChatStatus | None = None
+    workspace: str | None = None  # a name or a path
+    needs_first: bool = False  # chats with `needs` come before all others
 
 
 class ChatsChanged(Shape, kw_only=True):
@@ -46,6 +52,7 @@ class ChatsChanged(Shape, kw_only=True):
 
     changed: list[ChatInfo] = []
     deleted: list[str] = []
+    workspaces: list[WorkspaceInfo] | None = None  # all that are served, after one was added or removed
 
 
 class ChatsWatch(Command[ChatPage], kw_only=True):
@@ -53,6 +60,7 @@ class ChatsWatch(Command[ChatPage], kw_only=True):
 
     method = "chats.watch"
     repeatable = True
+    needs_first: bool = False
 
 
 class ChatsUnwatch(Command[Done], kw_only=True):

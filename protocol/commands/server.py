@@ -16,6 +16,18 @@ class AgentInfo(Shape, kw_only=True):
     name: str
     kind: str  # openai, anthropic, acp or scripted
     model: str | None = None
+    title: str | None = None  # the name that people know, for an agent that the server found
+
+
+class AgentSought(Shape, kw_only=True):
+    """An agent that the server looked for and did not find."""
+
+    name: str  # what it will be called in `agents`
+    title: str  # the name that people know
+    how: str  # how to get it, in a sentence or two
+    program: str | None = None  # looked for on PATH, again at each `server.info`
+    install: str | None = None  # the command that installs `program`
+    key: str | None = None  # the environment variable, which is read at the start
 
 
 class ServerFacts(Shape, kw_only=True):
@@ -26,6 +38,7 @@ class ServerFacts(Shape, kw_only=True):
     protection: Protection
     limits: Limits
     agent_hint: str | None = None  # with no agent: how to get one
+    agents_sought: list[AgentSought] = []  # with no agent: what was looked for
 
 
 class ServerInfo(Command[ServerFacts], kw_only=True):
@@ -33,6 +46,25 @@ class ServerInfo(Command[ServerFacts], kw_only=True):
 
     method = "server.info"
     for_agents = repeatable = True
+
+
+class WorkspaceAdded(Shape, kw_only=True):
+    name: str
+
+
+class WorkspaceAdd(Command[WorkspaceAdded], kw_only=True):
+    """Serve a folder, also after restarts. `path` is absolute or starts with `~`."""
+
+    method = "workspace.add"
+    repeatable = True
+    path: str
+
+
+class WorkspaceRemove(Command[Done], kw_only=True):
+    """Stop serving a folder, unless a chat is at work in it. Its chats and their drafts stay."""
+
+    method = "workspace.remove"
+    name: str
 
 
 class ActorStatus(Shape, kw_only=True):
