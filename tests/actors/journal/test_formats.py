@@ -1,55 +1,106 @@
 """What a released version stored opens whole in this one.
 
-Each file in `formats/` is a dump of a journal as that format wrote it, and never changes. It holds a chat
-with an applied edit, a stored rule and a finished turn, killed with a write held and a message queued.
+Each archive in `formats/` is a state as that format wrote it, and never changes. `formats/make.py` tells
+what happened in it.
 """
 
-import sqlite3
-from contextlib import closing
-from pathlib import Path
+import json
+import tarfile
 
 import pytest
 
 from stagedoor.actors.journal.database import MIGRATIONS
-from tests.support.model import ModelServer
+from tests.actors.journal.formats.make import FORMATS, LARGE, LATIN, STORED_ROOT, config, move_root
+from tests.support.conversation import queued, say, turn_outcome, waiting
+from tests.support.media import PDF, opened
+from tests.support.server import Server
 from tests.support.wire import Chat
 
-FORMATS = Path(__file__).with_name("formats")
+
+@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
+def server(request, tmp_path, root, model):
+    with tarfile.open(FORMATS / f"{request.param}.tar.xz") as archive:
+        for entry in archive:
+            (tmp_path / entry.name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / entry.name).write_bytes(archive.extractfile(entry).read())
+    server = Server(tmp_path, roots=[root], config=config(model))
+    move_root(server.state / "journal.sqlite", STORED_ROOT, str(root))
+    server.start()
+    yield server
+    server.stop()
+    assert "Traceback" not in server.log
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
-async def test_a_stored_state_opens_whole(serve, root, version):
-    with ModelServer() as model:
-        server = serve(model.config())
-        server.stop()
-        (server.state / "journal.sqlite").unlink()
-        with closing(sqlite3.connect(server.state / "journal.sqlite")) as db, db:
-            db.executescript((FORMATS / f"{version}.sql").read_text())
-            moved = "CAST(replace(CAST(body AS TEXT), '/srv/project', ?) AS BLOB)"
-            for table in ("chats", "rules"):
-                db.execute(f"UPDATE {table} SET body = {moved}", (str(root),))
-        (root / "a.txt").write_text("new\n")
-        server.start()
-        async with server.connect() as wire:
-            (info,) = (await wire.call("chat.list"))["chats"]
-            chat = Chat(wire, info["chat"])
-            snapshot = await chat.call("chat.watch", after=0)
-            await wire.until(lambda: len(wire.events) == snapshot["seq"])
-            assert info["title"] == "Stored"
-            assert [(await chat.outcome(op))["status"] for op in ("read", "edit")] == ["ok", "ok"]
-            (expired,) = wire.seen("pending_resolved", resolution="expired")
-            assert (await chat.call("pending.get", id=expired["id"]))["new_text"] == "held\n"
-            assert [rule["workspace"] for rule in (await wire.call("rule.list"))["rules"]] == ["project"]
-            same = await chat.call("tool.call", op="read", tool="read_file", args={"path": "a.txt"})
-            assert same["text"] == "old\n"
-            assert (await chat.call("change.undo"))["results"][0]["result"] == "applied"
-            assert (root / "a.txt").read_text() == "old\n"
-            assert ([each["text"] for each in snapshot["queue"]], snapshot["queue_paused"]) == (
-                ["third"],
-                True,
-            )
-            sent = await chat.call("input.send", text="third", route="queue", id="m3")
-            await chat.call("queue.resume")
-            assert (await chat.outcome(sent["op"]))["status"] == "ok"
-        history = model.requests[-1].said("user")
-        assert [history.count(word) for word in ("first", "second", "third")] == [1, 1, 1]
+def without_additions(new, old):
+    """`new`, less the fields that `old` does not have."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: without_additions(value, old[key]) for key, value in new.items() if key in old}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(without_additions, new, old))
+    return new
+
+
+async def test_a_stored_state_reads_whole_and_its_work_goes_on(server, tmp_path, root, model):
+    answers = json.loads((tmp_path / "answers.json").read_text().replace(STORED_ROOT, str(root)))
+    async with server.connect() as wire:
+        for method, params, stored in answers:
+            assert without_additions(await wire.call(method, **params), stored) == stored, (method, params)
+        listed = (await wire.call("chat.list"))["chats"]
+        chats = {"child" if "parent" in each else each["title"]: Chat(wire, each["chat"]) for each in listed}
+        assert chats.keys() == {"Files", "Talk", "Reasoning", "child"}
+        assert [each["parent"] for each in listed if "parent" in each] == [chats["Talk"].id]
+        await files_go_on(chats["Files"], root)
+        await talk_goes_on(chats["Talk"], root, model)
+
+        assert (await chats["child"].call("change.undo"))["results"][0]["result"] == "applied"
+        assert not (root / "child.txt").exists()
+        assert (await say(chats["Reasoning"], "<again>"))["status"] == "ok"
+        assert model.requests[-1].said("assistant").split() == ["<looking>", "<seen>"]
+        # The stored reasoning was sent. Its signature covers the old root, so the turn went on without it.
+        assert "signature" in model.refusals.pop()
+
+
+async def files_go_on(chat, root):
+    await chat.call("chat.watch")
+    repeated = await chat.call("tool.call", op="read a.txt", tool="read_file", args={"path": "a.txt"})
+    assert repeated["text"] == "old\n"
+    # What was read stays read, and the stored rule lets its command run unasked.
+    write = {"tool": "write_file", "args": {"path": "latin.txt", "content": "x"}}
+    await chat.wire.send("tool.call", chat=chat.id, op="write", **write)
+    assert await chat.answer((await waiting(chat))[0], "reject") == "rejected"
+    command = {"tool": "run_shell", "args": {"command": "touch made.txt"}}
+    assert (await chat.call("tool.call", op="run", **command))["status"] == "ok"
+
+    (root / "large.txt").write_text(f"first\n{LARGE}last\n".replace("line 50", "edited", 1))
+    undone = (await chat.call("change.undo", since=0))["results"]
+    assert [each["result"] for each in undone] == ["applied"] * 5
+    assert {path.name: path.read_bytes() for path in root.iterdir()} == {
+        "a.txt": b"old\n",
+        "large.txt": LARGE.replace("line 50", "edited", 1).encode(),
+        "latin.txt": LATIN,
+        "gone.txt": b"x\n",
+        "child.txt": b"child\n",
+    }
+
+
+async def talk_goes_on(chat, root, model):
+    wire = chat.wire
+    snapshot = await chat.call("chat.watch", after=0)
+    await wire.until(lambda: any((e["chat"], e["seq"]) == (chat.id, snapshot["seq"]) for e in wire.events))
+    expired = await wire.event("pending_resolved", chat=chat.id, resolution="expired")
+    assert (await chat.call("pending.get", id=expired["id"]))["new_text"] == "held\n"
+    assert not (root / "held.txt").exists()
+    assert await queued(chat) == (["<third>", "<fourth>"], True)
+
+    await chat.call("input.send", text="<third>", route="queue", id="m3")  # a resend is not delivered twice
+    await chat.call("queue.resume")
+    statuses = [(await turn_outcome(chat, number))["status"] for number in (1, 2, 3, 4)]
+    assert statuses == ["ok", "lost", "ok", "ok"]
+    request = model.requests[-1]
+    for words in ("<first>", "<attached notes>", "<second>", "<third>", "<fourth>", "<later>"):
+        assert request.said("user").count(words) == 1, words
+    assert request.said("assistant").split() == ["<reading>", "<first", "answer>", "<writing>", "done"]
+    read, delegated, _held = request.results
+    assert read == "amended\n" and "<child's answer>" in delegated
+    media = dict(request.media)
+    assert opened(media["image/png"]).size == (8, 8) and media["application/pdf"] == PDF
