@@ -4,7 +4,8 @@ Docstrings and descriptions here are what a model reads.
 """
 
 import inspect
-from typing import Annotated, Any, ClassVar
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -129,6 +130,52 @@ TOOLS: dict[str, type[Tool]] = {
         StopJob,
     )
 }
+
+
+T = TypeVar("T", bound=Tool)
+
+
+def parse_arguments(kind: type[T], args: object) -> T:
+    """A call's arguments, with a model's near misses mended where only one thing can be meant.
+
+    Raises `msgspec.ValidationError`, whose message says what the tool takes.
+    """
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(args, kind)
+    schema = tool_schema(kind)
+    try:
+        return msgspec.convert(_mend(args, schema), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise msgspec.ValidationError(f"{error}. {kind.name} takes {_outline(schema)}") from None
+
+
+def _mend(value: Any, schema: dict[str, Any]) -> Any:
+    if isinstance(value, str) and schema["type"] != "string":
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            value = msgspec.json.decode(value)
+    if schema["type"] == "array" and isinstance(value, list | dict):
+        return [_mend(item, schema["items"]) for item in (value if isinstance(value, list) else [value])]
+    if schema["type"] == "object" and isinstance(value, dict):
+        fields = schema["properties"]
+        return {
+            name: _mend(item, fields[name]) if name in fields else item
+            for name, item in value.items()
+            if item is not None or name in schema["required"]
+        }
+    return value
+
+
+def _outline(schema: dict[str, Any]) -> str:
+    """As in `{path: string, offset?: integer}`."""
+    if schema["type"] == "array":
+        return f"[{_outline(schema['items'])}]"
+    if schema["type"] != "object":
+        return str(schema["type"])
+    fields = (
+        f"{name}{'?' * (name not in schema['required'])}: {_outline(field)}"
+        for name, field in schema["properties"].items()
+    )
+    return f"{{{', '.join(fields)}}}"
 
 
 def tool_description(tool: type[Tool]) -> str:

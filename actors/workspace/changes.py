@@ -42,6 +42,8 @@ class Reading(Struct, frozen=True):
     text: str
     path: str | None = None
     digest: str | None = None
+    # The first and last line that were shown whole, and the file's count. (1, 0, 0) for an empty file.
+    shown: tuple[int, int, int] | None = None
 
 
 class Proposal(Struct, frozen=True, kw_only=True):

@@ -34,6 +34,9 @@ class Disk(Protocol):
 
     def names(self, folder: str) -> list[str]: ...
 
+    def entries(self, folder: str) -> dict[str, Kind]:
+        """The kind of each of `names`, for less than a `stat` of each."""
+
     def read_link(self, path: str) -> bytes: ...
 
     def read(self, path: str, max_bytes: int, offset: int = 0) -> bytes:
@@ -78,6 +81,10 @@ class RealDisk:
 
     def names(self, folder: str) -> list[str]:
         return os.listdir(folder)
+
+    def entries(self, folder: str) -> dict[str, Kind]:
+        with os.scandir(folder) as scan:
+            return {entry.name: _kind(entry) for entry in scan}
 
     def read_link(self, path: str) -> bytes:
         return os.readlink(os.fsencode(path))
@@ -164,6 +171,12 @@ class RealDisk:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _kind(entry: os.DirEntry[str]) -> Kind:
+    if entry.is_symlink():
+        return "link"
+    return "file" if entry.is_file() else "folder" if entry.is_dir() else "special"
 
 
 def _regular(descriptor: int) -> os.stat_result:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.workspace.changes import Detail, Gate, Plan, Proposal, Reading, Refusal
+from stagedoor.actors.workspace.disk import Disk
 from stagedoor.protocol.shapes import Standing
 from stagedoor.protocol.tools import (
     DeleteFile,
@@ -40,6 +41,12 @@ class Heavy(Exception):
 
 
 class Files(Protocol):
+    def over(self, disk: Disk) -> "Files":
+        """The same folder, limits and guard, seen through another disk, which must pickle. Does not block.
+
+        Ignore rules still come from the real folder.
+        """
+
     def read(self, tool: ReadingTool) -> Reading: ...
 
     def read_whole(self, path: str) -> Reading:

@@ -1,6 +1,8 @@
 """A project folder: the `Files` that the workspace actor works on."""
 
+import copy
 from collections.abc import Sequence
+from typing import Self
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading, Refusal
@@ -32,11 +34,21 @@ class Folder:
         disk: Disk | None = None,
     ) -> None:
         self._limits = limits
-        self._disk = RealDisk() if disk is None else disk
-        self._paths = Paths(root, self._disk, guard=path_guard, hidden=hidden)
-        self._reader = Reader(self._paths, self._disk, limits)
-        self._review = Planner(self._paths, self._disk, limits)
-        self._writer = Writer(self._paths, self._disk, limits.file_bytes)
+        disk = RealDisk() if disk is None else disk
+        self._paths = Paths(root, disk, guard=path_guard, hidden=hidden)
+        self._use(disk)
+
+    def over(self, disk: Disk) -> Self:
+        other = copy.copy(self)
+        other._use(disk)
+        return other
+
+    def _use(self, disk: Disk) -> None:
+        self._disk = disk
+        self._paths = self._paths.over(disk)
+        self._reader = Reader(self._paths, disk, self._limits)
+        self._review = Planner(self._paths, disk, self._limits)
+        self._writer = Writer(self._paths, disk, self._limits.file_bytes)
 
     def read(self, tool: ReadingTool) -> Reading:
         try:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading
-from stagedoor.actors.workspace.disk import RealDisk
+from stagedoor.actors.workspace.disk import Disk
 from stagedoor.actors.workspace.files import Heavy, ReadingTool, WritingTool
 from stagedoor.actors.workspace.folder import Folder
 from stagedoor.actors.workspace.worker import Workers
@@ -22,9 +22,17 @@ class _Large(Exception):
     pass
 
 
-class _LightDisk(RealDisk):
+class _LightDisk:
+    """Another disk, but for large files."""
+
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._disk, name)
+
     def read(self, path: str, max_bytes: int, offset: int = 0) -> bytes:
-        data = super().read(path, min(max_bytes, LIGHT_BYTES), offset)
+        data = self._disk.read(path, min(max_bytes, LIGHT_BYTES), offset)
         if len(data) == LIGHT_BYTES:
             raise _Large
         return data
@@ -34,10 +42,14 @@ class SplitFolder(Folder):
     def __init__(
         self, root: str, limits: Limits, workers: Workers, *, path_guard: bool, hidden: Sequence[str]
     ) -> None:
-        super().__init__(root, limits, path_guard=path_guard, hidden=hidden)
         self._workers = workers
-        self._light = Folder(root, limits, path_guard=path_guard, hidden=hidden, disk=_LightDisk())
         self._whole = Folder(root, limits, path_guard=path_guard, hidden=hidden)
+        super().__init__(root, limits, path_guard=path_guard, hidden=hidden)
+
+    def _use(self, disk: Disk) -> None:
+        super()._use(disk)
+        self._whole = self._whole.over(disk)
+        self._light = self._whole.over(cast(Disk, _LightDisk(disk)))
 
     def read(self, tool: ReadingTool) -> Reading:
         return super().read(tool) if isinstance(tool, Search) else self._split(0, Folder.read, tool)

@@ -1,5 +1,6 @@
 """From a path as someone spelled it to the real one, and the guard on where that may lie."""
 
+import copy
 import errno
 import os
 import unicodedata
@@ -46,6 +47,11 @@ class Paths:
         self._inside = self._root + "/"
         # Folded, since one that does not exist yet has no true spelling to compare with.
         self._hidden = tuple({_fold(self._real(path)) + "/" for path in hidden})
+
+    def over(self, disk: Disk) -> "Paths":
+        other = copy.copy(self)
+        other._disk = disk
+        return other
 
     @property
     def root(self) -> str:

@@ -49,7 +49,7 @@ class Reader:
         data, encoding = self._load(place, tool.path)
         text = encoding.show(data)
         separator = line_separator(text)
-        total = text.count(separator) + (not text.endswith(separator)) if text else 0
+        total = _count_lines(text)
         page = _Page([text], separator, first, count, limits.read_bytes, limits.line_chars)
         listing = None
         if page.more and not ranged and has_outline(place.path):
@@ -60,12 +60,14 @@ class Reader:
         result = page.render(total, encoding)
         if listing:
             result += f"\n[The file is large. Its outline, with line numbers to use as offsets:]\n{listing}"
-        return Reading(result, place.path, digest(data))
+        return Reading(result, place.path, digest(data), page.shown(total))
 
     def read_whole(self, path: str) -> Reading:
         place = self._paths.resolve(path)
         data, encoding = self._load(place, path)
-        return Reading(encoding.show(data), place.path, digest(data))
+        text = encoding.show(data)
+        total = _count_lines(text)
+        return Reading(text, place.path, digest(data), (1, total, total))
 
     def outline_file(self, tool: OutlineFile) -> Reading:
         place = self._paths.resolve(tool.path)
@@ -157,6 +159,11 @@ class Reader:
         yield decoder.decode(b"", True)
 
 
+def _count_lines(text: str) -> int:
+    separator = line_separator(text)
+    return text.count(separator) + (not text.endswith(separator)) if text else 0
+
+
 def _check_text(place: Place, spelled: str, data: bytes, encoding: Encoding | None) -> Encoding:
     if is_secret_name(spelled) or is_secret(place.absolute, data):
         raise refusals.secret(place.path)
@@ -207,6 +214,12 @@ class _Page:
             yield rest
         elif rest:
             self._passed += 1
+
+    def shown(self, total: int) -> tuple[int, int, int] | None:
+        if not total:
+            return 1, 0, 0
+        last = (self._cut[0] if self._cut else self._first + len(self._lines)) - 1
+        return (self._first, last, total) if last >= self._first else None
 
     def render(self, total: int | None, encoding: Encoding) -> str:
         notices = []

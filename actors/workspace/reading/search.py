@@ -12,8 +12,9 @@ import regex
 from stagedoor.actors.workspace import refusals
 from stagedoor.actors.workspace.changes import Reading, Refusal
 from stagedoor.actors.workspace.disk import Disk
+from stagedoor.actors.workspace.ignores import Ignores, git_folder
 from stagedoor.actors.workspace.paths import Paths, Place
-from stagedoor.actors.workspace.reading.globs import Rule, is_ignored, parse_glob, parse_rules, selects
+from stagedoor.actors.workspace.reading.globs import Glob
 from stagedoor.actors.workspace.refusals import shown
 from stagedoor.actors.workspace.secrets import is_secret, is_secret_name
 from stagedoor.actors.workspace.text.edits import with_lf
@@ -25,7 +26,6 @@ from stagedoor.protocol.tools import Search
 PATTERN_CHARS = 10_000
 PATTERN_REPEATS = 100_000
 MATCH_CHARS = 400
-IGNORE_FILE_BYTES = 1024 * 1024
 
 _COUNTED_REPEAT = re.compile(r"(\)?)\s*\{\s*(\d{1,12})")
 _RECURSION = re.compile(r"(?<!\\)\(\?(?:R|[+-]?\d|&|P[>&])")
@@ -94,9 +94,9 @@ class _Search:
         is_folder = place.entry is not None and place.entry.kind == "folder"
         folder = (place.absolute if is_folder else os.path.dirname(place.absolute)).rstrip("/") + "/"
         root = self._paths.root.rstrip("/") + "/"
-        glob = parse_glob(sorted({folder, root}), tool.glob.removeprefix(root)) if tool.glob else None
+        glob = Glob((folder, root), tool.glob.removeprefix(root)) if tool.glob else None
         for path, is_regular in self._walk(root, folder) if is_folder else [(place.absolute, True)]:
-            if glob and not selects(glob, path):
+            if glob and not glob.selects(path):
                 continue
             name = shown(self._paths.relative(path))
             if pattern is None:
@@ -107,45 +107,30 @@ class _Search:
 
     def _walk(self, root: str, start: str) -> Iterator[tuple[str, bool]]:
         """Files and links in order of name, and whether each is a regular file. No link is followed."""
-        rules: list[Rule] = []
-        if start.startswith(root):
-            rules += self._rules(root, ".git/info/exclude")
-            for end in range(len(root), len(start)):
-                if start[end - 1] == "/":
-                    rules += self._rules(start[:end], ".gitignore")
-        ahead = [(start, False, rules)]
+        if not start.startswith(root):
+            root = start
+        ignores = Ignores(root, existing=True)
+        asked = start[len(root) :]
+        whole = asked and (git_folder(asked) or ignores.matches(asked))  # ignored, but asked for by name
+        ahead = [(start, False)]
         while ahead:
-            path, is_regular, rules = ahead.pop()
+            path, is_regular = ahead.pop()
             self._time_left()
-            if path != start and (self._paths.is_hidden(path) or is_ignored(rules, path)):
-                continue
             if not path.endswith("/"):
                 yield path, is_regular
                 continue
             try:
-                with os.scandir(path) as scan:
-                    entries = sorted(scan, key=lambda entry: entry.name, reverse=True)
+                entries = self._disk.entries(path[:-1] or "/")
             except OSError:
                 self._skipped["unreadable"] += 1
                 continue
-            if any(entry.name == ".gitignore" for entry in entries):
-                rules = rules + self._rules(path, ".gitignore")
-            ahead += [
-                (
-                    entry.path + "/" * entry.is_dir(follow_symlinks=False),
-                    entry.is_file(follow_symlinks=False),
-                    rules,
-                )
-                for entry in entries
-                if entry.name != ".git"
-            ]
-
-    def _rules(self, folder: str, name: str) -> list[Rule]:
-        try:
-            data = self._disk.read(folder + name, IGNORE_FILE_BYTES)
-        except OSError:
-            return []
-        return parse_rules(folder, os.fsdecode(data).removeprefix("\ufeff"))
+            inside = {
+                path[len(root) :] + name + "/" * (kind == "folder"): kind == "file"
+                for name, kind in sorted(entries.items(), reverse=True)
+                if name != ".git" and not self._paths.is_hidden(path + name)
+            }
+            ignored = set() if whole else ignores.among(inside)
+            ahead += [(root + each, is_file) for each, is_file in inside.items() if each not in ignored]
 
     def _text(self, path: str) -> str | None:
         try:

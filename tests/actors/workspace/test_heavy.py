@@ -3,12 +3,18 @@ import signal
 import time
 from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
 
 from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.disk import RealDisk
+from stagedoor.actors.workspace.files import Heavy
+from stagedoor.actors.workspace.heavy import SplitFolder
 from stagedoor.actors.workspace.worker import Workers
+from stagedoor.protocol.limits import Limits
+from stagedoor.protocol.tools import DeleteFile, ListDirectory, ReadFile, Search
 from tests.support.server import wait_until
 from tests.support.wire import eventually
 
@@ -53,6 +59,35 @@ async def test_only_large_work_starts_a_worker_and_none_outlives_a_killed_server
     (worker,) = workers_of(server)
     server.kill()
     await eventually(lambda: has_ended(worker))
+
+
+class Elsewhere(RealDisk):
+    """Shows the folder `draft` at the path of `real`."""
+
+    def __init__(self, real, draft):
+        for name in ("stat", "names", "entries", "read", "read_link", "writable"):
+            setattr(self, name, partial(redirect, getattr(RealDisk(), name), str(real), str(draft)))
+
+
+def redirect(method, real, draft, path, *rest):
+    return method(path.replace(real, draft), *rest)
+
+
+def test_every_tool_reads_through_another_disk_under_the_real_ignore_rules(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))  # for the worker to find `Elsewhere`
+    (root / ".gitignore").write_text("*.log\n")
+    (draft := tmp_path / "draft").mkdir()
+    for name, text in {"large": LARGE, "small": "needle\n", "a.log": "needle\n", ".gitignore": "*"}.items():
+        (draft / name).write_text(text)
+    with closing(Workers(job_seconds=30)) as workers:
+        real = SplitFolder(str(root), Limits(), workers, path_guard=True, hidden=[])
+        files = real.over(Elsewhere(root, draft))
+        assert files.read(Search(pattern="needle")).text == "small:1:needle"
+        assert files.propose(DeleteFile(path="small")).change.before.data == b"needle\n"
+        with pytest.raises(Heavy) as heavy:
+            files.read(ReadFile(path="large", offset=3, limit=2))
+        assert heavy.value.finish().shown == (3, 4, 60_000)
+        assert real.read(ListDirectory()).text == ".gitignore"
 
 
 def test_a_worker_that_dies_or_hangs_is_a_refusal_and_is_replaced():

@@ -183,3 +183,21 @@ def test_a_file_that_crashes_its_grammar_can_still_be_read(project, name, source
     assert project.text(name).startswith(source[:100])
     with suppress(Refusal):  # a later grammar may cope
         project.read(OutlineFile(path=name))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "shown"),
+    [
+        ("", {}, (1, 0, 0)),
+        ("a\nb", {}, (1, 2, 2)),
+        (numbered(5000), {}, (1, 2000, 5000)),
+        (numbered(5000), {"offset": 4000}, (4000, 5000, 5000)),
+        ("a\n" + "x" * 3000 + "\nb\n", {}, (1, 1, 3)),
+        ("x" * 3000, {}, None),
+        ("a\n", {"offset": 2}, None),
+    ],
+    ids=range(7),
+)
+def test_a_reading_says_which_lines_it_showed_whole(project, text, options, shown):
+    project.put("a", text)
+    assert project.read(ReadFile(path="a", **options)).shown == shown
