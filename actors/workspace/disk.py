@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import os
 import stat
 import sys
@@ -122,7 +123,7 @@ class RealDisk:
             if content.mode is not None:
                 _set_mode(descriptor, content.mode)
             yield True
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 
@@ -137,7 +138,7 @@ class RealDisk:
             elif mode & (stat.S_ISUID | stat.S_ISGID):  # a write clears these
                 with contextlib.suppress(PermissionError):
                     os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 
@@ -168,9 +169,21 @@ class RealDisk:
     def sync_folder(self, path: str) -> None:
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def sync(descriptor: int) -> None:
+    """Make what was written survive a power cut."""
+    if sys.platform == "darwin":  # whose fsync leaves the data in the drive's cache
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in {*_UNSUPPORTED, errno.ENOTTY}:  # as on a network share
+                raise
+    os.fsync(descriptor)
 
 
 def _kind(entry: os.DirEntry[str]) -> Kind:

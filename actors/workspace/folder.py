@@ -1,7 +1,8 @@
 """A project folder: the `Files` that the workspace actor works on."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 from stagedoor.actors.change import Change
@@ -11,7 +12,7 @@ from stagedoor.actors.workspace.files import ReadingTool, Write, WritingTool
 from stagedoor.actors.workspace.paths import Paths
 from stagedoor.actors.workspace.planning import Planner
 from stagedoor.actors.workspace.reading.reader import Reader
-from stagedoor.actors.workspace.refusals import from_os_error
+from stagedoor.actors.workspace.refusals import from_os_error, shown
 from stagedoor.actors.workspace.writing import Writer
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Standing
@@ -51,7 +52,7 @@ class Folder:
         self._writer = Writer(self._paths, disk, self._limits.file_bytes)
 
     def read(self, tool: ReadingTool) -> Reading:
-        try:
+        with self._explaining(tool.path or "."):
             if isinstance(tool, ReadFile):
                 return self._reader.read_file(tool)
             if isinstance(tool, OutlineFile):
@@ -61,20 +62,14 @@ class Folder:
             from stagedoor.actors.workspace.reading.search import search  # its libraries are slow to import
 
             return search(tool, self._paths, self._disk, self._limits)
-        except OSError as error:
-            raise from_os_error(error, tool.path or ".") from None
 
     def read_whole(self, path: str) -> Reading:
-        try:
+        with self._explaining(path):
             return self._reader.read_whole(path)
-        except OSError as error:
-            raise from_os_error(error, path) from None
 
     def propose(self, tool: WritingTool) -> Proposal:
-        try:
+        with self._explaining(tool.path):
             return self._review.propose(tool)
-        except OSError as error:
-            raise from_os_error(error, tool.path) from None
 
     def describe(self, change: Change) -> Proposal:
         return self._review.describe(change)
@@ -99,3 +94,14 @@ class Folder:
             return self._writer.recover(change, ticket)
         except OSError as error:
             raise from_os_error(error, change.path) from None
+
+    @contextmanager
+    def _explaining(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise from_os_error(error, path) from None
+        except Refusal as refusal:
+            if refusal.code == "not_found" and (near := self._paths.nearest(path)):
+                raise Refusal("not_found", f"{refusal.text} Did you mean {shown(near)}?") from None
+            raise

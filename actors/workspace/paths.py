@@ -1,6 +1,7 @@
 """From a path as someone spelled it to the real one, and the guard on where that may lie."""
 
 import copy
+import difflib
 import errno
 import os
 import unicodedata
@@ -11,11 +12,12 @@ from stagedoor.actors.workspace import refusals
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.disk import Disk, Entry
 from stagedoor.actors.workspace.refusals import shown
-from stagedoor.protocol.text import clean
+from stagedoor.protocol.text import clean, plain
 
 PATH_BYTES = 4096
 NAME_CHARS = 255
 LINK_HOPS = 40
+HINT_NAMES = 2000  # how many names of a folder are compared with a missing one
 
 
 class Place(NamedTuple):
@@ -67,10 +69,13 @@ class Paths:
         return bool(self._hidden) and (_fold(absolute) + "/").startswith(self._hidden)
 
     def resolve(self, spelled: str, *, follow: bool = True) -> Place:
-        """Where a tool's path leads. Without `follow`, a symlink at its end is itself the place."""
+        """Where a tool's path leads. Without `follow`, a symlink at its end is itself the place.
+
+        A missing name stands for the one name in its folder that looks the same, if there is one.
+        """
         _check_spelling(spelled)
         try:
-            absolute, entry, absent = self._walk(self._root, spelled, follow)
+            absolute, entry, absent = self._walk(self._root, spelled, follow, forgiving=True)
         except OSError as error:
             # What went wrong in a forbidden place is not for the caller to know.
             self._check(error.filename or self._root, spelled)
@@ -84,6 +89,18 @@ class Paths:
         while len(missing) < absent - 1 and (parent := parent.rpartition("/")[0]):
             missing.append(parent)
         return Place(path, absolute or "/", entry, tuple(reversed(missing)))
+
+    def nearest(self, spelled: str) -> str | None:
+        """For a path that does not exist: the same, with its first missing name as the likest that does."""
+        place = self.resolve(spelled)
+        missing = self.absolute(place.missing[0]) if place.missing else place.absolute
+        folder, _, name = missing.rpartition("/")
+        names = {
+            n.lower(): n for n in self._names(folder)[:HINT_NAMES] if not self.is_hidden(f"{folder}/{n}")
+        }
+        for near in difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.75):
+            return self.relative(f"{folder}/{names[near]}{place.absolute[len(missing) :]}")
+        return None
 
     def admit(self, path: str) -> str:
         """Check the path of a change without looking at the disk, and make it absolute."""
@@ -131,7 +148,9 @@ class Paths:
         except OSError:
             return path
 
-    def _walk(self, start: str, spelled: str, follow: bool) -> tuple[str, Entry | None, int]:
+    def _walk(
+        self, start: str, spelled: str, follow: bool, forgiving: bool = False
+    ) -> tuple[str, Entry | None, int]:
         """The real path, what is there, and how many of its last components do not exist."""
         here = "" if spelled.startswith("/") else start
         ahead = spelled.split("/")[::-1]
@@ -146,6 +165,14 @@ class Paths:
                 here, absent = here.rpartition("/")[0], max(absent - 1, 0)
             elif name not in ("", "."):
                 entry = None if absent else self._disk.stat(f"{here}/{name}")
+                if (
+                    entry is None
+                    and forgiving
+                    and not absent
+                    and not hops
+                    and (twin := self._lookalike(here, name))
+                ):
+                    name, entry = twin, self._disk.stat(f"{here}/{twin}")
                 if entry is None:
                     here, absent = f"{here}/{name}", absent + 1
                 elif entry.kind == "link" and (follow or ahead):
@@ -159,6 +186,19 @@ class Paths:
         if entry is None and not absent:
             entry = self._disk.stat(here or "/")
         return here, entry, absent
+
+    def _names(self, folder: str) -> list[str]:
+        try:
+            return self._disk.names(folder or "/")
+        except OSError:
+            return []
+
+    def _lookalike(self, folder: str, name: str) -> str | None:
+        if name.isascii() and set(name).isdisjoint(" '\""):  # spares most new files a listing
+            return None
+        wanted = _appearance(name)
+        twins = [each for each in self._names(folder) if _appearance(each) == wanted]
+        return twins[0] if len(twins) == 1 else None
 
     def _true_name(self, folder: str, name: str) -> str:
         """The name as the folder stores it. It is listed only if the disk takes another spelling too."""
@@ -180,6 +220,10 @@ def is_under_git(path: str) -> bool:
     # HFS+ ignores some invisible characters in names.
     plain = path if path.isascii() else "".join(c for c in path if unicodedata.category(c) != "Cf")
     return "/.git/" in f"/{plain.lower()}/"
+
+
+def _appearance(name: str) -> str:
+    return name if name.isascii() else unicodedata.normalize("NFC", plain(name))
 
 
 def _fold(path: str) -> str:

@@ -48,7 +48,9 @@ _PLACES = (
     "/config/master.key",
     "/.streamlit/secrets.toml",
 )
-_BACKUP = re.compile(r"(?:~|\.(?:bak|old|orig))\Z")
+_BACKUP = re.compile(r"(?:[~#\s]|\.(?:bak|backup|old|orig|save|txt|\d+)|[-_](?:copy|backup|old)){1,8}\Z")
+# What file managers and browsers add, in any language: `a copy.json`, `a - Kopie`, `a(1)`, `Copy of a`.
+_COPY = re.compile(r"\A(?:copy of |#)|(?<=\S)[\s(][^.]*")
 _SSH_KEY = re.compile(r"id_(?:rsa|dsa|ecdsa|ed25519)(?:[-_][\w-]+)?|ssh_host_\w+_key")
 # `.env.example` shows the keys without their values, and `.env.d.ts` is code.
 _NOT_REAL = re.compile(r"example|sample|template|\b(?:tmpl|tpl|dist|defaults?|schema|md|[cm]?[jt]s|py)\b")
@@ -91,8 +93,13 @@ _SETTINGS = (
 
 
 def is_secret_name(path: str) -> bool:
-    path = _BACKUP.sub("", "/" + path.lower())
-    name = path.rpartition("/")[2]
+    """Backups and copies count as their originals."""
+    folder, _, name = path.lower().rpartition("/")
+    return any(_is_secret_name(folder, each) for each in {name, _BACKUP.sub("", _COPY.sub("", name))})
+
+
+def _is_secret_name(folder: str, name: str) -> bool:
+    path = f"/{folder}/{name}"
     if name in (".env", ".envrc") or name.startswith((".env.", ".env-", ".env_")) or name.endswith(".env"):
         return not _NOT_REAL.search(name)
     return (
@@ -109,7 +116,7 @@ def is_secret(path: str, data: bytes) -> bool:
     if is_secret_name(path):
         return True
     if b"\0" in data:
-        data = data[:SETTINGS_BYTES].replace(b"\0", b"")  # lays bare the ASCII in UTF-16 and UTF-32
+        data = data.replace(b"\0", b"")  # lays bare the ASCII in UTF-16 and UTF-32
     if any(marker in data and pattern.search(data) for marker, pattern in _KEY_MATERIAL):
         return True
     if _SOURCE_OR_PROSE.search(path.lower()):

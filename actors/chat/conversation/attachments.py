@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from stagedoor.actors.chat.conversation import sources
-from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, as_utf8, sniff
+from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, sniff
 from stagedoor.actors.chat.conversation.pasted import MAX_PATH_CHARS, Span, find_paths
 from stagedoor.actors.chat.conversation.store import save
 from stagedoor.actors.workspace.secrets import is_secret
+from stagedoor.actors.workspace.text import encoding
 from stagedoor.protocol.commands.conversation import Attach
 from stagedoor.protocol.limits import KIB, MIB, Limits, base64_size
 from stagedoor.protocol.shapes import Attachment
@@ -141,7 +142,7 @@ class _Message:
             allowed = _amount(limits.text_attachment_bytes)
             raise _Dropped(f"its {_amount(len(data))} are over the {allowed} for a text")
         else:
-            data = as_utf8(data)
+            data = (encoding.sniff(data) or encoding.UTF_8).show(data).encode()
         if self._base64_bytes + base64_size(len(data)) > limits.request_base64_bytes:
             allowed = _amount(limits.request_base64_bytes)
             raise _Dropped(f"with the others it is over the {allowed} of base64 for a request")

@@ -15,6 +15,7 @@ MAX_ALTERNATIVES = 256
 MATCH_SECONDS = 1
 
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_BRACKET = re.compile(r"(?<!\\)\[")
 _TRAILING_SPACES = re.compile(r"(?<!\\) +\Z")
 _FINAL_STARS = re.compile(r"(?<![^/])\*\*?(?=/?\Z)")
 _CLASSES = {"digit": "0-9", "lower": "a-z", "upper": "A-Z", "alpha": "a-zA-Z", "alnum": "a-zA-Z0-9"}
@@ -53,7 +54,8 @@ class Glob:
         self._bases = set(bases)
         self._negated = glob.startswith("!")
         glob = glob.removeprefix("!")
-        globs, ahead = [], [glob[1:] if glob.startswith("./") else glob]
+        whole = glob[1:] if glob.startswith("./") else glob
+        globs, ahead = [], [whole]
         while ahead:
             one = ahead.pop()
             if found := _BRACES.search(one):
@@ -62,7 +64,9 @@ class Glob:
                 globs.append(one)
             if len(globs) + len(ahead) > MAX_ALTERNATIVES:
                 raise Refusal("bad_pattern", f"The glob has more than {MAX_ALTERNATIVES} alternatives.")
-        self._globs = _AnyOf(globs, with_content=True)
+        # Brackets and braces also stand for themselves, as in the real path `app/[id]/page.tsx`.
+        literal = (_BRACKET.sub(r"\\\g<0>", one) for one in (whole, *globs))
+        self._globs = _AnyOf({*globs, *literal}, with_content=True)
         if not self._globs.pattern:
             raise Refusal(
                 "bad_pattern", "The glob is not valid. Write one such as *.py or src/**/*.{ts,tsx}."

@@ -26,12 +26,15 @@ from stagedoor.protocol.tools import Search
 PATTERN_CHARS = 10_000
 PATTERN_REPEATS = 100_000
 MATCH_CHARS = 400
+LISTED_IGNORED = 8
 
 _COUNTED_REPEAT = re.compile(r"(\)?)\s*\{\s*(\d{1,12})")
 _RECURSION = re.compile(r"(?<!\\)\(\?(?:R|[+-]?\d|&|P[>&])")
 
 
 def search(tool: Search, paths: Paths, disk: Disk, limits: Limits) -> Reading:
+    if tool.path and "*" in tool.path and not tool.glob and paths.resolve(tool.path).entry is None:
+        tool = Search(pattern=tool.pattern, glob=tool.path)
     if not tool.pattern and not tool.glob:
         raise Refusal("bad_pattern", "Give a pattern to find lines, a glob to find files, or both.")
     if max(len(tool.pattern or ""), len(tool.glob or "")) > PATTERN_CHARS:
@@ -66,6 +69,8 @@ class _Search:
         self._limits = limits
         self._deadline = time.monotonic() + limits.search_seconds
         self._skipped: Counter[str] = Counter()
+        self._usually_skipped: Counter[str] = Counter()  # worth a word only where nothing is found
+        self._ignored: list[str] = []
 
     def run(self, place: Place, tool: Search) -> str:
         lines: list[str] = []
@@ -84,6 +89,12 @@ class _Search:
             notices.append("Ran out of memory, so there may be more. Simplify the pattern.")
         if not lines and not notices:
             notices.append("No matches.")
+            self._skipped += self._usually_skipped
+            if self._ignored:
+                outermost = sorted(self._ignored, key=lambda path: (path.rstrip("/").count("/"), path))
+                names = ", ".join(shown(self._paths.relative(path)) for path in outermost[:LISTED_IGNORED])
+                more = " and more" * (len(outermost) > LISTED_IGNORED)
+                notices.append(f"Ignored, and searched only if given as the path: {names}{more}.")
         if self._skipped:
             counts = (f"{n} {kind} file{'s' * (n > 1)}" for kind, n in sorted(self._skipped.items()))
             notices.append(f"Not searched: {', '.join(counts)}.")
@@ -95,17 +106,19 @@ class _Search:
         folder = (place.absolute if is_folder else os.path.dirname(place.absolute)).rstrip("/") + "/"
         root = self._paths.root.rstrip("/") + "/"
         glob = Glob((folder, root), tool.glob.removeprefix(root)) if tool.glob else None
-        for path, is_regular in self._walk(root, folder) if is_folder else [(place.absolute, True)]:
+        for path, is_regular in self._walk(root, folder, glob) if is_folder else [(place.absolute, True)]:
             if glob and not glob.selects(path):
                 continue
             name = shown(self._paths.relative(path))
             if pattern is None:
                 yield name
-            elif is_regular and (text := self._text(path)):
+            elif not is_regular:
+                self._usually_skipped["linked or special"] += 1
+            elif text := self._text(path):
                 for number, line in self._matches(pattern, text):
                     yield f"{name}:{number}:{line}"
 
-    def _walk(self, root: str, start: str) -> Iterator[tuple[str, bool]]:
+    def _walk(self, root: str, start: str, glob: Glob | None) -> Iterator[tuple[str, bool]]:
         """Files and links in order of name, and whether each is a regular file. No link is followed."""
         if not start.startswith(root):
             root = start
@@ -130,6 +143,9 @@ class _Search:
                 if name != ".git" and not self._paths.is_hidden(path + name)
             }
             ignored = set() if whole else ignores.among(inside)
+            self._ignored += [
+                root + each for each in ignored if each[-1] == "/" or not glob or glob.selects(root + each)
+            ]
             ahead += [(root + each, is_file) for each, is_file in inside.items() if each not in ignored]
 
     def _text(self, path: str) -> str | None:
@@ -146,7 +162,10 @@ class _Search:
             self._skipped["credential"] += 1
             return None
         encoding = sniff(data)
-        return with_lf(encoding.show(data)) if encoding else None
+        if encoding is None:
+            self._usually_skipped["binary"] += 1
+            return None
+        return with_lf(encoding.show(data))
 
     def _matches(self, pattern: regex.Pattern[str], text: str) -> Iterator[tuple[int, str]]:
         at, number = 0, 1

@@ -1,5 +1,6 @@
 """Putting new text into a file, in the file's own encoding and line endings."""
 
+import difflib
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -9,10 +10,14 @@ from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.refusals import shown, too_large
 from stagedoor.actors.workspace.text.encoding import UTF_8, Encoding, as_seen, declared
 from stagedoor.actors.workspace.text.spans import MAX_LINES, changed_lines, common_ends, split_lines
-from stagedoor.protocol.text import clean
+from stagedoor.protocol.text import clean, plain
 from stagedoor.protocol.tools import Edit
 
 LISTED_MATCHES = 5
+HINT_LINES = 10_000  # how far the nearest line is looked for
+HINT_CHARS = 200
+
+_TOKEN = re.compile(r"\w+|.", re.DOTALL)
 
 
 def line_separator(text: str) -> str:
@@ -36,6 +41,7 @@ def replace_text(path: str, old: str, text: str, encoding: Encoding, max_bytes: 
 
 def apply_edits(path: str, old: str, edits: Sequence[Edit], encoding: Encoding, max_bytes: int) -> bytes:
     finder = _Finder(path, old)
+    edits = [finder.respelled(edit) for edit in edits]
     places = sorted((*finder.find(edit.old_text, _name(n, edits)), n) for n, edit in enumerate(edits))
     for (_, end, _, one), (start, _, _, other) in pairwise(places):
         if start < end:
@@ -71,6 +77,25 @@ class _Finder:
         self._exact = as_seen(text)
         self._plain = with_lf(self._exact)
         self._dropped = [found.start() - n for n, found in enumerate(re.finditer("\r\n", text))]
+
+    def respelled(self, edit: Edit) -> Edit:
+        """With the file's own quotes, dashes and spaces, if only those keep it from matching one place."""
+        wanted, new = edit.old_text.replace("\r\n", "\n"), edit.new_text.replace("\r\n", "\n")
+        if wanted in self._plain or edit.old_text in self._exact:
+            return edit
+        text, sought = plain(self._plain), plain(wanted)
+        at = text.find(sought)
+        if at < 0 or text.find(sought, at + 1) >= 0:
+            return edit
+        actual = self._plain[at : at + len(wanted)]
+        # What the edit keeps stays as the file has it. What it adds is straightened as the match was.
+        straightened = {ord(a): b for a, b in zip(wanted, actual, strict=True) if a != b and b.isascii()}
+        kept, tokens = _TOKEN.findall(actual), _TOKEN.findall(new)
+        parts, at = [], 0
+        for a, b, c, d in changed_lines(_TOKEN.findall(wanted), tokens):
+            parts += [*kept[at:a], "".join(tokens[c:d]).translate(straightened)]
+            at = b
+        return Edit(actual, "".join(parts + kept[at:]))
 
     def find(self, wanted: str, name: str) -> tuple[int, int, bool]:
         """Where it starts and ends, and whether it spelled out the file's CRs."""
@@ -108,6 +133,11 @@ class _Finder:
         at = self._plain.find(first) if first else -1
         advice = "Read the file again and copy the text exactly, white space included. No edit was made."
         if at < 0:
+            lines = [line.strip()[:HINT_CHARS] for line in self._plain.split("\n", HINT_LINES)[:HINT_LINES]]
+            words = set(first.split())  # a cheap sieve, since difflib is slow
+            likely = sorted(lines, key=lambda line: -len(words.intersection(line.split())))[:200]
+            for near in difflib.get_close_matches(first[:HINT_CHARS], likely, n=1) if first else ():
+                return f"The nearest is line {lines.index(near) + 1}: `{near}`. {advice}"
             return advice
         line = self._plain.count("\n", 0, at) + 1
         return f"Its first line is at line {line}, but the rest or the spacing differs. {advice}"
@@ -148,9 +178,9 @@ def _carry_over(old: str, new: str, ending: str | None) -> str:
 
 
 def _encode(path: str, old: str, text: str, encoding: Encoding, max_bytes: int) -> bytes:
-    if encoding != UTF_8 and not (encoding.wide or encoding.bom) and old.isascii():
-        # Only its declaration ties an ASCII file to an encoding, and the new text may declare another.
-        encoding = Encoding(declared(text[:1024].encode()) or "utf-8")
+    if (old or encoding != UTF_8) and old.isascii() and not (encoding.wide or encoding.bom):
+        # Only its declaration ties an ASCII file to an encoding.
+        encoding = Encoding(declared(text[:1024].encode(), path) or "utf-8")
     try:
         data = encoding.encode(text)
     except UnicodeEncodeError as error:

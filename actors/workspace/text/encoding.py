@@ -8,6 +8,7 @@ from typing import NamedTuple
 from stagedoor.protocol.text import clean
 
 SAMPLE_BYTES = 64 * 1024
+GUESS_BYTES = 8 * 1024
 
 _BOMS = (
     (codecs.BOM_UTF8, "utf-8"),
@@ -19,30 +20,24 @@ _BOMS = (
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _ASCII = bytes(range(128))
 _CONTROL = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
+_HIGH_CONTROL = re.compile("[\x80-\x9f]")
 _HIGH_RUN = re.compile(rb"[\x80-\xff]{2,}")
 _DECLARATION = re.compile(
-    rb"(?:#[^\n]*\n)?#[^\n]*?coding[:=][ \t]*([\w.-]+)"
+    rb"(?:#[^\n]*\n)?#[^\n]*?coding[:=][ \t]*(?P<comment>[\w.-]+)"
     rb"|<\?xml[^>]*encoding=[\"']([\w.-]+)"
     rb"|@charset \"([\w.-]+)"
-    rb"|\s*<(?s:.*?)(?i:meta[^>]*charset)=[\"']?([\w.-]+)"
+    rb"|\s*<(?s:.*?)(?i:meta[^>]*charset)=[\"']?(?P<meta>[\w.-]+)"
 )
+# In other files these are only words.
+_HEEDED_IN = {"comment": (".py", ".pyi", ".pyw", ".rb"), "meta": (".html", ".htm", ".xhtml", ".php")}
 _DECLARABLE = re.compile(
     r"cp(?:125\d|874|9(?:32|49|50)|437|85\d|866)|iso8859-\d+|koi8-.|mac-\w+|euc_..|gb\w+"
 )
-_KANA = "".join(map(chr, range(0x3041, 0x30FD)))
-_RUSSIAN = "оеаинтсрвлкмп"
-# A legacy encoding is known by its language's commonest letters.
-_COMMON_LETTERS = {
-    "cp932": _KANA + "日本語、。",
-    "euc_jp": _KANA + "日本語、。",
-    "cp949": "이다는의에을를하고가지한로서기사은도리자수대시인어스니정일으해합요세안녕국글파",
-    "gb18030": "的一是不了在人有我他这个们中来上大为和国地到以说时要就出会可也你对生能文件数据用好世界，。：",
-    "cp950": "的一是不了在人有我他這個們中來上大為和國地到以說時要就出會可也你對生能文件數據用好世界，。：",
-    "cp1251": _RUSSIAN,
-    "koi8-r": _RUSSIAN,
-    "cp866": _RUSSIAN,
-    "cp1253": "αοιετσνηυρπκμ",
-}
+_WORDS_MIX_WITH_ASCII = (
+    *("cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2"),
+    *("cp932", "euc_jis_2004", "cp949", "gb18030", "big5hkscs"),
+)
+_OTHER_ALPHABETS = ("cp1251", "koi8-r", "koi8-u", "cp866", "cp1253", "cp1255", "cp1256", "cp874")
 
 
 class Encoding(NamedTuple):
@@ -94,18 +89,13 @@ def digest(data: bytes) -> str:
 
 def sniff(data: bytes) -> Encoding | None:
     """An encoding in which `data` decodes and encodes back to the same bytes; None if it is binary."""
-    if data.startswith((b"\xef", b"\xff", b"\xfe", b"\0")):
-        for bom, codec in _BOMS:
-            if data.startswith(bom):
-                encoding = Encoding(codec, bom)
-                try:
-                    return None if "\0" in encoding.decode(data) else encoding
-                except UnicodeDecodeError:
-                    return None
-    if b"\0" in data:
-        return _unmarked_wide(data)
+    for bom, codec in _BOMS:
+        if data.startswith(bom):
+            return _if_text(data, Encoding(codec, bom))
+    if b"\0" in data and not _is_text(data.decode("latin-1")):
+        return next(filter(None, (_if_text(data, Encoding(codec)) for codec in _guesses(data, _WIDE))), None)
     if data.isascii():
-        return Encoding(declared(data) or "utf-8")
+        return UTF_8
     try:
         data.decode()
     except UnicodeDecodeError:
@@ -118,10 +108,15 @@ def sniff_start(data: bytes) -> Encoding | None:
     return sniff(data if b"\0" in data else data[: data.rfind(b"\n") + 1 or len(data)])
 
 
-def declared(data: bytes) -> str | None:
-    """The legacy codec that the file's first lines name, as in Python, XML, CSS and HTML."""
+def declared(data: bytes, path: str | None = None) -> str | None:
+    """The legacy codec that the first lines name, as in Python, XML, CSS and HTML.
+
+    With a `path`, only if the programs that read such a file heed it.
+    """
     found = _DECLARATION.match(data, 0, 1024)
     if found is None:
+        return None
+    if path and not data.startswith(b"#!") and not path.endswith(_HEEDED_IN.get(found.lastgroup or "", "")):
         return None
     try:
         codec = codecs.lookup(found[found.lastindex or 0].decode()).name
@@ -130,54 +125,58 @@ def declared(data: bytes) -> str | None:
     return codec if codec in ("shift_jis", "big5") or _DECLARABLE.fullmatch(codec) else None
 
 
-def _unmarked_wide(data: bytes) -> Encoding | None:
-    """UTF-16 or UTF-32 with no mark shows by being largely ASCII in one byte order."""
-    for codec in _WIDE:
-        try:
-            text = data.decode(codec)
-        except UnicodeDecodeError:
-            continue
-        head = text[:SAMPLE_BYTES]
-        plain = len(head.encode("ascii", "ignore"))
-        if plain >= max(2, len(head) / 8) and "\0" not in text and not _CONTROL.search(head):
-            return Encoding(codec)
-    return None
+def _is_text(text: str) -> bool:
+    """Source code may hold a NUL here and there, but no padding."""
+    if "\0" not in text:
+        return True
+    head = text[:SAMPLE_BYTES]
+    return "\0" * 4 not in text and len(_CONTROL.findall(head)) <= max(
+        len(head) / 100, min(len(head) / 12, 3)
+    )
+
+
+def _if_text(data: bytes, encoding: Encoding) -> Encoding | None:
+    try:
+        return encoding if _is_text(encoding.decode(data)) else None
+    except UnicodeDecodeError:
+        return None
 
 
 def _legacy(data: bytes) -> Encoding | None:
     head = data[:SAMPLE_BYTES]
     if data.startswith(b"%PDF-") or len(_CONTROL.findall(head.decode("latin-1"))) > max(1, len(head) / 50):
         return None
-    high = len(data.translate(None, _ASCII))
+    high = data.translate(None, _ASCII)
     stray = len(data) - len(data.decode("utf-8", "ignore").encode())
-    if stray * 3 <= high:
+    if stray * 3 <= len(high):
         return UTF_8  # with a few bytes astray
-    for codec in (declared(data), _guess(data)):
-        if codec and _round_trips(data, codec):
-            return Encoding(codec)
-    return Encoding("cp1252")
+    # Only the words that tell: the code around them would outvote them.
+    start = max(data.find(high[:1]) - 40, 0)
+    words = b" ".join(word for word in data[start : start + SAMPLE_BYTES].split() if not word.isascii())
+    # chardet takes lone accents, as in `café`, for Greek or Cyrillic.
+    in_runs = sum(map(len, _HIGH_RUN.findall(words))) * 2 >= len(words.translate(None, _ASCII))
+    guesses = _guesses(b" %b " % words, _WORDS_MIX_WITH_ASCII + _OTHER_ALPHABETS * in_runs)
+    fitting = (codec for codec in (declared(data), *guesses) if codec and _fits(data, codec))
+    return Encoding(next(fitting, "cp1252"))
 
 
-def _guess(data: bytes) -> str | None:
-    first = data.find(data.translate(None, _ASCII)[:1])
-    sample = data[first : first + SAMPLE_BYTES]
-    if sum(map(len, _HIGH_RUN.findall(sample))) * 2 < len(sample.translate(None, _ASCII)):
-        return None  # accents among ASCII letters: a Western language
+def _guesses(data: bytes, among: tuple[str, ...]) -> list[str]:
+    """The likeliest first. cp1252 is by far the commonest, so another must be twice as likely."""
+    import chardet  # slow to import
 
-    def score(codec: str) -> float:
-        text = sample.decode(codec, "replace")
-        foreign = len(text) - len(text.encode("ascii", "ignore"))
-        common = sum(map(text.count, _COMMON_LETTERS[codec]))
-        if len(_COMMON_LETTERS[codec]) < 20:  # a small alphabet's letters also turn up by chance
-            return (common / foreign - 0.35) * 1.5 if foreign >= 5 else 0
-        return (common - text.count("\ufffd")) / max(foreign, 1)
-
-    best = max(_COMMON_LETTERS, key=score)
-    return best if score(best) >= 0.1 else None
+    found = chardet.detect_all(
+        data[:GUESS_BYTES],
+        ignore_threshold=True,
+        compat_names=False,
+        include_encodings={*among, "cp1252"},  # its answer where nothing fits
+    )
+    found.sort(key=lambda guess: -guess["confidence"] * (2 if guess["encoding"] == "cp1252" else 1))
+    return [codec for guess in found if (codec := guess["encoding"]) and codec in among]
 
 
-def _round_trips(data: bytes, codec: str) -> bool:
+def _fits(data: bytes, codec: str) -> bool:
     try:
-        return data.decode(codec, "surrogateescape").encode(codec, "surrogateescape") == data
+        text = data.decode(codec, "surrogateescape")
+        return text.encode(codec, "surrogateescape") == data and not _HIGH_CONTROL.search(text)
     except UnicodeError:
         return False

@@ -23,7 +23,7 @@ from tests.actors.workspace.driver import Project, refused
         (b"caf\xe9 x\n", "café x", "café è", b"caf\xe9 \xe8\n"),
         (b"\x81 caf\xe9\n", "\ufffd café", "\ufffd thé", b"\x81 th\xe9\n"),
         (b"\xc3\xa9\xc3\xa9 \xff x\n", "\ufffd x", "\ufffd ✓", b"\xc3\xa9\xc3\xa9 \xff \xe2\x9c\x93\n"),
-        (b"# coding: koi8-r\nx\n", "x", "я", b"# coding: koi8-r\n\xd1\n"),
+        (b"#!/bin/python\n# coding: koi8-r\nx\n", "x", "я", b"#!/bin/python\n# coding: koi8-r\n\xd1\n"),
         (b"a\n", "a", r"$& \1 \g<0>", b"$& \\1 \\g<0>\n"),
         (b"a\n", "a", "\ud800", b"\xef\xbf\xbd\n"),
     ],
@@ -41,6 +41,13 @@ def test_an_edit_changes_only_what_it_names(project, before, old, new, after):
     [
         *((codec, "naïve 😀") for codec in ("utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be")),
         ("cp1252", "Größe: 5 € für “Äpfel”"),
+        *(("cp1252", text) for text in ("café = 1", "città è più", "£5 — ok…", "it’s", "ação, informações")),
+        ("cp1250", "Nie udało się otworzyć pliku"),
+        ("cp1255", "שלום עולם, זה קובץ טקסט"),
+        ("cp866", "Привет, это простой текст"),
+        ("shift_jis", "テスト"),
+        ("utf-8", "const SEPARATOR = '\0';"),
+        ("utf-8-sig", "const SEPARATOR = '\0';"),
         ("cp1251", "Привет, это простой текст на русском языке"),
         ("koi8-r", "Привет, это простой текст на русском языке"),
         ("cp1253", "Αυτό είναι ένα απλό κείμενο στα ελληνικά"),
@@ -61,6 +68,42 @@ def test_encodings_are_read_and_kept(project, codec, text):
     assert project.get("f") == f"{text}\r\nlast\r\n".encode(codec)
     project.accept(project.writing("f", f"new\n{text}\n"), text=f"mine\n{text}\n")
     assert project.get("f") == f"mine\r\n{text}\r\n".encode(codec)
+
+
+def test_a_few_late_words_in_much_code_decide_the_encoding(project):
+    project.put("f", ("x = compute(y)\n" * 20_000 + "# Привет\n").encode("cp1251"))
+    assert project.search("Привет") == ["f:20001:# Привет"]
+
+
+@pytest.mark.parametrize(
+    ("path", "head", "codec"),
+    [
+        ("a.py", "# coding: cp1252", "cp1252"),
+        ("a.md", "# Notes (encoding: cp1252)", "utf-8"),
+        ("a.html", '<meta charset="cp1252">', "cp1252"),
+        ("a.md", '<p>Write <meta charset="cp1252">', "utf-8"),
+        ("a.svg", '<?xml version="1.0" encoding="cp1252"?>', "cp1252"),
+    ],
+)
+def test_an_ascii_file_is_utf8_unless_its_readers_heed_a_declaration(project, path, head, codec):
+    project.put(path, f"{head}\nPRICE\n")
+    project.accept(project.editing(path, ("PRICE", "5 €")))
+    assert project.get(path) == f"{head}\n5 €\n".encode(codec)
+    assert "5 €" in project.text(path)
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        ('say("hi")', "say(“hi”)", "say(“a”, “b”)", 'say("a", "b")'),
+        ("a = 'it’s 5\xa0m'", "a = 'it's 5 m'", "b = 'it's 6 m' + 'x'", "b = 'it’s 6\xa0m' + 'x'"),
+        ("a – b\r\nc’s\r\n", "a - b\nc's", "A - b\nc's!", "A – b\r\nc’s!\r\n"),
+        ("it’s it's", "it's", "x", "it’s x"),
+    ],
+)
+def test_an_edit_that_misses_only_by_typography_keeps_the_files_own(project, before, old, new, after):
+    project.put("f", before)
+    assert project.editing("f", (old, new)).change.after.data.decode() == after
 
 
 def test_text_that_the_encoding_cannot_hold_is_refused(project):

@@ -79,6 +79,14 @@ def test_ignore_rules_agree_with_git(project, root, rules):
         assert sorted(project.search(glob="*", path="src")) == inside
 
 
+def test_brackets_and_braces_in_a_glob_also_stand_for_themselves(project):
+    for path in ("app/[id]/page.tsx", "app/other/page.tsx", "{a,b}.txt"):
+        project.put(path, "x")
+    for glob in ("app/[id]/page.tsx", "app/[id]/*.{ts,tsx}", "app/\\[id\\]/*"):
+        assert project.search(glob=glob) == ["app/[id]/page.tsx"]
+    assert project.search(glob="{a,b}.txt") == project.search(path="*.txt") == ["{a,b}.txt"]
+
+
 def test_output_is_bounded(root):
     project = Project(root, file_bytes=20_000)
     project.put("a", numbered(500))

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,11 @@ BODY = "Qk9EWQ" * 11
 def test_secret_names(path):
     assert is_secret_name(path)
     assert is_secret_name(f"{path}~")
-    assert is_secret_name(f"{path}.bak")
+    stem, extension = os.path.splitext(path)
+    for mark in (".bak", ".bak.1", ".txt", " ", " copy", " copy 2", " (1)", "(2)", " - Kopie", "_copy"):
+        assert is_secret_name(path + mark)
+    for mark in (" copy", " (1)", " - Copy (2)", " (Jo's conflicted copy)"):
+        assert is_secret_name(stem + mark + extension)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +42,7 @@ def test_secret_names(path):
 )
 def test_ordinary_names(path):
     assert not is_secret_name(path)
+    assert not is_secret_name(f"{path} copy")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +88,10 @@ def test_no_tool_shows_a_secret(project, root):
         ):
             with refused("secret"):
                 call(path)
-    assert project.search("hunter2") == ["[No matches.]", "[Not searched: 2 credential files.]"]
+    assert project.search("hunter2") == [
+        "[No matches.]",
+        "[Not searched: 2 credential files, 1 linked or special file.]",
+    ]
     for proposal in (project.writing(".env", "A=1\n"), project.deleting("key.txt")):
         assert proposal.protected
         assert "hunter2" in proposal.hunks[0].old_text  # for the reviewer
@@ -101,3 +110,7 @@ def test_a_key_in_short_lines_of_source_is_not_shown(project, start):
     project.put("keys.py", f'KEY = """{HEADER}\n{start}{BODY[:36]}\n{BODY[:40]}\n"""\n')
     with refused("secret"):
         project.text("keys.py")
+
+
+def test_a_nul_hides_no_key_further_down():
+    assert is_secret("a.js", f"\0{' ' * 300_000}{HEADER}\n{BODY}\n".encode())
