@@ -119,6 +119,7 @@ class Notice(BaseEvent, kw_only=True, tag="notice"):
     op: str
     kind: str
     text: str
+    attachments: list[str] = []  # for `kind` `attachment`: the `sha256` of each that the model does not see
 
 
 class PlanEntry(Shape, kw_only=True):

@@ -41,6 +41,7 @@ class Outcome(Shape, kw_only=True):
     truncated: bool | None = None
     kept: list[str] = []  # what stayed in the draft: ignored output, and `.git` for commits and stashes
     job: str | None = None  # the operation that a background command goes on as
+    attachments: "list[Attachment]" = []  # images and PDFs that the built-in agent's model was shown
 
 
 class Hunk(Shape, kw_only=True):
@@ -136,6 +137,7 @@ class ChatInfo(Shape, kw_only=True):
     agent: str | None = None
     parent: str | None = None
     draft: DraftInfo | None = None  # set where `draft` is on
+    tokens: int = 0  # input and output, over all its `usage` events
     needs: Need | None = None  # never set for a child chat, whose parent speaks for it
 
 

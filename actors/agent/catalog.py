@@ -10,6 +10,7 @@ from stagedoor.actors.agent.settings import (
     AcpSettings,
     AgentSettings,
     AnthropicSettings,
+    McpSettings,
     ModelSettings,
     OpenAISettings,
     ScriptedSettings,
@@ -28,7 +29,7 @@ NO_AGENT_HINT = (
 # Well under these models' windows, since every request pays for the whole history.
 IMPLIED_CONTEXT_TOKENS = 200_000
 
-# gpt-6-sol is OpenAI's newest model for coding that takes tools in chat completions.
+# gpt-6-sol takes tools in chat completions too, which an OPENAI_BASE_URL is asked for.
 _DEFAULT_MODELS: dict[type[AnthropicSettings | OpenAISettings], str] = {
     AnthropicSettings: "claude-opus-5-5",
     OpenAISettings: "gpt-6-sol",
@@ -37,9 +38,14 @@ _DEFAULT_MODELS: dict[type[AnthropicSettings | OpenAISettings], str] = {
 
 class Catalog:
     def __init__(
-        self, configured: Mapping[str, AgentSettings], environ: Mapping[str, str], limits: Limits
+        self,
+        configured: Mapping[str, AgentSettings],
+        environ: Mapping[str, str],
+        limits: Limits,
+        mcp: Mapping[str, McpSettings] | None = None,
     ) -> None:
         self.settings: dict[str, AgentSettings] = dict(configured)
+        self.mcp = mcp or {}
         self._environ = environ
         self._limits = limits
         self._models: dict[str, Model] = {}
@@ -71,7 +77,9 @@ class Catalog:
         names = {f"{_kind(settings_type).upper()}_API_KEY" for settings_type in _DEFAULT_MODELS}
         models = (each for each in self.settings.values() if isinstance(each, ModelSettings))
         names.update(*(each.pass_env for each in self.settings.values() if isinstance(each, AcpSettings)))
-        return sorted(names | {each.api_key_env for each in models if each.api_key_env})
+        names.update(*(each.pass_env for each in self.mcp.values()))
+        keyed: list[ModelSettings | McpSettings] = [*models, *self.mcp.values()]
+        return sorted(names | {each.api_key_env for each in keyed if each.api_key_env})
 
     def make(self, name: str, surroundings: Surroundings) -> Agent:
         """Never fails: an agent that cannot work says why in its turn."""
@@ -89,7 +97,9 @@ class Catalog:
         from stagedoor.actors.agent.builtin.agent import BuiltinAgent
 
         limits = provider_limits(self._limits, settings)
-        return BuiltinAgent(partial(self._model, name, settings), surroundings, limits)
+        return BuiltinAgent(
+            partial(self._model, name, settings), surroundings, limits, self.mcp, self._environ
+        )
 
     async def aclose(self) -> None:
         for model in self._models.values():

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stagedoor.protocol.shapes import Attachment
+from stagedoor.protocol.shapes import Attachment, Outcome
 
 
 class BaseEntry(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="role"):
@@ -16,6 +16,10 @@ class UserEntry(BaseEntry, frozen=True, kw_only=True, tag="user"):
 
     text: str
     attachments: list[Attachment] = []  # those with `dropped` are only named to the model
+
+    @property
+    def is_news(self) -> bool:
+        return self.text.startswith("[") and self.text.endswith("]")
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -38,6 +42,7 @@ class ResultEntry(BaseEntry, frozen=True, kw_only=True, tag="result"):
     call_id: str
     text: str
     failed: bool = False
+    attachments: list[Attachment] = []
 
 
 class SummaryEntry(BaseEntry, frozen=True, kw_only=True, tag="summary"):
@@ -47,3 +52,10 @@ class SummaryEntry(BaseEntry, frozen=True, kw_only=True, tag="summary"):
 
 
 Entry = UserEntry | AssistantEntry | ResultEntry | SummaryEntry
+
+
+def result_of(call: Call, outcome: Outcome | None) -> ResultEntry:
+    if outcome is None:
+        return ResultEntry(call_id=call.id, text="Not run: the turn was stopped first.", failed=True)
+    failed = outcome.status != "ok"
+    return ResultEntry(call_id=call.id, text=outcome.text, failed=failed, attachments=outcome.attachments)

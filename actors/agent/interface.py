@@ -63,8 +63,12 @@ class Surroundings(Struct, frozen=True, kw_only=True):
 
     chat: str
     root: str
+    draft: bool  # writes go into the chat's draft at once, and are reviewed later
     may_delegate: bool
+    host: Callable[[], Host]  # for operations that the agent carries out itself
     nursery: Callable[[], Awaitable[trio.Nursery]]  # it ends when the chat leaves memory
-    instructions: Callable[[], Awaitable[str | None]]  # the project's AGENTS.md
+    instructions: Callable[[], Awaitable[str | None]]  # the project's AGENTS.md, or else its CLAUDE.md
     attachment_data: Callable[[Attachment], Awaitable[bytes | None]]  # None if it is gone
-    host: Callable[[], Host] | None = None  # for an agent with tools of its own
+    # These two fit and store an image or a PDF, by name and content or by path. None if it is neither.
+    attach: Callable[[str, bytes], Awaitable[Attachment | None]]
+    attach_file: Callable[[str], Awaitable[Attachment | None]]

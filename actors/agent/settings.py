@@ -1,12 +1,49 @@
-"""The `[agents.NAME]` tables of the config."""
+"""The `[agents.NAME]` and `[mcp.NAME]` tables of the config."""
 
-from typing import Annotated, Any
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
 from stagedoor.protocol.limits import Limits
 
 Positive = Annotated[int, Meta(gt=0)]
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# What chat completions take and the Responses API refuses.
+CHAT_ONLY_OPTIONS = frozenset(
+    [
+        "audio",
+        "frequency_penalty",
+        "function_call",
+        "functions",
+        "logit_bias",
+        "logprobs",
+        "max_completion_tokens",
+        "max_tokens",
+        "messages",
+        "modalities",
+        "n",
+        "prediction",
+        "presence_penalty",
+        "reasoning_effort",
+        "response_format",
+        "seed",
+        "stop",
+        "verbosity",
+        "web_search_options",
+    ]
+)
+
+
+def _check_headers(headers: Mapping[str, str]) -> None:
+    """A value may be a key, so no error quotes it."""
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ValueError("the name of a header takes only letters, digits and marks such as `-`")
+        if not (value.isascii() and value.isprintable() and value == value.strip()):
+            raise ValueError(f"the header `{name}` must be one line of ASCII, with no space at its ends")
 
 
 class BaseSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="kind"):
@@ -17,6 +54,7 @@ class ModelSettings(BaseSettings, frozen=True, kw_only=True):
     model: str
     base_url: str | None = None
     api_key_env: str | None = None
+    headers: dict[str, str] = {}
     context_tokens: Positive = 128_000
     max_output_tokens: Positive | None = None
     extra_body: dict[str, Any] = {}  # merged into each request: reasoning effort, temperature
@@ -27,9 +65,18 @@ class ModelSettings(BaseSettings, frozen=True, kw_only=True):
     attachments_per_message: Positive | None = None
     image_edge_pixels: Positive | None = None
 
+    def __post_init__(self) -> None:
+        _check_headers(self.headers)
+
 
 class OpenAISettings(ModelSettings, frozen=True, kw_only=True, tag="openai"):
-    pass
+    api: Literal["responses", "chat"] | None = None
+
+    @property
+    def uses_responses(self) -> bool:
+        if self.api:
+            return self.api == "responses"
+        return not self.base_url and CHAT_ONLY_OPTIONS.isdisjoint(self.extra_body)
 
 
 class AnthropicSettings(ModelSettings, frozen=True, kw_only=True, tag="anthropic"):
@@ -49,6 +96,34 @@ class ScriptedSettings(BaseSettings, frozen=True, kw_only=True, tag="scripted"):
 
 
 AgentSettings = OpenAISettings | AnthropicSettings | AcpSettings | ScriptedSettings
+
+
+class McpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A server of tools: a `command` that speaks MCP on stdio, or a `url`."""
+
+    command: list[str] = []
+    env: dict[str, str] = {}
+    pass_env: list[str] = []  # variables of the server's that hold its keys; no command sees them
+    url: str | None = None
+    headers: dict[str, str] = {}
+    api_key_env: str | None = None  # sent as a bearer token
+    timeout_seconds: Annotated[float, Meta(gt=0)] = 300  # for one call
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == (self.url is not None):
+            raise ValueError("give either `command` or `url`")
+        if self.url is None and (self.headers or self.api_key_env):
+            raise ValueError(
+                "`headers` and `api_key_env` go with a `url`; a command takes `env` and `pass_env`"
+            )
+        if self.url is not None and (self.env or self.pass_env):
+            raise ValueError(
+                "`env` and `pass_env` go with a `command`; a URL takes `headers` and `api_key_env`"
+            )
+        if self.url is not None and not self.url.startswith(("http://", "https://")):
+            raise ValueError("`url` must start with http:// or https://")
+        _check_headers(self.headers)
+
 
 _PROVIDER_LIMITS = (
     "image_base64_bytes",

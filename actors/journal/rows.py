@@ -55,6 +55,8 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
             return "failed"
         return "ready" if self.is_ready else None
 
+    tokens: int = 0
+
     def info(self) -> ChatInfo:
         return ChatInfo(
             chat=self.id,
@@ -69,6 +71,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
             agent=self.agent,
             parent=self.parent,
             draft=self.draft,
+            tokens=self.tokens,
             needs=self.needs,
         )
 

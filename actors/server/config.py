@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from stagedoor.actors.agent.settings import AgentSettings
+from stagedoor.actors.agent.settings import AgentSettings, McpSettings
 from stagedoor.actors.door.config import ServerSection
 from stagedoor.actors.draft.config import ViewSection
 from stagedoor.actors.shell.config import ShellSection
@@ -34,12 +34,13 @@ class Config(Section, frozen=True, kw_only=True):
     view: ViewSection = ViewSection()
     notify: NotifySection = NotifySection()
     agents: dict[str, AgentSettings] = {}
+    mcp: dict[str, McpSettings] = {}
 
 
 _TABLES: dict[str, tuple[str, ...]] = {
     field.name: field.type.__struct_fields__
     for field in msgspec.structs.fields(Config)
-    if field.name != "agents"
+    if field.name not in ("agents", "mcp")
 }
 _AGENT_KINDS: dict[str, type[Struct]] = {each.__struct_config__.tag: each for each in get_args(AgentSettings)}
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -84,6 +85,8 @@ def _check_tables(config: Mapping[str, Any]) -> None:
         for key, value in table.items() if isinstance(table, Mapping) else ():
             if name == "agents":
                 _check_agent(key, value)
+            elif name == "mcp":
+                _check_mcp(key, value)
             elif key not in _TABLES[name]:
                 raise msgspec.ValidationError(f"[{name}] has no key `{key}`{_hint(key, _TABLES[name])}")
             elif value == math.inf:  # JSON cannot tell it to clients
@@ -109,6 +112,19 @@ def _check_agent(name: str, table: Any) -> None:
     settings = _AGENT_KINDS.get(str(table.get("kind")))
     if settings is None:
         raise refuse('`kind` must be "openai" (for any compatible server), "anthropic" or "acp"')
+    _check_keys(table, settings, f"[agents.{name}]")
+
+
+def _check_mcp(name: str, table: Any) -> None:
+    if not isinstance(table, Mapping):
+        raise msgspec.ValidationError(f"[mcp] `{name}` must be under a table such as [mcp.notes]")
+    _check_keys(table, McpSettings, f"[mcp.{name}]")
+
+
+def _check_keys(table: Mapping[str, Any], settings: type[Struct], place: str) -> None:
+    def refuse(cause: str) -> msgspec.ValidationError:
+        return msgspec.ValidationError(f"{place}: {cause}")
+
     for key in table:
         if key != "kind" and key not in settings.__struct_fields__:
             raise refuse(f"there is no key `{key}`{_hint(key, settings.__struct_fields__)}")

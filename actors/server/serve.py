@@ -63,7 +63,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
     with ExitStack() as stack:
         signals = stack.enter_context(trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM))
         state = stack.enter_context(closing(State(Path(hidden[0]))))
-        catalog = Catalog(config.agents, os.environ, limits)
+        catalog = Catalog(config.agents, os.environ, limits, config.mcp)
         guard = config.server.path_guard
         workers = stack.enter_context(closing(Workers(limits.workspace_seconds)))
         parts = Parts(

@@ -52,6 +52,9 @@ class Files(Protocol):
     def read_whole(self, path: str) -> Reading:
         """A text file's whole text, with no notices: for an ACP agent."""
 
+    def read_start(self, path: str, max_bytes: int) -> tuple[str, bytes]:
+        """The file's path in the workspace, and its first bytes: for an image or a PDF."""
+
     def propose(self, tool: WritingTool) -> Proposal:
         """Work out a tool's change, touching nothing. `before` equals `after` where it changes nothing."""
 

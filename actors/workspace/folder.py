@@ -67,6 +67,12 @@ class Folder:
         with self._explaining(path):
             return self._reader.read_whole(path)
 
+    def read_start(self, path: str, max_bytes: int) -> tuple[str, bytes]:
+        try:
+            return self._reader.read_start(path, max_bytes)
+        except OSError as error:
+            raise from_os_error(error, path) from None
+
     def propose(self, tool: WritingTool) -> Proposal:
         with self._explaining(tool.path):
             return self._review.propose(tool)

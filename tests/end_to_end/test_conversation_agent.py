@@ -6,7 +6,7 @@ import json
 import pytest
 
 from tests.support.conversation import say, send, streamed, waiting
-from tests.support.media import PDF
+from tests.support.media import PDF, image
 from tests.support.model import KINDS, Failure, Gate, Reply, call, overflow
 from tests.support.wire import Chat, eventually
 
@@ -49,6 +49,8 @@ async def test_a_turn_reads_stages_a_batch_and_hears_the_verdicts(serve, model, 
             (100, 0),
             (100, 0),
         ]
+
+        assert (await chat.call("chat.watch"))["info"]["tokens"] == 330
 
         _, merged, noted, rejected = model.requests[-1].results
         assert "five" in merged.lower()
@@ -186,6 +188,35 @@ async def test_trust_lets_the_turns_writes_through_and_ends_with_it(server, mode
     assert sorted(path.name for path in root.iterdir()) == ["a", "c"]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+async def test_the_model_sees_images_and_pdfs_of_the_project_also_later(serve, model, kind, root, tmp_path):
+    files = {
+        "shot": image(),
+        "b.pdf": PDF,
+        "large.pdf": PDF.ljust(2000),
+        "text.png": b"words",
+        ".env": image(),
+    }
+    for name, data in files.items():
+        (root / name).write_bytes(data)
+    (root / "CLAUDE.md").write_text("Always use tabs.")
+    (tmp_path / "outside.png").write_bytes(image())
+    model.script(Reply(calls=[call("read_file", path=p) for p in (*files, str(tmp_path / "outside.png"))]))
+    async with serve(model.config(kind, extra="pdf_base64_bytes = 2000")).connect() as wire:
+        chat = await wire.chat(agent="model", mode="auto")
+        await wire.event("op_ended", op=(await say(chat, "look"))["op"])
+        (root / "shot").unlink()
+        (root / "AGENTS.md").write_text("Always use spaces.")
+        await say(chat, "and now?")
+        statuses = [event["outcome"]["status"] for event in wire.seen("op_ended")]
+    assert statuses[:6] == ["ok", "ok", "failed", "ok", "failed", "failed"]
+    _, seeing, later = model.requests
+    assert seeing.media == later.media == [("image/png", image()), ("application/pdf", PDF)]
+    assert "large.pdf cannot be shown" in seeing.results[2]
+    assert seeing.results[3] == "words"
+    assert ("use tabs" in seeing.system, "use tabs" in later.system) == (True, False)
+
+
 async def test_a_secret_file_does_not_reach_the_model(server, model, root):
     (root / ".env").write_text("TOKEN=hunter2\n")
     (root / "secret").write_text("-----BEGIN RSA PRIVATE KEY-----\n" + "hunter2" * 9)
@@ -197,7 +228,7 @@ async def test_a_secret_file_does_not_reach_the_model(server, model, root):
     assert "hunter2" not in json.dumps(model.requests[-1].body)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
 async def test_a_key_is_enough_and_reaches_no_journal_event_log_or_command(serve, model, kind):
     prefix = kind.upper()
     server = serve(env={f"{prefix}_API_KEY": KEY, f"{prefix}_BASE_URL": model.url})

@@ -1,5 +1,5 @@
-"""A scripted model server on loopback. It speaks OpenAI chat completions and Anthropic messages over
-real HTTP, and answers a malformed history with 400, as the providers do.
+"""A scripted model server on loopback. It speaks OpenAI's chat completions and responses, and Anthropic's
+messages, over real HTTP, and answers a malformed history with 400, as the providers do.
 
     with ModelServer() as model:
         model.script(Reply(calls=[call("read_file", path="a")]), Reply("Done."))
@@ -25,9 +25,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.model_rules import Malformed, check, signature
+from tests.support.model_rules import Malformed, check, sealed, signature
 
-KINDS = ("openai", "anthropic")
+KINDS = ("openai", "responses", "anthropic")
+_ROUTES = dict(zip(KINDS, ("/v1/chat/completions", "/v1/responses", "/v1/messages"), strict=True))
 
 
 class Gate:
@@ -46,6 +47,7 @@ class Reply:
     calls: list = field(default_factory=list)
     reasoning: str = ""
     cut_off: bool = False
+    refusal: str = ""  # it ends in one, with this explanation where the API has any
     input_tokens: int = 100
     cached_tokens: int = 0
     hold: Gate | None = None
@@ -74,6 +76,11 @@ def call(tool, /, **args):
     return tool, json.dumps(args)
 
 
+def table(kind):
+    """The keys of an `[agents.NAME]` table that choose this kind."""
+    return {"kind": "openai", "api": "responses"} if kind == "responses" else {"kind": kind}
+
+
 def overflow(kind):
     if kind == "anthropic":
         return Failure(400, "prompt is too long: 210000 tokens > 200000 maximum")
@@ -91,11 +98,25 @@ class Request:
     client_port: int
 
     @property
+    def messages(self):
+        """The input of a response is put in the shape of chat completions."""
+        if self.kind != "responses":
+            return self.body["messages"]
+        messages = [{"role": "system", "content": self.body.get("instructions")}]
+        for item in self.body["input"]:
+            role, content = item.get("role", "tool"), item.get("output") or item.get("content")
+            if isinstance(content, list):
+                content = [{**part, "type": "text"} if "text" in part else part for part in content]
+            if item.get("type", "message") in ("message", "function_call_output"):
+                messages.append({"role": role, "content": content})
+        return messages
+
+    @property
     def blocks(self):
         """Each `(role, block)` of the messages, with plain text as a text block."""
         return [
             (message["role"], block)
-            for message in self.body["messages"]
+            for message in self.messages
             for block in (
                 [{"type": "text", "text": message["content"]}]
                 if isinstance(message.get("content"), str)
@@ -113,7 +134,7 @@ class Request:
     @property
     def results(self):
         tool_results = [block.get("content") for _, block in self.blocks if block["type"] == "tool_result"]
-        return tool_results or [block["text"] for role, block in self.blocks if role == "tool"]
+        return tool_results or [b["text"] for role, b in self.blocks if role == "tool" and "text" in b]
 
     @property
     def text(self):
@@ -122,17 +143,19 @@ class Request:
 
     @property
     def tools(self):
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        return [tool.get("function", tool).get("name") for tool in self.body.get("tools", [])]
 
     @property
     def media(self):
         """Each image and PDF, as `(media type, bytes)`."""
         found = []
-        for _, block in self.blocks:
+        inner = [b["content"] for _, b in self.blocks if isinstance(b.get("content"), list)]
+        for block in itertools.chain((block for _, block in self.blocks), *inner):
             if block["type"] in ("image", "document"):
                 found.append((block["source"]["media_type"], block["source"]["data"]))
-            elif block["type"] in ("image_url", "file"):
-                url = block["image_url"]["url"] if "image_url" in block else block["file"]["file_data"]
+            elif block["type"] in ("image_url", "file", "input_image", "input_file"):
+                fields = block.get(block["type"], block)
+                url = fields.get("url") or fields.get("image_url") or fields["file_data"]
                 found.append(tuple(url.removeprefix("data:").split(";base64,")))
         return [(media_type, base64.b64decode(data)) for media_type, data in found]
 
@@ -157,7 +180,8 @@ class ModelServer(ThreadingHTTPServer):
         self.steps.extend(steps)
 
     def config(self, kind="openai", name="model", extra=""):
-        return f'[agents.{name}]\nkind = "{kind}"\nbase_url = "{self.url}"\nmodel = "scripted"\n{extra}\n'
+        keys = table(kind) | {"base_url": self.url, "model": "scripted"}
+        return "".join([f"[agents.{name}]\n", *(f'{k} = "{v}"\n' for k, v in keys.items()), f"{extra}\n"])
 
     def hang_up(self):
         """Close every open connection."""
@@ -194,8 +218,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         route = self.path.partition("?")[0]
-        self.kind = "anthropic" if route.endswith("/v1/messages") else "openai"
-        if not route.endswith(("/v1/messages", "/v1/chat/completions")):
+        self.kind = next((kind for kind, end in _ROUTES.items() if route.endswith(end)), None)
+        if self.kind is None:
             return self.fail(Failure(404, f"no such path: {route}"))
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.kind, self.path, headers, body, self.client_address[1])
@@ -215,12 +239,11 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(step, Raw):
             self.stream(step.items, step.content_type)
         else:
-            events = _anthropic_events if self.kind == "anthropic" else _openai_events
             self.stream(events(step, request, self.server.ids), "text/event-stream")
 
     def fail(self, failure):
         error = {"type": "invalid_request_error" if failure.status == 400 else "api_error"}
-        error |= {"message": failure.message} | ({"code": failure.code} if self.kind == "openai" else {})
+        error |= {"message": failure.message} | ({"code": failure.code} if self.kind != "anthropic" else {})
         data = json.dumps({"type": "error", "error": error}).encode()
         self.send_response(failure.status)
         headers = {"content-type": "application/json", "content-length": len(data), **failure.headers}
@@ -254,6 +277,12 @@ class _Handler(BaseHTTPRequestHandler):
             if hang_up.poll(5):
                 gate.abandoned = True
                 raise ConnectionAbortedError
+
+
+def events(reply, request, ids):
+    """Each event as a dict, among the gates and the raw bytes."""
+    by_kind = {"openai": _openai_events, "responses": _responses_events, "anthropic": _anthropic_events}
+    return by_kind[request.kind](reply, request, ids)
 
 
 def _pieces(text):
@@ -293,6 +322,7 @@ def _openai_events(reply, request, ids):
         yield from _arguments(
             reply, n, lambda piece, n=n: chunk(tool_calls=[{"index": n, "function": {"arguments": piece}}])
         )
+    yield from (chunk(refusal=piece) for piece in _pieces(reply.refusal))
     yield chunk("length" if reply.cut_off else "tool_calls" if reply.calls else "stop")
     if request.body.get("stream_options", {}).get("include_usage"):
         usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": 10}
@@ -300,6 +330,72 @@ def _openai_events(reply, request, ids):
         usage["prompt_tokens_details"] = {"cached_tokens": reply.cached_tokens}
         yield {**base, "choices": [], "usage": usage}
     yield b"data: [DONE]\n\n"
+
+
+def _responses_events(reply, request, ids):
+    output, numbers = [], itertools.count()
+    response = {"id": f"resp_{next(ids)}", "object": "response", "created_at": 1, "output": []}
+    response |= {
+        "model": request.body["model"],
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+    }
+
+    def event(name, **fields):
+        return {"type": f"response.{name}", "sequence_number": next(numbers), **fields}
+
+    def item(start, end, inner):
+        """`inner` has the name and the fields of each event between the two."""
+        place = {"output_index": len(output)}
+        yield event("output_item.added", item=start, **place)
+        for each in inner:
+            is_event = isinstance(each, tuple)
+            yield event(each[0], item_id=start["id"], **place, **each[1]) if is_event else each
+        output.append(start | end)
+        yield event("output_item.done", item=output[-1], **place)
+
+    def message(part, field, **fields):
+        start = {"type": "message", "id": f"msg_{next(ids)}", "role": "assistant", "content": []}
+        start |= {"status": "in_progress", "phase": "commentary" if reply.calls else "final_answer"}
+        inner = [("content_part.added", {"content_index": 0, "part": part | {field: ""}})]
+        for piece in _pieces(part[field]):
+            inner.append((f"{part['type']}.delta", {"content_index": 0, "delta": piece, **fields}))
+        return item(start, {"status": "completed", "content": [part]}, inner)
+
+    yield event("created", response=response | {"status": "in_progress"})
+    if reply.reasoning:
+        start = {
+            "type": "reasoning",
+            "id": f"rs_{next(ids)}",
+            "summary": [],
+            "encrypted_content": "unfinished",
+        }
+        end = {"summary": [{"type": "summary_text", "text": reply.reasoning}]}
+        deltas = [
+            ("reasoning_summary_text.delta", {"summary_index": 0, "delta": p})
+            for p in _pieces(reply.reasoning)
+        ]
+        yield from item(start, end | {"encrypted_content": sealed(start["id"])}, deltas)
+    if reply.text:
+        yield from message(
+            {"type": "output_text", "text": reply.text, "annotations": []}, "text", logprobs=[]
+        )
+    yield from _after_text(reply)
+    for n, (tool, arguments) in enumerate(reply.calls):
+        start = {"type": "function_call", "call_id": f"call_{next(ids)}", "name": tool, "arguments": ""}
+        start["id"] = f"fc_{'reasoned_' if reply.reasoning else ''}{next(ids)}"
+        deltas = _arguments(reply, n, lambda piece: ("function_call_arguments.delta", {"delta": piece}))
+        yield from item(start, {"arguments": arguments}, deltas)
+    if reply.refusal:
+        yield from message({"type": "refusal", "refusal": reply.refusal}, "refusal")
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": 10, "total_tokens": reply.input_tokens + 10}
+    usage["input_tokens_details"] = {"cached_tokens": reply.cached_tokens, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 0}
+    status = "incomplete" if reply.cut_off else "completed"
+    details = {"reason": "max_output_tokens"} if reply.cut_off else None
+    ending = {"status": status, "output": output, "usage": usage, "incomplete_details": details}
+    yield event(status, response=response | ending)
 
 
 def _anthropic_events(reply, request, ids):
@@ -331,5 +427,8 @@ def _anthropic_events(reply, request, ids):
         deltas = _arguments(reply, n, lambda piece: {"type": "input_json_delta", "partial_json": piece})
         yield from block({"type": "tool_use", "id": f"toolu_{next(ids)}", "name": tool, "input": {}}, deltas)
     stop_reason = "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 10}}
+    delta = {"stop_reason": stop_reason}
+    if reply.refusal:
+        delta = {"stop_reason": "refusal", "stop_details": {"type": "refusal", "explanation": reply.refusal}}
+    yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}}
     yield {"type": "message_stop"}

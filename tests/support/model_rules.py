@@ -19,8 +19,10 @@ def require(condition, message):
 
 def check(request):
     require(request.body.get("model"), "model is required")
-    require(request.body.get("messages"), "messages must not be empty")
-    (_check_anthropic if request.kind == "anthropic" else _check_openai)(request)
+    require(request.body.get("input" if request.kind == "responses" else "messages"), "there is no message")
+    {"anthropic": _check_anthropic, "openai": _check_openai, "responses": _check_responses}[request.kind](
+        request
+    )
     for media_type, data in request.media:
         if media_type == "application/pdf":
             require(data.startswith(b"%PDF-") and b"%%EOF" in data, "The PDF specified was not valid")
@@ -32,6 +34,11 @@ def signature(body, position, thinking):
     """Binds thinking to its text and to all that came before the message at `position`."""
     before = json.dumps([body.get("system"), body.get("tools"), body["messages"][:position], thinking])
     return hashlib.sha256(re.sub(r', "cache_control": \{[^}]*\}', "", before).encode()).hexdigest()
+
+
+def sealed(item_id):
+    """The encrypted content of a reasoning item."""
+    return hashlib.sha256(item_id.encode()).hexdigest()
 
 
 def _check_image(media_type, data):
@@ -68,6 +75,43 @@ def _check_openai(request):
     require(
         request.body["messages"][-1]["role"] != "assistant", "the last message must not be the assistant's"
     )
+
+
+def _check_responses(request):
+    """As the API is when it stores nothing."""
+    items = request.body["input"]
+    require("previous_response_id" not in request.body, "Previous response not found")
+    unanswered, seen, reasoned = [], set(), False
+    for item, following in zip(items, [*items[1:], {}], strict=True):
+        kind = item.get("type", "message")
+        if kind == "reasoning":
+            require(item.get("encrypted_content"), f"Item with id '{item['id']}' not found")
+            require(
+                item["encrypted_content"] == sealed(item["id"]), "The encrypted content could not be verified"
+            )
+            followed = following.get("role") == "assistant" or following.get("type") in (
+                "function_call",
+                kind,
+            )
+            require(followed, "Item of type 'reasoning' was provided without its required following item")
+            reasoned = True
+        elif kind == "function_call":
+            require(item["call_id"] and item["call_id"] not in seen, "a call needs a call_id of its own")
+            require(NAME.fullmatch(item["name"]), "invalid function name")
+            require(_is_object(item["arguments"]), "arguments must be a JSON object")
+            require(
+                reasoned or "reasoned" not in item.get("id", ""), "a function_call lacks the item before it"
+            )
+            seen.add(item["call_id"])
+            unanswered.append(item["call_id"])
+        elif kind == "function_call_output":
+            require(item["call_id"] in unanswered, "No tool call found for function call output")
+            unanswered.remove(item["call_id"])
+            reasoned = False
+        elif kind == "message":
+            require(item["content"], "a message needs content")
+            require(item["role"] == "assistant" or not unanswered, f"No tool output found for {unanswered}")
+    require(not unanswered, f"No tool output found for {unanswered}")
 
 
 def _is_object(text):

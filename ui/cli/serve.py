@@ -124,7 +124,7 @@ def _raise_file_limit() -> None:
 
 
 def _doctor(config: Config, config_path: Path, state: Path) -> int:
-    catalog = Catalog(config.agents, os.environ, config.limits)
+    catalog = Catalog(config.agents, os.environ, config.limits, config.mcp)
     findings = [
         (True, f"Config: {config_path}" + ("" if config_path.exists() else " (none; the defaults hold)")),
         (True, f"State: {state}"),

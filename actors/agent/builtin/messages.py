@@ -6,17 +6,36 @@ from typing import Any
 
 from msgspec import structs
 
-from stagedoor.actors.agent.history import AssistantEntry, Entry, SummaryEntry, UserEntry
-from stagedoor.actors.agent.models.dialect import Media, Message, UserMessage
+from stagedoor.actors.agent.history import AssistantEntry, Entry, ResultEntry, SummaryEntry, UserEntry
+from stagedoor.actors.agent.models.dialect import Media, Message, ToolResult, UserMessage
 from stagedoor.protocol.limits import base64_size
 from stagedoor.protocol.shapes import Attachment
 
 # Keys of an answer's `echo`, by which a refusal is remembered across turns and restarts.
 _REFUSED_MEDIA = "refused_media"
 _EARLIER_ECHO_REFUSED = "earlier_echo_refused"
+DECLINED = "declined"
 
-_ABOUT_ECHO = re.compile(r"signature|thinking|reasoning_details|encrypted", re.IGNORECASE)
+_ABOUT_ECHO = re.compile(r"signature|thinking|reasoning|encrypted", re.IGNORECASE)
 _OVER_LIMIT = "newer attachments take up the request's limit"
+_LEFT_OUT = (
+    "[A message and the work on it are left out here, since the provider declined to go on with them.]"
+)
+
+
+def without_declined(history: Sequence[Entry]) -> list[Entry]:
+    """Without each message that ended in a refusal, which would be refused again with every request."""
+    kept: list[Entry] = []
+    for entry in history:
+        if not (isinstance(entry, AssistantEntry) and DECLINED in entry.echo):
+            kept.append(entry)
+            continue
+        while kept and isinstance(kept[-1], AssistantEntry | ResultEntry):
+            kept.pop()
+        while kept and isinstance(kept[-1], UserEntry):
+            kept.pop()
+        kept.append(UserEntry(text=_LEFT_OUT))
+    return kept
 
 
 class Omissions:
@@ -83,8 +102,8 @@ class MessageBuilder:
                     messages[-1].parts.extend(parts)
                 else:
                     messages.append(UserMessage(parts))
-            elif not isinstance(entry, AssistantEntry):
-                messages.append(entry)
+            elif isinstance(entry, ResultEntry):
+                messages.append(self._result(entry, left_out))
             elif entry.calls or entry.text.strip():
                 messages.append(entry if position >= echo_from else structs.replace(entry, echo={}))
         return messages
@@ -105,6 +124,17 @@ class MessageBuilder:
     def _parts(self, entry: UserEntry | SummaryEntry, left_out: dict[int, str]) -> list[str | Media]:
         if isinstance(entry, SummaryEntry):
             return [f"[The conversation so far was replaced by this summary.]\n\n{entry.text}"]
+        parts = self._attached(entry, left_out)
+        if entry.text.strip():
+            parts.append(entry.text)
+        return parts or ["(an empty message)"]
+
+    def _result(self, entry: ResultEntry, left_out: dict[int, str]) -> ToolResult:
+        parts = self._attached(entry, left_out)
+        text = "\n".join([entry.text, *(part for part in parts if isinstance(part, str))])
+        return ToolResult(entry.call_id, text, entry.failed, [p for p in parts if isinstance(p, Media)])
+
+    def _attached(self, entry: UserEntry | ResultEntry, left_out: dict[int, str]) -> list[str | Media]:
         parts: list[str | Media] = []
         for attachment in entry.attachments:
             label = attachment.path or attachment.name
@@ -116,14 +146,12 @@ class MessageBuilder:
                 parts += [f"[Attachment {label}]", Media(attachment.name, attachment.media_type, data)]
             else:
                 parts.append(f"[Attachment {label}]\n{data.decode(errors='replace')}\n[End of {label}]")
-        if entry.text.strip():
-            parts.append(entry.text)
-        return parts or ["(an empty message)"]
+        return parts
 
 
 def _attachments(history: Sequence[Entry]) -> list[Attachment]:
-    from_user = (entry for entry in history if isinstance(entry, UserEntry))
-    return [each for entry in from_user for each in entry.attachments if not each.dropped]
+    holders = (entry for entry in history if isinstance(entry, UserEntry | ResultEntry))
+    return [each for entry in holders for each in entry.attachments if not each.dropped]
 
 
 def _is_media(attachment: Attachment) -> bool:
@@ -136,7 +164,7 @@ def _refused_before(history: Sequence[Entry]) -> set[str]:
     for entry in history:
         if isinstance(entry, AssistantEntry):
             refused.update(entry.echo.get(_REFUSED_MEDIA, ()))
-        elif isinstance(entry, UserEntry):
+        elif isinstance(entry, UserEntry | ResultEntry):
             refused.difference_update(each.sha256 for each in entry.attachments)
     return refused
 

@@ -19,48 +19,66 @@ Be brief. Write only the summary."""
 
 
 def is_nearly_full(history: Sequence[Entry], context_tokens: int) -> bool:
-    """By the provider's last count, and an estimate of what came since."""
+    return estimate_tokens(history) >= context_tokens * FULL_FRACTION
+
+
+def estimate_tokens(history: Sequence[Entry], *, counted: bool = True) -> int:
+    """By the provider's last count, if it is to be `counted`, and an estimate of what came since."""
     tokens = 0
     for entry in reversed(history):
-        if isinstance(entry, AssistantEntry) and entry.used_tokens:
+        if counted and isinstance(entry, AssistantEntry) and entry.used_tokens:
             tokens += entry.used_tokens
             break
         chars = len(entry.text)
         if isinstance(entry, AssistantEntry):
             chars += sum(len(call.arguments) for call in entry.calls)
-        elif isinstance(entry, UserEntry):
+        elif isinstance(entry, UserEntry | ResultEntry):
             sent = [each for each in entry.attachments if not each.dropped]
             chars += sum(each.size for each in sent if each.kind not in ("image", "pdf"))
             tokens += sum(MEDIA_TOKENS for each in sent if each.kind in ("image", "pdf"))
         tokens += chars // CHARS_PER_TOKEN
-    return tokens >= context_tokens * FULL_FRACTION
+    return tokens
 
 
-async def summarise(
-    older: Sequence[Entry],
-    unanswered: Sequence[UserEntry],
-    context_tokens: int,
-    ask: Callable[[str], Awaitable[str]],
-) -> SummaryEntry:
-    """`older` in the model's words, then `unanswered` as it is. `ask` sends a transcript to the model."""
-    transcript = "\n\n".join(map(_transcribe, older))
+async def write(
+    older: Sequence[Entry], context_tokens: int, ask: Callable[[str], Awaitable[str]]
+) -> tuple[str, int]:
+    """`older` in the model's words, or nothing; and how much of a transcript the model took.
+
+    `ask` sends a transcript to the model.
+    """
+    transcript = _transcript(older)
     max_chars = min(len(transcript), int(context_tokens * CHARS_PER_TOKEN * 0.6))
-    text = ""
     while True:
+        max_chars = max(max_chars, MIN_TRANSCRIPT_CHARS)
         try:
-            text = await ask(_clip(transcript, max(max_chars, MIN_TRANSCRIPT_CHARS)))
-            break
+            return await ask(_clip(transcript, max_chars)), max_chars
         except ModelError as error:
-            if error.kind != "overflow" and error.status != 413:
+            if error.kind not in ("overflow", "invalid") and error.status != 500:
                 raise
-            if max_chars <= MIN_TRANSCRIPT_CHARS:
-                break
-            max_chars //= 2  # the real window is smaller than the config says
-    text = text.strip() or _clip(transcript, MIN_TRANSCRIPT_CHARS)
-    if not unanswered:
-        return SummaryEntry(text=f"{text}\n\n[Go on with the work. Read a file again before you change it.]")
-    newest = "\n\n".join(entry.text for entry in unanswered)
-    return SummaryEntry(text=f"{text}\n\n[The newest messages follow, word for word.]\n\n{newest}")
+            if max_chars == MIN_TRANSCRIPT_CHARS:
+                return "", max_chars
+            # The real window may be smaller than the config says.
+            max_chars //= 2 if error.kind == "overflow" else 4
+
+
+def with_newest(text: str, unanswered: Sequence[UserEntry], *, goes_on: bool) -> SummaryEntry:
+    """`text`, then `unanswered` as it is."""
+    if unanswered:
+        newest = "\n\n".join(each.text for each in unanswered)
+        return SummaryEntry(text=f"{text}\n\n[The newest messages follow, word for word.]\n\n{newest}")
+    advice = "Go on with the work. " * goes_on + "Read a file again before you change it."
+    return SummaryEntry(text=f"{text}\n\n[{advice}]")
+
+
+def excerpt(older: Sequence[Entry], unanswered: Sequence[UserEntry], fitting_chars: int) -> SummaryEntry:
+    """What one turn makes do with, where there is no summary. Half the room is left for its work."""
+    max_chars = max(fitting_chars // 2, MIN_TRANSCRIPT_CHARS)
+    return with_newest(_clip(_transcript(older), max_chars), unanswered, goes_on=True)
+
+
+def _transcript(history: Sequence[Entry]) -> str:
+    return "\n\n".join(map(_transcribe, history))
 
 
 def _transcribe(entry: Entry) -> str:

@@ -1,6 +1,6 @@
 """Anthropic's messages API."""
 
-import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -8,27 +8,30 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from stagedoor.actors.agent.history import AssistantEntry, Call, ResultEntry
+from stagedoor.actors.agent.history import AssistantEntry, Call
 from stagedoor.actors.agent.models.dialect import (
     Answer,
     AskedCall,
     Media,
     Message,
     Prompt,
+    ToolResult,
     UserMessage,
     accepted_arguments,
     accepted_name,
     decode,
+    in_order,
 )
 from stagedoor.actors.agent.models.errors import provider_error
 from stagedoor.actors.agent.models.spliced import Base64, SplicedJson, splice
 from stagedoor.actors.agent.settings import ModelSettings
-from stagedoor.protocol.tools import Tool, tool_description, tool_schema
 
-DEFAULT_OUTPUT_TOKENS = 32_000
+CLAUDE_OUTPUT_TOKENS = 128_000  # a model that has less says so
+OTHER_OUTPUT_TOKENS = 32_000
 
 _HOME = "https://api.anthropic.com"
 _CACHE = {"type": "ephemeral"}
+_OUTPUT_LIMIT = re.compile(r"max_tokens: \d+ > (\d+)")
 
 Block = dict[str, Any]
 
@@ -43,9 +46,13 @@ class AnthropicDialect:
         path = base.path.rstrip("/").removesuffix("/messages").removesuffix("/v1")
         self.url = base._replace(path=f"{path}/v1/messages").geturl()
         self._settings = settings
+        self._tool_options = {"eager_input_streaming": True}  # else a long input is a long silence
+        # A write costs 2 times the input, not 1.25, which one review of over five minutes repays.
+        self._cache_for_reviews = {**_CACHE, "ttl": "1h"}
+        usual_tokens = CLAUDE_OUTPUT_TOKENS if "claude" in settings.model else OTHER_OUTPUT_TOKENS
         self._options: dict[str, Any] = {
             "model": settings.model,
-            "max_tokens": settings.max_output_tokens or DEFAULT_OUTPUT_TOKENS,
+            "max_tokens": settings.max_output_tokens or usual_tokens,
             "thinking": {"type": "adaptive", "display": "summarized"},
         }
 
@@ -58,6 +65,14 @@ class AnthropicDialect:
     def adapt(self, complaint: str) -> None:
         if any(words in complaint for words in ("adaptive", "support thinking", "thinking is not supported")):
             self._options.pop("thinking", None)
+        elif "eager_input_streaming" in complaint:
+            self._tool_options = {}
+        elif re.search(r"\bttl\b", complaint):
+            self._cache_for_reviews = _CACHE
+        elif limit := _OUTPUT_LIMIT.search(complaint):
+            self._options["max_tokens"] = min(self._options["max_tokens"], int(limit[1]))
+        elif "max_tokens" in complaint and not self._settings.max_output_tokens:
+            self._options["max_tokens"] = min(self._options["max_tokens"], OTHER_OUTPUT_TOKENS)
 
     def encode(self, prompt: Prompt) -> SplicedJson:
         messages: list[dict[str, Any]] = []
@@ -70,43 +85,32 @@ class AnthropicDialect:
         system: Block = {"type": "text", "text": prompt.system}
         body = {**self._options, **self._settings.extra_body, "system": [system]}
         if prompt.tools:  # a request without tools is made once, so caching it would only cost
-            body["tools"] = _encoded_tools(prompt.tools)
-            system["cache_control"] = _CACHE
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.schema, **self._tool_options}
+                for t in prompt.tools
+            ]
+            system["cache_control"] = cache = self._cache_for_reviews if prompt.may_wait else _CACHE
             # The end of this request is written to the cache, and the end of the last one is read.
             for from_user in [each for each in messages if each["role"] == "user"][-2:]:
-                from_user["content"][-1]["cache_control"] = _CACHE
+                from_user["content"][-1]["cache_control"] = cache
         return splice(body | {"stream": True, "messages": messages})
-
-
-@functools.cache
-def _encoded_tools(tools: tuple[type[Tool], ...]) -> msgspec.Raw:
-    described = [
-        {"name": tool.name, "description": tool_description(tool), "input_schema": tool_schema(tool)}
-        for tool in tools
-    ]
-    return msgspec.Raw(msgspec.json.encode(described))
 
 
 def _blocks(message: Message) -> list[Block]:
     if isinstance(message, UserMessage):
-        return [{"type": "text", "text": p} if isinstance(p, str) else _media(p) for p in message.parts]
-    if isinstance(message, ResultEntry):
+        return [_block(part) for part in message.parts]
+    if isinstance(message, ToolResult):
+        text = message.text or "(nothing)"
+        content = [_block(text), *map(_block, message.media)] if message.media else text
         result = {"type": "tool_result", "tool_use_id": accepted_name(message.call_id)}
-        return [{**result, "content": message.text or "(nothing)", "is_error": message.failed}]
+        return [{**result, "content": content, "is_error": message.failed}]
+    return [dict(block) if part is None else _block(part) for block, part in in_order(message, "anthropic")]
 
-    # Thinking must come back in its place, so the echo has the order of all blocks.
-    layout = message.echo.get("anthropic") or [{"type": "text", "chars": len(message.text)}]
-    blocks: list[Block] = []
-    text, calls = message.text, list(message.calls)
-    for block in layout:
-        if block["type"] == "text":
-            piece, text = text[: block["chars"]], text[block["chars"] :]
-            blocks += [{"type": "text", "text": piece}] if piece.strip() else []
-        elif block["type"] == "tool_use":
-            blocks.append(_tool_use(calls.pop(0)))
-        else:
-            blocks.append(block)
-    return blocks + [_tool_use(call) for call in calls]
+
+def _block(part: str | Media | Call) -> Block:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    return _media(part) if isinstance(part, Media) else _tool_use(part)
 
 
 def _tool_use(call: Call) -> Block:
@@ -120,7 +124,7 @@ def _tool_use(call: Call) -> Block:
 
 
 def _media(media: Media) -> Block:
-    kind = "document" if media.media_type == "application/pdf" else "image"
+    kind = "document" if media.is_pdf else "image"
     source = {"type": "base64", "media_type": media.media_type, "data": Base64(media.data)}
     return {"type": kind, "source": source}
 
@@ -143,12 +147,17 @@ class _Block(Struct):
     data: str = ""
 
 
+class _StopDetails(Struct):
+    explanation: str | None = None
+
+
 class _Delta(Struct):
     text: str = ""
     thinking: str = ""
     signature: str = ""
     partial_json: str = ""
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
 
 
 class _Start(Struct):
@@ -188,6 +197,7 @@ class AnthropicReader:
         elif parsed.delta and (reason := parsed.delta.stop_reason):
             cut_off = reason in ("max_tokens", "model_context_window_exceeded")
             self.answer.stop = "cut_off" if cut_off else "refused" if reason == "refusal" else "done"
+            self.answer.explanation = (parsed.delta.stop_details or _StopDetails()).explanation or ""
         elif parsed.type == "message_stop":
             self.answer.closed, self.answer.stop = True, self.answer.stop or "done"
 

@@ -2,19 +2,19 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from stagedoor.actors.agent.history import AssistantEntry, ResultEntry
-from stagedoor.actors.agent.models.spliced import SplicedJson
+from stagedoor.actors.agent.history import AssistantEntry, Call
+from stagedoor.actors.agent.models.spliced import Base64, SplicedJson
 from stagedoor.protocol.text import clean
-from stagedoor.protocol.tools import Tool
 
 T = TypeVar("T")
+Stop = Literal["done", "cut_off", "refused"]
 
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 _NOT_NAME = re.compile(r"[^A-Za-z0-9_-]")
@@ -27,19 +27,41 @@ class Media(Struct, frozen=True):
     media_type: str
     data: bytes
 
+    @property
+    def is_pdf(self) -> bool:
+        return self.media_type == "application/pdf"
+
+    @property
+    def url(self) -> Base64:
+        return Base64(self.data, f"data:{self.media_type};base64,")
+
 
 class UserMessage(Struct, frozen=True):
     parts: list[str | Media]
 
 
-Message = UserMessage | AssistantEntry | ResultEntry
+class ToolResult(Struct, frozen=True):
+    call_id: str
+    text: str
+    failed: bool
+    media: list[Media]
+
+
+Message = UserMessage | AssistantEntry | ToolResult
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    schema: msgspec.Raw
 
 
 class Prompt(Struct, frozen=True, kw_only=True):
     chat: str
     system: str
     messages: Sequence[Message]
-    tools: tuple[type[Tool], ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    may_wait: bool = False  # a review may come between this request and the next
 
 
 @dataclass(slots=True)
@@ -56,7 +78,8 @@ class Answer:
     fresh: list[tuple[Literal["text", "reasoning"], str]] = field(default_factory=list)  # not yet shown
     calls: list[AskedCall] = field(default_factory=list)
     echo: dict[str, Any] = field(default_factory=dict)
-    stop: Literal["done", "cut_off", "refused"] | None = None
+    stop: Stop | None = None
+    explanation: str = ""  # of a refusal
     closed: bool = False  # the stream's last event came
     input_tokens: int = 0
     output_tokens: int = 0
@@ -86,8 +109,8 @@ class Dialect(Protocol):
 
     def reader(self) -> Reader: ...
 
-    def adapt(self, complaint: str) -> None:
-        """Leave out or change, from now on, an option of ours that the server complains of."""
+    def adapt(self, complaint: str) -> str | None:
+        """Change for good an option of ours that the server complains of. Returns any news for people."""
 
 
 def decode(decoder: msgspec.json.Decoder[T], event: bytes) -> T:
@@ -99,13 +122,30 @@ def decode(decoder: msgspec.json.Decoder[T], event: bytes) -> T:
         return decoder.decode(clean(json.dumps(value, ensure_ascii=False)))
 
 
+def in_order(entry: AssistantEntry, api: str) -> Iterator[tuple[dict[str, Any], str | Call | None]]:
+    """Reasoning must come back in its place, so an echo lists all blocks. Each has its text or call."""
+    text, calls = entry.text, list(entry.calls)
+    for block in entry.echo.get(api) or [{"type": "text", "chars": len(text)}]:
+        if block["type"] == "text":
+            piece, text = text[: block["chars"]], text[block["chars"] :]
+            if piece.strip():
+                yield block, piece
+        else:
+            yield block, calls.pop(0) if block["type"] == "tool_use" else None
+    for call in calls:
+        yield {}, call
+
+
+def parse_arguments(arguments: str) -> dict[str, Any] | None:
+    try:
+        return _OBJECT.decode(arguments)
+    except (ValueError, RecursionError):
+        return None
+
+
 def accepted_arguments(arguments: str) -> str:
     """Servers refuse a history with arguments that are not a JSON object. The result tells what was wrong."""
-    try:
-        _OBJECT.decode(arguments)
-    except (ValueError, RecursionError):
-        return "{}"
-    return arguments
+    return "{}" if parse_arguments(arguments) is None else arguments
 
 
 def accepted_name(name: str) -> str:

@@ -14,6 +14,7 @@ _OVERFLOW = re.compile(
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.IGNORECASE)
 # Local servers report these with status 500.
 _BAD_MEDIA = re.compile(r"\bimages?\b|mmproj|multimodal", re.IGNORECASE)
+_BAD_REQUEST_CODE = re.compile(r"^invalid_|image|policy|mismatch")  # of a failed response
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -43,6 +44,8 @@ def provider_error(body: Any, status: int = 0, retry_seconds: float | None = Non
         message += f" ({metadata['raw']})"  # a gateway's word from the provider behind it
     code, error_type = details.get("code"), str(details.get("type"))
     text = f"HTTP {status}: {message}".removesuffix(": ") if status else message
+    if not status and isinstance(code, str) and _BAD_REQUEST_CODE.search(code):
+        status = 400
     status = status or (code if isinstance(code, int) else _STATUS_OF_TYPE.get(error_type, 500))
     return ModelError(
         _kind(status, f"{message} {code} {error_type}"), text, status=status, retry_seconds=retry_seconds

@@ -10,12 +10,13 @@ from stagedoor.actors.agent.interface import TurnFailed
 from stagedoor.actors.agent.models.anthropic import AnthropicDialect
 from stagedoor.actors.agent.models.dialect import Answer, Dialect, Prompt
 from stagedoor.actors.agent.models.errors import ModelError
-from stagedoor.actors.agent.models.openai import OpenAIDialect
+from stagedoor.actors.agent.models.openai_chat import ChatDialect
+from stagedoor.actors.agent.models.openai_responses import ResponsesDialect
 from stagedoor.actors.agent.models.response import Response, Show
 from stagedoor.actors.agent.models.spliced import SplicedJson
 from stagedoor.actors.agent.models.transport import Transport
-from stagedoor.actors.agent.redact import redact_error
-from stagedoor.actors.agent.settings import AnthropicSettings, ModelSettings
+from stagedoor.actors.agent.redact import Redactor, redact_error
+from stagedoor.actors.agent.settings import ModelSettings, OpenAISettings
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.text import shorten
 
@@ -39,18 +40,18 @@ class Model:
         self._limits = limits
         self._key_name = key_name
         self._key = _read_key(key_name, environ)
-        dialect = AnthropicDialect if isinstance(settings, AnthropicSettings) else OpenAIDialect
         try:
-            self._dialect: Dialect = dialect(settings)
+            self._dialect = _dialect(settings)
             url, private = self._dialect.url, self._dialect.key_header(self._key) if self._key else {}
+            private |= {name.lower(): value for name, value in settings.headers.items()}
             self._transport = Transport(url, self._dialect.headers, private, limits.model_idle_seconds)
         except ValueError as error:
             raise TurnFailed("bad_config", f"The agent's base_url cannot be used: {error}.") from None
         self._host = urlsplit(url).netloc
         self.max_media = self._dialect.max_media
 
-    async def ask(self, prompt: Prompt, show: Show, retrying: Callable[[str], None]) -> Answer:
-        """Stream one answer. After a call of `retrying`, what was shown is void. Raises `ModelError`."""
+    async def ask(self, prompt: Prompt, show: Show, notice: Callable[[str, str], None]) -> Answer:
+        """Stream one answer. After a `retry` notice, what was shown is void. Raises `ModelError`."""
         body = self._dialect.encode(prompt)
         retries, allowed = 0, self._limits.model_retries
         while True:
@@ -59,15 +60,17 @@ class Model:
             except ModelError as error:
                 failure = self._presentable(error)
             if failure.kind == "invalid":
-                self._dialect.adapt(failure.text)
+                remark = self._dialect.adapt(failure.text)
                 if (adapted := self._dialect.encode(prompt)) != body:
+                    if remark:
+                        notice("model", remark)
                     body = adapted
                     continue
             if failure.kind != "transient" or retries == allowed:
                 raise failure
             retries += 1
             seconds = _pause_seconds(failure, retries)
-            retrying(f"{failure.text.rstrip('.')}. Retry {retries} of {allowed} in {seconds:.3g} s.")
+            notice("retry", f"{failure.text.rstrip('.')}. Retry {retries} of {allowed} in {seconds:.3g} s.")
             await trio.sleep(seconds)
 
     async def aclose(self) -> None:
@@ -83,10 +86,18 @@ class Model:
         return response.answer(broken=None)
 
     def _presentable(self, error: ModelError) -> ModelError:
-        text = f"{self._host}: {shorten(redact_error(error.text, self._key), MAX_ERROR_CHARS)}"
+        words = (word for value in self.settings.headers.values() for word in value.split())
+        text = Redactor(words).whole(redact_error(error.text, self._key))  # a header may hold a key too
+        text = f"{self._host}: {shorten(text, MAX_ERROR_CHARS)}"
         if error.status == 401:
             text += f" (check {self._key_name})" if self._key_name else " (no api_key_env is set)"
         return ModelError(error.kind, text, status=error.status, retry_seconds=error.retry_seconds)
+
+
+def _dialect(settings: ModelSettings) -> Dialect:
+    if not isinstance(settings, OpenAISettings):
+        return AnthropicDialect(settings)
+    return ResponsesDialect(settings) if settings.uses_responses else ChatDialect(settings)
 
 
 def _read_key(name: str | None, environ: Mapping[str, str]) -> str:

@@ -48,7 +48,11 @@ class Response:
         import httpx2
 
         if reply.status_code != 200:
-            raise provider_error(await _error_body(reply), reply.status_code, _retry_seconds(reply.headers))
+            error = provider_error(await _error_body(reply), reply.status_code, _retry_seconds(reply.headers))
+            should_retry = reply.headers.get("x-should-retry")
+            if should_retry == "true" or (should_retry == "false" and error.kind == "transient"):
+                error.kind = "transient" if should_retry == "true" else "fatal"
+            raise error
         body = httpx2.Response(200, headers=_EVENTS, content=self._chunks(reply), request=reply.request)
         # Only a cancel leaves this loop early, since that alone closes the library's generators.
         with self._scope:
@@ -74,6 +78,7 @@ class Response:
         whole = self._redactors["text"].whole
         for call in answer.calls:
             call.id, call.tool, call.arguments = whole(call.id), whole(call.tool), whole(call.arguments)
+        answer.explanation = whole(answer.explanation)
         if answer.echo:
             answer.echo = msgspec.json.decode(whole(msgspec.json.encode(answer.echo).decode()))
         return answer

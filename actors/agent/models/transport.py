@@ -20,7 +20,9 @@ MAX_IDLE_SECONDS = 60
 MAX_REDIRECTS = 5
 
 _HEADERS = {"content-type": "application/json", "accept": "text/event-stream", "user-agent": "stagedoor"}
-_LOOPBACK = ("all://localhost", "all://*.localhost", "all://127.0.0.0/8", "all://[::1]")
+DIRECT_TO_LOOPBACK = dict.fromkeys(
+    ("all://localhost", "all://*.localhost", "all://127.0.0.0/8", "all://[::1]")
+)
 
 
 class Transport:
@@ -56,7 +58,7 @@ class Transport:
         except (httpx2.SSEError, httpx2.TooManyRedirects, httpx2.InvalidURL, UnicodeError) as error:
             raise ModelError("fatal", str(error)) from None
         except httpx2.HTTPError as error:
-            raise _network_error(error) from None
+            raise network_error(error) from None
 
     async def aclose(self) -> None:
         if self._client:
@@ -78,7 +80,7 @@ class Transport:
             self._client = self._client or httpx2.AsyncClient(
                 headers=self._headers,
                 verify=httpx2.create_ssl_context(),
-                mounts=dict.fromkeys(_LOOPBACK),  # never through a proxy
+                mounts=DIRECT_TO_LOOPBACK,
                 timeout=httpx2.Timeout(self._silence_seconds, connect=CONNECT_SECONDS),
                 limits=httpx2.Limits(
                     max_connections=None,
@@ -97,7 +99,7 @@ class Transport:
         return self._client
 
 
-def _network_error(error: BaseException) -> ModelError:
+def network_error(error: BaseException) -> ModelError:
     """In the words of its deepest cause."""
     causes = [error]
     while len(causes) < 10 and (cause := _cause(causes[-1])):

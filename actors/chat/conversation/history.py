@@ -2,10 +2,9 @@
 
 from msgspec import json
 
-from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, ResultEntry, SummaryEntry, UserEntry
+from stagedoor.actors.agent.history import AssistantEntry, Entry, SummaryEntry, UserEntry, result_of
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.journal.store import Store
-from stagedoor.protocol.shapes import Outcome
 
 StoredEntry = UserEntry | AssistantEntry | SummaryEntry
 _decode = json.Decoder(StoredEntry).decode
@@ -29,12 +28,6 @@ def load_history(store: Store, chat: str, start: int, end: int) -> list[Entry]:
                 op = store.op(chat, call.op)
                 entries.append(result_of(call, op.outcome if op else None))
     return entries
-
-
-def result_of(call: Call, outcome: Outcome | None) -> ResultEntry:
-    if outcome is None:
-        return ResultEntry(call_id=call.id, text="Not run: the turn was stopped first.", failed=True)
-    return ResultEntry(call_id=call.id, text=outcome.text, failed=outcome.status != "ok")
 
 
 def _key(number: int) -> str:

@@ -3,36 +3,45 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from operator import methodcaller
 from typing import cast
 
 import trio
 
 from stagedoor.actors.agent.host import Host
 from stagedoor.actors.agent.interface import Agent, Surroundings
+from stagedoor.actors.agent.settings import provider_limits
 from stagedoor.actors.chat.conversation import store
+from stagedoor.actors.chat.conversation.attachments import MAX_SOURCE_BYTES, prepare
+from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, sniff
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.protocol.commands.conversation import Attach
 from stagedoor.protocol.shapes import Attachment
 from stagedoor.protocol.tools import ReadFile
 
-_READ_INSTRUCTIONS = ReadFile(path="AGENTS.md")
+_INSTRUCTIONS = (ReadFile(path="AGENTS.md"), ReadFile(path="CLAUDE.md"))
 
 
 class ResidentAgent:
-    __slots__ = ("_ports", "_resident", "_row", "agent")
+    __slots__ = ("_host", "_ports", "_resident", "_row", "agent")
 
     def __init__(self, ledger: Ledger, ports: Ports, host: Callable[[], Host]) -> None:
         self._row = row = ledger.row
         self._ports = ports
+        self._host = host
         self._resident: tuple[trio.Nursery, trio.Event] | None = None
         surroundings = Surroundings(
             chat=row.id,
             root=row.root,
+            draft=row.draft is not None,
             may_delegate=row.depth < ports.limits.child_depth,
             nursery=self._nursery,
             instructions=self._instructions,
             attachment_data=self._attachment_data,
+            attach=self._attach,
+            attach_file=self._attach_file,
             host=host,
         )
         self.agent: Agent = ports.services.agents.make(row.agent or "", surroundings)
@@ -48,7 +57,7 @@ class ResidentAgent:
             await ended.wait()
 
     async def _nursery(self) -> trio.Nursery:
-        """Opened on demand, since it takes a task, and the built-in agent has no use for it."""
+        """Opened on demand, since it takes a task, and most chats have no use for it."""
         if self._resident is None:
             ended = trio.Event()
             with trio.CancelScope(shield=True):
@@ -57,15 +66,48 @@ class ResidentAgent:
         return self._resident[0]
 
     async def _instructions(self) -> str | None:
-        try:
-            return (await self._ports.looked(lambda files: files.read(_READ_INSTRUCTIONS))).text
-        except Refusal:
-            return None
+        for tool in _INSTRUCTIONS:
+            try:
+                return str((await self._host().look(methodcaller("read", tool))).text)
+            except Refusal as refusal:
+                if refusal.code != "not_found":
+                    break
+        return None
+
+    @property
+    def _store(self) -> str:
+        return os.path.join(self._ports.services.attachments, self._row.id)
 
     async def _attachment_data(self, attachment: Attachment) -> bytes | None:
-        services = self._ports.services
-        folder = os.path.join(services.attachments, self._row.id)
-        return await services.offload(partial(store.load, folder, attachment), abandon=True)
+        return await self._ports.services.offload(partial(store.load, self._store, attachment), abandon=True)
+
+    async def _attach_file(self, spelled: str) -> Attachment | None:
+        """A file that cannot be read is left to `read_file`, which says why."""
+        look = self._host().look
+        try:
+            _, start = await look(lambda files: files.read_start(spelled, SNIFF_BYTES))
+            if not _is_media(start):
+                return None
+            path, data = await look(lambda files: files.read_start(spelled, MAX_SOURCE_BYTES + 1))
+        except Refusal:
+            return None
+        if attachment := await self._attach(os.path.basename(path), data):
+            attachment.source, attachment.path = "path", path
+        return attachment
+
+    async def _attach(self, name: str, data: bytes) -> Attachment | None:
+        if not _is_media(data) or len(data) > MAX_SOURCE_BYTES:
+            return None
+        services, row = self._ports.services, self._row
+        limits = provider_limits(services.limits, services.agents.settings.get(row.agent or ""))
+        attach = [Attach(name=name, data=data)]
+        work = partial(prepare, "", attach, root=row.root, hidden=(), limits=limits, store=self._store)
+        async with services.attachment_slots:
+            return (await services.offload(work, abandon=True)).attachments[0]
+
+
+def _is_media(data: bytes) -> bool:
+    return sniff(data)[0] in ("image", "pdf")
 
 
 async def _hold_nursery(ended: trio.Event, task_status: trio.TaskStatus[trio.Nursery]) -> None:

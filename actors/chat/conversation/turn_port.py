@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 import trio
 
-from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, ResultEntry, SummaryEntry, UserEntry
-from stagedoor.actors.chat.conversation.history import result_of
+from stagedoor.actors.agent.history import (
+    AssistantEntry,
+    Call,
+    Entry,
+    ResultEntry,
+    SummaryEntry,
+    UserEntry,
+    result_of,
+)
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import Notice, PlanChanged, Usage

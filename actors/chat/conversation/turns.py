@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _SNAPSHOT_CHARS = 256_000
 _ANSWER_CHARS = 100_000
+_MAX_TOKENS = 10**10  # of one request, whatever a provider claims
 
 
 class _Turn:
@@ -222,6 +223,8 @@ class Turns:
             event.text = clean(event.text)
             if event.kind == "retry":
                 self._active.said = dict(self._active.recorded)
+        elif isinstance(event, Usage):
+            self._ledger.row.tokens += min(max(event.input_tokens + event.output_tokens, 0), _MAX_TOKENS)
         self._ledger.emit(event)
 
     def streamed(self, stream: str, text: str) -> None:

@@ -69,6 +69,13 @@ class Reader:
         total = _count_lines(text)
         return Reading(text, place.path, digest(data), (1, total, total))
 
+    def read_start(self, path: str, max_bytes: int) -> tuple[str, bytes]:
+        place = self._paths.resolve(path)
+        data = self._disk.read(place.absolute, min(place.file().size, max_bytes))
+        if is_secret_name(path) or is_secret(place.absolute, data):
+            raise refusals.secret(place.path)
+        return place.path, data
+
     def outline_file(self, tool: OutlineFile) -> Reading:
         place = self._paths.resolve(tool.path)
         data, encoding = self._load(place, tool.path)

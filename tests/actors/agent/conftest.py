@@ -1,19 +1,21 @@
 import itertools
 import os
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from stagedoor.actors.agent.catalog import Catalog
-from stagedoor.actors.agent.history import ResultEntry, SummaryEntry, UserEntry
+from stagedoor.actors.agent.history import ResultEntry, SummaryEntry, UserEntry, result_of
 from stagedoor.actors.agent.interface import Surroundings
 from stagedoor.actors.agent.settings import AgentSettings
 from stagedoor.protocol.limits import Limits
-from tests.support.model import KINDS
+from stagedoor.protocol.shapes import Outcome
+from tests.support.model import KINDS, table
 
 
 class Talk:
-    """The built-in agent on its own: this stands in for the chat, and answers every call with "ok"."""
+    """The built-in agent on its own: this stands in for the chat, and answers each call with `result`."""
 
     op = "turn"
 
@@ -21,12 +23,18 @@ class Talk:
         self.entries, self.events, self.streamed, self.calls = [], [], [], []
         self.data = {}
         self.agents_md = None
+        self.result = lambda call: ResultEntry(call_id=call.id, text="ok")
+        self.chat_mode = "auto"
         self._waiting = []
         self._ops = itertools.count()
         surroundings = Surroundings(
             chat="chat",
             root="/project",
+            draft=False,
             may_delegate=False,
+            host=lambda: self,
+            attach=None,  # for MCP tools
+            attach_file=self._attach_file,
             nursery=None,  # the built-in agent starts no task
             instructions=self._instructions,
             attachment_data=self._attachment_data,
@@ -60,7 +68,7 @@ class Talk:
 
     async def call(self, calls):
         self.calls += calls
-        results = [ResultEntry(call_id=call.id, text="ok") for call in calls]
+        results = [self.result(call) for call in calls]
         self.entries += results
         return results
 
@@ -69,6 +77,18 @@ class Talk:
 
     def report(self, event):
         self.events.append(event)
+
+    async def mode(self):
+        return self.chat_mode
+
+    def start(self, turn, op, tool, args):
+        (call,) = (call for entry in self.entries for call in getattr(entry, "calls", ()) if call.op == op)
+        return SimpleNamespace(
+            id=op, end=lambda **rest: self.entries.append(result_of(call, Outcome(op=op, **rest)))
+        )
+
+    async def _attach_file(self, path):
+        return None
 
     async def _instructions(self):
         return self.agents_md
@@ -90,8 +110,8 @@ async def talk_to(model, monkeypatch):
         monkeypatch.delenv(name)
 
     def start(kind, environ=None, limits=None, **settings):
-        table = {"kind": kind, "model": "scripted", "base_url": model.url, **settings}
-        configured = {"model": msgspec.convert(table, AgentSettings)}
+        keys = {**table(kind), "model": "scripted", "base_url": model.url, **settings}
+        configured = {"model": msgspec.convert(keys, AgentSettings)}
         catalogs.append(Catalog(configured, environ or {}, Limits(**limits or {})))
         return Talk(catalogs[-1])
 

@@ -1,7 +1,6 @@
 """Summaries, attachments and the step limit."""
 
 import hashlib
-import json
 
 import pytest
 
@@ -52,6 +51,9 @@ async def test_a_refused_attachment_is_left_out_from_then_on(model, talk_to, kin
     assert model.requests[-1].media == [("image/png", image()), ("application/pdf", PDF)]
     assert model.refusals.pop()
     assert "without bad.png" in talk.notices("attachment")[0]
+    assert [sha256 for event in talk.events for sha256 in getattr(event, "attachments", ())] == [
+        damaged.sha256
+    ]
 
 
 async def test_an_unrelated_refusal_costs_no_attachment(model, talk_to):
@@ -78,7 +80,7 @@ async def test_a_nearly_full_context_is_summarised_in_mid_turn(model, talk_to, k
 
 async def test_an_overflow_is_summarised_and_keeps_the_new_message_whole(model, talk_to, kind):
     def small_window(request):
-        too_long = len(json.dumps(request.body["messages"])) > 8000
+        too_long = len(request.text) > 6000
         return overflow(kind) if too_long else Reply("done" if request.tools else "the gist")
 
     model.script(Reply("story " * 5000))

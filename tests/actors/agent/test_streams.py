@@ -31,8 +31,9 @@ async def test_a_turn_streams_calls_tools_and_counts_tokens(model, talk_to, kind
 
     one, two = model.requests
     assert (two.tools, two.results) == (list(TOOLS), ["ok"])
-    assert (two.body["temperature"], two.body["max_tokens"]) == (0, 99)
-    assert "I should read." in json.dumps(two.body["messages"])
+    assert two.body["temperature"] == 0
+    assert two.body["max_output_tokens" if kind == "responses" else "max_tokens"] == 99
+    assert "I should read." in json.dumps(two.body)
     assert one.client_port == two.client_port
 
 
@@ -122,7 +123,8 @@ async def test_broken_calls_are_recorded_as_they_are_and_sent_back_acceptably(mo
     model.script(Reply(calls=[("no such.tool", broken)], cut_off=True))
     talk = talk_to(kind)
     assert await talk.say("go") == "done"
-    assert [(c.tool, c.arguments) for c in talk.calls] == [("no such.tool", broken)]
+    assert [(c.tool, c.arguments) for c in talk.entries[1].calls] == [("no such.tool", broken)]
+    assert not talk.calls
     assert talk.notices("cut_off")
 
 
@@ -192,6 +194,14 @@ async def test_thinking_that_a_new_system_prompt_voids_is_left_out_once_and_for_
         ("openai", "Extra inputs are not permitted: stream_options", "stream_options", None),
         ("openai", "'max_tokens' is not supported. Use 'max_completion_tokens'.", "max_completion_tokens", 9),
         ("openai", "Use /v1/responses or set reasoning_effort to 'none'.", "reasoning_effort", "none"),
+        ("responses", "Encrypted content is not supported with this model.", "include", None),
+        ("responses", "Unsupported parameter: 'reasoning.effort'", "reasoning", {"summary": "auto"}),
+        (
+            "responses",
+            "You must be verified to generate reasoning summaries.",
+            "reasoning",
+            {"effort": "medium"},
+        ),
         ("anthropic", "adaptive thinking is not supported on this model", "thinking", None),
     ],
 )
@@ -201,6 +211,7 @@ async def test_an_option_that_a_server_refuses_is_changed(model, talk_to, kind, 
     await talk.say("one")
     await talk.say("two")
     assert [request.body.get(field) == value for request in model.requests] == [False, True, True]
+    assert bool(talk.notices("model")) == (value == "none")  # that reasoning is off is not left unsaid
 
 
 async def test_reasoning_that_a_server_will_not_take_back_is_left_out(model, talk_to):

@@ -1,42 +1,55 @@
 """OpenAI's chat completions, as OpenAI, Ollama, llama.cpp, vLLM and OpenRouter speak them."""
 
-import functools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
 
-from stagedoor.actors.agent.history import AssistantEntry, ResultEntry
+from stagedoor.actors.agent.history import AssistantEntry
 from stagedoor.actors.agent.models.dialect import (
     Answer,
     AskedCall,
     Media,
+    Message,
     Prompt,
+    Stop,
+    ToolResult,
     UserMessage,
     accepted_arguments,
     accepted_name,
     decode,
 )
 from stagedoor.actors.agent.models.errors import provider_error
-from stagedoor.actors.agent.models.spliced import Base64, SplicedJson, splice
+from stagedoor.actors.agent.models.spliced import SplicedJson, splice
 from stagedoor.actors.agent.settings import ModelSettings
-from stagedoor.protocol.tools import Tool, tool_description, tool_schema
 
 _HOME = "https://api.openai.com/v1"
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_ABOUT_ROLES = re.compile(r"\broles?\b.*\b(?:after|alternate|order)|last role", re.IGNORECASE)
+_PAUSE = {"role": "assistant", "content": "(I have the results.)"}
 
 
-class OpenAIDialect:
+def endpoint(settings: ModelSettings, name: str) -> str:
+    base = urlsplit(settings.base_url or _HOME)
+    path = base.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses") or "/v1"
+    return base._replace(path=f"{path}/{name}").geturl()
+
+
+def is_openai(url: str) -> bool:
+    return urlsplit(url).hostname == urlsplit(_HOME).hostname
+
+
+class ChatDialect:
     headers: Mapping[str, str] = {}
     max_media = 500
 
     def __init__(self, settings: ModelSettings) -> None:
-        base = urlsplit(settings.base_url or _HOME)
-        path = base.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
-        self.url = base._replace(path=f"{path}/chat/completions").geturl()
-        self._at_home = base.hostname == urlsplit(_HOME).hostname
+        self.url = endpoint(settings, "chat/completions")
+        self._at_home = is_openai(self.url)
+        self._user_may_follow_tool = True
         self._settings = settings
         self._echoed_fields = list(_REASONING_FIELDS)
         self._options: dict[str, Any] = {"stream_options": {"include_usage": True}}
@@ -47,25 +60,31 @@ class OpenAIDialect:
     def key_header(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
 
-    def reader(self) -> "OpenAIReader":
-        return OpenAIReader()
+    def reader(self) -> "ChatReader":
+        return ChatReader()
 
-    def adapt(self, complaint: str) -> None:
+    def adapt(self, complaint: str) -> str | None:
         if "stream_options" in complaint:
             self._options.pop("stream_options", None)
         elif "max_completion_tokens" in complaint and "max_tokens" in self._options:
             self._options["max_completion_tokens"] = self._options.pop("max_tokens")
         elif "reasoning_effort to 'none'" in complaint:  # OpenAI's newer models, when given tools
             self._options["reasoning_effort"] = "none"
+            return 'This model reasons only in the Responses API, so reasoning is off. Set api = "responses".'
+        elif _ABOUT_ROLES.search(complaint):
+            self._user_may_follow_tool = False
         elif any(word in complaint for word in ("unsupported", "not permitted", "Unrecognized")):
             self._echoed_fields = [name for name in self._echoed_fields if name not in complaint]
+        return None
 
     def encode(self, prompt: Prompt) -> SplicedJson:
         messages: list[dict[str, Any]] = [{"role": "system", "content": prompt.system}]
-        for message in prompt.messages:
+        for message in _with_media_as_input(prompt.messages):
             if isinstance(message, UserMessage):
+                if messages[-1]["role"] == "tool" and not self._user_may_follow_tool:
+                    messages.append(_PAUSE)
                 messages.append({"role": "user", "content": _user_content(message)})
-            elif isinstance(message, ResultEntry):
+            elif isinstance(message, ToolResult):
                 messages.append({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
             else:
                 messages.append(self._assistant(message))
@@ -73,7 +92,10 @@ class OpenAIDialect:
         if self._at_home:
             body["prompt_cache_key"] = prompt.chat
         if prompt.tools:
-            body["tools"] = _encoded_tools(prompt.tools)
+            functions = (
+                {"name": t.name, "description": t.description, "parameters": t.schema} for t in prompt.tools
+            )
+            body["tools"] = [{"type": "function", "function": each} for each in functions]
         return splice(body | self._settings.extra_body | {"stream": True, "messages": messages})
 
     def _assistant(self, entry: AssistantEntry) -> dict[str, Any]:
@@ -97,13 +119,20 @@ class OpenAIDialect:
         return {**message, "tool_calls": calls} if calls else message
 
 
-@functools.cache
-def _encoded_tools(tools: tuple[type[Tool], ...]) -> msgspec.Raw:
-    functions = [
-        {"name": tool.name, "description": tool_description(tool), "parameters": tool_schema(tool)}
-        for tool in tools
-    ]
-    return msgspec.Raw(msgspec.json.encode([{"type": "function", "function": each} for each in functions]))
+def _with_media_as_input(messages: Sequence[Message]) -> Iterator[Message]:
+    """A tool's result can only be text here, so its images follow the step's results as the user's."""
+    media: list[str | Media] = []
+    for message in messages:
+        if isinstance(message, ToolResult):
+            media += message.media
+        elif isinstance(message, UserMessage):
+            message, media = UserMessage(media + message.parts), []
+        elif media:
+            yield UserMessage(media)
+            media = []
+        yield message
+    if media:
+        yield UserMessage(media)
 
 
 def _user_content(message: UserMessage) -> str | list[dict[str, Any]]:
@@ -114,10 +143,9 @@ def _user_content(message: UserMessage) -> str | list[dict[str, Any]]:
 
 
 def _media(media: Media) -> dict[str, Any]:
-    url = Base64(media.data, f"data:{media.media_type};base64,")
-    if media.media_type == "application/pdf":
-        return {"type": "file", "file": {"filename": media.name, "file_data": url}}
-    return {"type": "image_url", "image_url": {"url": url}}
+    if media.is_pdf:
+        return {"type": "file", "file": {"filename": media.name, "file_data": media.url}}
+    return {"type": "image_url", "image_url": {"url": media.url}}
 
 
 class _Function(Struct):
@@ -167,6 +195,7 @@ class _Chunk(Struct):
     error: Any = None
 
 
+_STOPS: dict[str, Stop] = {"length": "cut_off", "content_filter": "refused", "refusal": "refused"}
 _CHUNK = msgspec.json.Decoder(_Chunk, strict=False)  # takes 1.0 and "1" for a count
 
 
@@ -177,12 +206,13 @@ class _OpenCall(Struct):
     extra_content: Any = None
 
 
-class OpenAIReader:
+class ChatReader:
     def __init__(self) -> None:
         self.answer = Answer()
         self._calls: list[_OpenCall] = []
         self._by_index: dict[int, _OpenCall] = {}
         self._reasoning: dict[str, list[str]] = {}
+        self._refused = False
         self._details: list[dict[str, Any]] = []
 
     def feed(self, event: bytes) -> None:
@@ -203,10 +233,11 @@ class OpenAIReader:
             if choice.finish_reason == "error":
                 raise provider_error("the answer ended in an error")
             if reason := choice.finish_reason:
-                refused = reason == "content_filter"
-                answer.stop = "cut_off" if reason == "length" else "refused" if refused else "done"
+                answer.stop = _STOPS.get(reason, "done")
 
     def finish(self) -> None:
+        if self._refused:
+            self.answer.stop = "refused"
         no_arguments = "{}" if self.answer.stop == "done" else ""
         self.answer.calls = [AskedCall(c.id, c.name, "".join(c.pieces) or no_arguments) for c in self._calls]
         echo: dict[str, Any] = {name: "".join(pieces) for name, pieces in self._reasoning.items()}
@@ -225,6 +256,7 @@ class OpenAIReader:
             self.answer.fresh.append(("reasoning", reasoning))
         for detail in delta.reasoning_details or ():
             self._add_detail(detail)
+        self._refused |= bool(delta.refusal)
         text = delta.content or delta.refusal
         if isinstance(text, list):
             text = "".join(str(part.get("text", "")) for part in text)
