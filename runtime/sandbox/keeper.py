@@ -30,7 +30,7 @@ LENGTH_BYTES = 8
 MARK_NAME = "_COMMAND_TREE"
 _NEWEST_PIDS = 16
 _PR_SET_CHILD_SUBREAPER = 36
-_WRAPPER_NAMES = (b"bwrap", b"unshare")
+_WRAPPER_NAMES = (b"bwrap", b"unshare", b"stagedoor-guard")
 
 
 def _read(path: str) -> bytes:

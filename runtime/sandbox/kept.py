@@ -183,6 +183,11 @@ class _KeptTree:
             self._control.shutdown(socket.SHUT_WR)
         self._keeper.send_signal(signal.SIGCONT)
 
+    async def listening(self) -> dict[int, str]:
+        from stagedoor.runtime.sandbox.ports import listening_below
+
+        return await self._threads(lambda: listening_below(self._keeper.pid))
+
     async def wait(self) -> Exit:
         async with self._waiting:
             if self._exit is None:

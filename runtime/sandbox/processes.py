@@ -38,6 +38,9 @@ class Tree(Protocol):
     def stop(self) -> None:
         """Begin to end the whole tree: TERM, a grace, KILL."""
 
+    async def listening(self) -> dict[int, str]:
+        """The TCP ports that it listens on, each with an address on its own loopback."""
+
     async def wait(self) -> Exit:
         """Return once the first process has ended and every other one is gone."""
 

@@ -1,0 +1,109 @@
+"""Runs a command under Landlock and seccomp. Linux 6.2 or later.
+
+This is a program of its own, started for every command, so it imports next to nothing. Three processes:
+
+    guard       ends as the command did
+    └ referee   answers held calls; stays while the command's leftovers do, and inherits them
+      └ command with no capabilities
+
+The first two ignore TERM. Should the referee die, every call that it would have answered fails.
+"""
+
+import _signal  # type: ignore[import-not-found]  # `signal` would import enum
+import _socket
+import _thread
+import os
+import sys
+
+from stagedoor.runtime.sandbox import landlock, seccomp
+from stagedoor.runtime.sandbox.launcher import (
+    SETUP_FAILED,
+    STOP_SIGNALS,
+    call,
+    end_like,
+    given_environment,
+    prctl,
+)
+from stagedoor.runtime.sandbox.referee import Referee
+
+NAME = b"stagedoor-guard"  # by which the keeper knows a wrapper
+PR_SET_NAME, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 15, 36, 38
+CAPABILITIES_VERSION = 0x20080522
+
+Options = dict[str, list[str]]
+
+
+def drop_privileges() -> None:
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    header = CAPABILITIES_VERSION.to_bytes(4, sys.byteorder) + bytes(4)
+    call("dropping capabilities", "capset", header, bytes(24))
+
+
+def restrict(options: Options, referee: _socket.socket) -> None:
+    version = min([landlock.version(), *map(int, options["version"])])
+    if version < landlock.TRUNCATE_VERSION:
+        raise OSError("it needs Linux 6.2 or later, with Landlock turned on")
+    has_signals = version >= landlock.SIGNALS_VERSION
+    landlock.restrict_files(options["write"], options["hide"], options["read"], signals=has_signals)
+    listener = seccomp.install(signals=not has_signals, network=bool(options["listeners"]))
+    referee.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder))])
+    os.close(listener)
+
+
+def become(argv: list[str], environment: dict[str, str]) -> None:
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ, *STOP_SIGNALS):
+        _signal.signal(number, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+    try:
+        os.execvpe(argv[0], argv, environment)
+    except OSError as error:
+        missing = isinstance(error, FileNotFoundError)
+        os.write(2, os.fsencode(f"{argv[0]}: {'command not found' if missing else error.strerror}\n"))
+        os._exit(127 if missing else 126)
+
+
+def serve_as_referee(options: Options, command: int, channel: _socket.socket, report: int) -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(null, stream)
+    for _, _, passed in channel.recvmsg(1, _socket.CMSG_LEN(4))[1]:
+        ports = [int(port) for port in options["port"]]
+        referee = Referee(options["write"], options["hide"], "".join(options["listeners"]), ports)
+        _thread.start_new_thread(referee.serve, (int.from_bytes(passed, sys.byteorder),))
+    while (ended := os.wait())[0] != command:
+        pass
+    try:
+        os.write(report, b"%d leftovers" % ended[1])
+        while True:
+            os.wait()
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    end = sys.argv.index("--")
+    options: Options = {name: [] for name in ("write", "hide", "read", "listeners", "port", "version")}
+    for word in sys.argv[1:end]:
+        name, _, value = word.partition("=")
+        options[name].append(value)
+    try:
+        environment = given_environment()
+        drop_privileges()
+        reading, writing = os.pipe()
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, STOP_SIGNALS)
+        call("naming the guard", "prctl", PR_SET_NAME, NAME, 0, 0, 0)
+        if referee := os.fork():
+            os.close(writing)
+            end_like(referee, reading)
+        prctl(PR_SET_CHILD_SUBREAPER, 1)
+        ours, theirs = _socket.socketpair()
+        if command := os.fork():
+            theirs.close()
+            serve_as_referee(options, command, ours, writing)
+        os.setsid()
+        restrict(options, theirs)
+        become(sys.argv[end + 1 :], environment)
+    except OSError as error:
+        reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        os.write(2, os.fsencode(f"stagedoor: cannot confine the command: {reason}\n"))
+        os._exit(SETUP_FAILED)

@@ -1,0 +1,33 @@
+"""The probe's program. It runs confined, tries each thing on what the probe has laid out, and tells."""
+
+import _signal  # type: ignore[import-not-found]  # `signal` would import enum
+import _socket
+import os
+import sys
+
+
+def write(path: str) -> None:
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def connect(port: str) -> None:
+    socket = _socket.socket()
+    socket.settimeout(5)
+    socket.connect(("127.0.0.1", int(port)))
+
+
+def main() -> None:
+    attempts = {
+        "write": write,
+        "chmod": lambda path: os.chmod(path, 0o700),
+        "read": lambda path: os.read(os.open(path, os.O_RDONLY), 1),
+        "signal": lambda pid: os.kill(int(pid), _signal.SIGCONT),  # which does nothing to a running process
+        "connect": connect,
+    }
+    for word in sys.argv[1:]:
+        name, _, subject = word.partition("=")
+        try:
+            attempts[name](subject)
+            print("done")
+        except OSError as error:
+            print(error.strerror or error)
