@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from stagedoor.protocol.shapes import DraftInfo, Message, Mode, Outcome, Pending, Resolution, Shape
+from stagedoor.protocol.shapes import DraftInfo, Message, Mode, Outcome, Pending, Port, Resolution, Shape
 
 
 class BaseEvent(Shape, kw_only=True, tag_field="type"):
@@ -141,6 +141,20 @@ class ChildStarted(BaseEvent, kw_only=True, tag="child_started"):
     child: str
 
 
+class HostReached(BaseEvent, kw_only=True, tag="host_reached"):
+    """The network gate let `op` through to `host`, as `name:port`. Once for each process and host."""
+
+    op: str
+    host: str
+
+
+class PortsChanged(BaseEvent, kw_only=True, tag="ports_changed"):
+    """All that the job `op` now listens on. The links end with the job."""
+
+    op: str
+    ports: list[Port]
+
+
 class DraftChanged(BaseEvent, kw_only=True, tag="draft_changed"):
     """The draft has a new version."""
 
@@ -186,6 +200,8 @@ Event = (
     | Notice
     | PlanChanged
     | ChildStarted
+    | HostReached
+    | PortsChanged
     | DraftChanged
     | Rewound
     | ChatChanged

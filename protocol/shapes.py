@@ -7,6 +7,7 @@ from msgspec import Struct
 from stagedoor.protocol.lifecycle import OpenState, Status
 
 Mode = Literal["supervised", "sandboxed", "auto"]
+Network = Literal["ask"]
 Action = Literal["accept", "reject"]
 Resolution = Literal["accepted", "merged", "rejected", "withdrawn", "expired"]
 Result = Literal["applied", "started", "rejected", "conflict", "failed"]
@@ -75,6 +76,7 @@ class Pending(Shape, kw_only=True):
     time: float = 0
     path: str | None = None
     command: str | None = None
+    host: str | None = None  # `name:port`: the question is whether `command`, which runs, may reach it
     hunk_count: int = 0
     added: int = 0
     removed: int = 0
@@ -137,6 +139,7 @@ class ChatInfo(Shape, kw_only=True):
     agent: str | None = None
     parent: str | None = None
     draft: DraftInfo | None = None  # set where `draft` is on
+    network: Network | None = None
     tokens: int = 0  # input and output, over all its `usage` events
     needs: Need | None = None  # never set for a child chat, whose parent speaks for it
 
@@ -193,6 +196,14 @@ class Rule(Shape, kw_only=True):
     pattern: str
     source: Literal["config", "answer"]
     workspace: str | None = None  # none: every workspace
+    host: bool = False  # `pattern` names a host for the network gate, not a command
+
+
+class Port(Shape, kw_only=True):
+    """What a job listens on, and where a person on the server's machine reaches it."""
+
+    port: int
+    url: str
 
 
 class Job(Shape, kw_only=True):
@@ -201,3 +212,4 @@ class Job(Shape, kw_only=True):
     job: str
     command: str
     running: bool
+    ports: list[Port] = []

@@ -6,7 +6,17 @@ from msgspec import Meta
 
 from stagedoor.protocol.commands.base import ChatCommand, Command, Done
 from stagedoor.protocol.commands.server import WorkspaceInfo
-from stagedoor.protocol.shapes import ChatInfo, ChatStatus, Message, Mode, OpenOp, Pending, Protection, Shape
+from stagedoor.protocol.shapes import (
+    ChatInfo,
+    ChatStatus,
+    Message,
+    Mode,
+    Network,
+    OpenOp,
+    Pending,
+    Protection,
+    Shape,
+)
 
 Seq = Annotated[int, Meta(ge=0, le=2**53)]
 Count = Annotated[int, Meta(ge=1, le=2**53)]
@@ -26,6 +36,7 @@ class ChatCreate(Command[ChatCreated], kw_only=True):
     mode: Mode | None = None
     title: str | None = None
     draft: bool = False  # changes gather in the draft, in place of waiting one by one
+    network: Network | None = None  # while `sandboxed`, ask about each host, in place of having no network
     key: str | None = None  # picked by the client: a call with the same key gives the same chat
 
 
