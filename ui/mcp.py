@@ -9,6 +9,7 @@ import trio
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
+from msgspec import structs
 
 from stagedoor.protocol import tools
 from stagedoor.protocol.commands.chats import ChatCreate
@@ -27,6 +28,11 @@ INSTRUCTIONS = (
     "call may take minutes. The result says what really landed: the person may keep only a part, amend "
     "it, or reject it with a note. Read a file before you write, edit or delete it."
 )
+DRAFT_INSTRUCTIONS = (
+    "Make every file change and run every command through these tools. Your changes gather in a draft, "
+    "which only these tools see, and a person reviews the result later. So finish the task and test it. A "
+    "command may wait minutes for approval. Read a file before you write, edit or delete it."
+)
 
 _READ_ONLY = (
     tools.ReadFile,
@@ -44,14 +50,16 @@ _HELD = {
 }
 
 
-async def serve_stdio(client: Client, *, workspace: str | None, title: str | None) -> None:
+async def serve_stdio(
+    client: Client, *, workspace: str | None, title: str | None, draft: bool = False
+) -> None:
     """Serve until stdin closes. Calls that are still open then are cancelled."""
     async with open_nursery() as nursery, stdio_server() as (reading, writing):
-        bridge = _Bridge(client, nursery, workspace, title)
+        bridge = _Bridge(client, nursery, ChatCreate(workspace=workspace, title=title, draft=draft))
         server: Server[Any] = Server(
             "stagedoor",
             version=client.server.version,
-            instructions=INSTRUCTIONS,
+            instructions=DRAFT_INSTRUCTIONS if draft else INSTRUCTIONS,
             on_list_tools=_list_tools,
             on_call_tool=bridge.call_tool,
         )
@@ -75,13 +83,10 @@ async def _list_tools(_context: ServerRequestContext[Any], _params: object) -> t
 class _Bridge:
     """One MCP session is one chat. It is made at the first call, so an agent that makes none leaves none."""
 
-    def __init__(
-        self, client: Client, nursery: trio.Nursery, workspace: str | None, title: str | None
-    ) -> None:
+    def __init__(self, client: Client, nursery: trio.Nursery, create: ChatCreate) -> None:
         self._client = client
         self._nursery = nursery
-        self._workspace = workspace
-        self._title = title
+        self._create = create
         self._chat: str | None = None
         self._creating = trio.Lock()
 
@@ -94,7 +99,9 @@ class _Bridge:
             )
         try:
             async with open_nursery() as nursery:
-                nursery.start_soon(self._report_progress, context, _HELD.get(params.name, "Working"))
+                waits = not self._create.draft or params.name == tools.RunShell.name
+                reason = _HELD.get(params.name) if waits else None
+                nursery.start_soon(self._report_progress, context, reason or "Working")
                 outcome = await self._call(await self._ensure_chat(context), params)
                 nursery.cancel_scope.cancel()
         except RpcError as error:
@@ -112,11 +119,9 @@ class _Bridge:
         async with self._creating:
             if self._chat is None:
                 peer = context.session.client_params
-                title = self._title or f"{peer.client_info.name if peer else 'An agent'} over MCP"
+                title = self._create.title or f"{peer.client_info.name if peer else 'An agent'} over MCP"
                 title = shorten(title, self._client.server.limits.title_chars)
-                self._chat = (
-                    await self._client.call(ChatCreate(workspace=self._workspace, title=title))
-                ).chat
+                self._chat = (await self._client.call(structs.replace(self._create, title=title))).chat
             return self._chat
 
     async def _call(self, chat: str, params: types.CallToolRequestParams) -> Outcome:

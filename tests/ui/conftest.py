@@ -10,6 +10,7 @@ def model():
 
 
 @pytest.fixture
-def agent_server(serve, model):
-    """A server whose agent is the scripted model."""
+def agent_server(serve, model, root, monkeypatch):
+    """A server whose agent is the scripted model. Commands are run in its project."""
+    monkeypatch.chdir(root)
     return serve(model.config())

@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 from stagedoor.protocol import events
 from stagedoor.protocol.shapes import Hunk, Pending
 from stagedoor.protocol.text import is_hidden
-from stagedoor.ui.cli.diffs import headline, hunk_lines, subject
+from stagedoor.ui.cli.diffs import headline, hunk_lines
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import by_prefix
 from stagedoor.ui.cli.printing import plain, render, wrap
 from stagedoor.ui.cli.transcript import Transcript
+from stagedoor.ui.wording import subject
 
 
 def texts(lines):

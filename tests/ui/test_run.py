@@ -85,8 +85,8 @@ async def test_a_prompt_in_a_busy_chat_waits_its_turn_or_is_taken_out(agent_serv
         assert "interrupted" not in model.requests[-1].text
 
 
-def test_with_no_agent_it_says_how_to_get_one(server):
-    result = server.cli("run", "hello")
+def test_with_no_agent_it_says_how_to_get_one(server, root):
+    result = server.cli("run", "hello", cwd=root)
     assert result.returncode == 1 and "agent" in result.stderr
 
 

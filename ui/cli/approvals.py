@@ -6,12 +6,13 @@ from typing import Any
 from stagedoor.protocol.commands.review import PendingGet, PendingResolve
 from stagedoor.protocol.shapes import Pending
 from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.history import read_history
 from stagedoor.ui.cli.lookup import Unknown, by_prefix, find_chat, find_pending, list_pending
 from stagedoor.ui.cli.printing import Span, age, plain, remark, say, say_json, say_table
-from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.client import Client
+from stagedoor.ui.wording import subject
 
 
 @client_command
@@ -91,8 +92,8 @@ async def reject(client: Client, args: Namespace) -> int:
 async def _answer(client: Client, found: Pending, resolve: PendingResolve) -> None:
     answer = await client.call(resolve)
     if diffs.went_wrong(answer):
-        raise Failure(": ".join(filter(None, (answer.result, diffs.subject(found), answer.text))))
-    say(diffs.answer_lines(answer, diffs.subject(found)))
+        raise Failure(": ".join(filter(None, (answer.result, subject(found), answer.text))))
+    say(diffs.answer_lines(answer, subject(found)))
 
 
 def _row(item: Pending) -> list[Span]:
@@ -102,5 +103,5 @@ def _row(item: Pending) -> list[Span]:
         ("", age(item.time)),
         (diffs.KIND_STYLES[item.kind], item.kind),
         ("", diffs.size(item)),
-        ("", diffs.subject(item)),
+        ("", subject(item)),
     ]

@@ -71,13 +71,16 @@ def _talking(commands: Commands) -> None:
     run.add_argument("--json", action="store_true", help="print the events, one JSON object a line")
     _new_chat_options(run)
 
-    mcp = _client(commands, "mcp", "bridge:mcp", "offer the tools to an MCP agent, over stdio")
+    mcp = _client(commands, "mcp", "bridges:mcp", "offer the tools to an MCP agent, over stdio")
     mcp.add_argument("--workspace", help="default: the one that holds the current folder, or the first")
     mcp.add_argument("--title", help="of the chat that shows the agent's work")
+    mcp.add_argument("--draft", action="store_true", help="gather the changes in a draft, so no write waits")
+
+    _new_chat_options(_client(commands, "acp", "bridges:acp", "be an editor's ACP agent, over stdio"))
 
 
 def _reviewing(commands: Commands) -> None:
-    review = _client(commands, "review", "review:review", "walk through what waits, hunk by hunk")
+    review = _client(commands, "review", "review_command:review", "walk through what waits, hunk by hunk")
     review.add_argument("--chat", help="only this chat")
     review.add_argument("-f", "--follow", action="store_true", help="wait for more when all is answered")
 
@@ -137,20 +140,22 @@ def _managing(commands: Commands) -> None:
     audit.add_argument("chat", metavar="CHAT")
     audit.add_argument("--format", choices=("jsonl", "csv"), default="jsonl", help="default: jsonl")
 
-    rules = _client(commands, "rules", "operate:rules", "list and remove the rules for commands")
+    rules = _client(commands, "rules", "administration:rules", "list and remove the rules for commands")
     rules.add_argument("--json", action="store_true", help="print a JSON array")
     actions = rules.add_subparsers(title="actions", metavar="ACTION")
-    listing = _client(actions, "list", "operate:rules", "list the rules")
+    listing = _client(actions, "list", "administration:rules", "list the rules")
     listing.add_argument("--json", action="store_true", default=SUPPRESS, help="print a JSON array")
-    remove = _client(actions, "remove", "operate:remove_rule", "remove a rule that an answer stored")
+    remove = _client(actions, "remove", "administration:remove_rule", "remove a rule that an answer stored")
     remove.add_argument("id", metavar="ID")
 
 
 def _operating(commands: Commands) -> None:
-    status = _client(commands, "status", "operate:status", "show the server's actors, mailboxes and restarts")
+    status = _client(
+        commands, "status", "administration:status", "show the server's actors, mailboxes and restarts"
+    )
     status.add_argument("--json", action="store_true", help="print it as JSON")
 
-    token = _client(commands, "token", "operate:rotate_tokens", "replace the tokens")
+    token = _client(commands, "token", "administration:rotate_tokens", "replace the tokens")
     token.add_argument("action", choices=("rotate",))
     token.add_argument("--which", choices=("token", "agent_token", "both"), default="both")
 
@@ -180,6 +185,11 @@ def _new_chat_options(parser: ArgumentParser) -> None:
     group.add_argument("--workspace", help="default: the one that holds the current folder, or the first")
     group.add_argument("--mode", choices=MODES, help="default: supervised")
     group.add_argument("--title")
+    group.add_argument(
+        "--draft",
+        action=argparse.BooleanOptionalAction,
+        help="let the agent finish, and review the result once; or review each step",
+    )
 
 
 def _folder_options(group: argparse._ArgumentGroup) -> None:

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stagedoor.protocol.text import visible
+from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.history import read_history
 from stagedoor.ui.cli.lookup import find_chat
 from stagedoor.ui.cli.printing import say_json
-from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.client import Client
 
 COLUMNS = ("time", "chat", "seq", "action", "by", "op", "id", "kind", "subject", "hunks", "result", "note")

@@ -5,11 +5,12 @@ from argparse import Namespace
 from stagedoor.protocol.commands.chats import ChatCancel, ChatDelete, ChatRename, ChatSetMode
 from stagedoor.protocol.commands.operations import OpCancel, OpWait
 from stagedoor.protocol.shapes import ChatInfo
+from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.lookup import by_prefix, find_chat, list_chats
 from stagedoor.ui.cli.printing import Span, age, plain, remark, say, say_json, say_table
-from stagedoor.ui.cli.session import client_command
-from stagedoor.ui.cli.transcript import STATUS_STYLES, describe_call
+from stagedoor.ui.cli.transcript import STATUS_STYLES
 from stagedoor.ui.client import Client
+from stagedoor.ui.wording import describe_call
 
 _CHAT_STYLES = {"idle": "dim", "working": "cyan", "waiting": "bold yellow", "failed": "red"}
 

@@ -6,26 +6,18 @@ from collections.abc import Iterator
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail
 from stagedoor.ui.cli.printing import Line, block, plain
+from stagedoor.ui.wording import kind_of, subject
 
 MARKED_LINE_CHARS = 1000
 # Enough blank space to push the rest of a command off the screen.
 _PADDING = re.compile(r"(?<![ \t\n])(?:(?:[ \t]*\n){5,}|[ \t\n]{200,})")
 
-KIND_STYLES = {"create": "green", "edit": "yellow", "delete": "red", "command": "magenta"}
+KIND_STYLES = {"create": "green", "edit": "yellow", "delete": "red", "rename": "cyan", "command": "magenta"}
 
 
 def split_lines(text: str) -> list[str]:
     """With their endings, and counted as hunks count them: only a line feed ends a line."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def subject(pending: Pending) -> str:
-    """On one line."""
-    return pending.path or one_line(pending.command or "")
-
-
-def one_line(command: str) -> str:
-    return " ⏎ ".join(filter(None, (line.strip(" \t") for line in command.split("\n"))))
 
 
 def size(pending: Pending) -> str:
@@ -36,9 +28,9 @@ def size(pending: Pending) -> str:
 
 def headline(pending: Pending) -> list[Line]:
     """What is asked, and all about it that the hunks do not show."""
-    line: Line = [(f"bold {KIND_STYLES[pending.kind]}", pending.kind)]
+    line: Line = [(f"bold {KIND_STYLES[kind_of(pending)]}", kind_of(pending))]
     if pending.path is not None:
-        line += [("bold", f" {pending.path}"), ("", f"  {size(pending)}")]
+        line += [("bold", f" {subject(pending)}"), ("", f"  {size(pending)}")]
     if pending.hunk_count > 1:
         line.append(("", f" in {pending.hunk_count} hunks"))
     lines = [[*line, ("dim", f"  {pending.id}")]]

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from stagedoor.protocol.events import Event
+from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.history import read_history
 from stagedoor.ui.cli.lookup import find_chat, latest_chat
 from stagedoor.ui.cli.printing import remark, say, say_json, terminal_width
-from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.cli.transcript import Transcript
 from stagedoor.ui.client import Client, HistoryGone
 

@@ -1,11 +1,9 @@
 """Finding the chat, approval or workspace that a person means."""
 
-from argparse import Namespace
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TypeVar
 
-from stagedoor.protocol.commands.chats import ChatCreate, ChatEvents, ChatList
+from stagedoor.protocol.commands.chats import ChatEvents, ChatList
 from stagedoor.protocol.commands.review import PendingList
 from stagedoor.protocol.shapes import ChatInfo, Pending
 from stagedoor.ui.cli.failure import Failure
@@ -71,32 +69,3 @@ async def list_pending(client: Client, chat_prefix: str | None = None) -> list[P
 async def find_pending(client: Client, prefix: str, chat_prefix: str | None = None) -> Pending:
     waiting = await list_pending(client, chat_prefix)
     return by_prefix(prefix, {pending.id: pending for pending in waiting}, "waiting approval")
-
-
-def workspace_here(client: Client) -> str | None:
-    """The innermost workspace that holds the current folder."""
-    try:
-        here = Path.cwd()
-    except FileNotFoundError:
-        return None
-    holding = [workspace for workspace in client.server.workspaces if here.is_relative_to(workspace.path)]
-    return max(holding, key=lambda workspace: len(workspace.path)).name if holding else None
-
-
-async def create_chat(client: Client, args: Namespace) -> str:
-    agents = client.server.agents
-    if args.agent is None and not agents:
-        raise Failure(client.server.agent_hint or "the server has no agent")
-    create = ChatCreate(
-        workspace=args.workspace or workspace_here(client),
-        agent=agents[0].name if args.agent is None else args.agent,
-        mode=args.mode,
-        title=args.title,
-    )
-    return (await client.call(create)).chat
-
-
-def refuse_new_chat_options(args: Namespace) -> None:
-    for name in ("agent", "workspace", "mode", "title"):
-        if getattr(args, name) is not None:
-            raise Failure(f"--{name} is for a new chat, and does not go with one that exists")

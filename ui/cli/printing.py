@@ -111,10 +111,6 @@ def wrap(line: Line, columns: int | None, indent: str = "") -> list[Line]:
     return lines
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def duration(seconds: float) -> str:
     for unit, size in (("d", 86_400), ("h", 3600), ("m", 60)):
         if seconds >= size:

@@ -2,26 +2,25 @@
 
 import signal
 import sys
-import uuid
 from argparse import Namespace
 
 import trio
 
 from stagedoor.protocol import events
-from stagedoor.protocol.commands.conversation import InputSend, QueueRemove, Sent
-from stagedoor.protocol.commands.operations import OpCancel, OpWait
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.shapes import Outcome
-from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.connecting import connected
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.lookup import create_chat, find_chat, refuse_new_chat_options
+from stagedoor.ui.cli.lookup import find_chat
+from stagedoor.ui.cli.new_chat import refuse_new_chat_options, start_chat
 from stagedoor.ui.cli.printing import plain, remark, say, say_json, terminal_width
 from stagedoor.ui.cli.protection import protection_lines
-from stagedoor.ui.cli.session import connected
 from stagedoor.ui.cli.transcript import VOID, Transcript, settled_turn
 from stagedoor.ui.cli.uploads import upload
-from stagedoor.ui.client import ChatFeed, Client, HistoryGone, RpcError
+from stagedoor.ui.client import ChatFeed, HistoryGone
+from stagedoor.ui.delivery import Delivery
 from stagedoor.ui.tasks import open_nursery
+from stagedoor.ui.wording import subject
 
 PATIENCE_SECONDS = 60
 
@@ -48,9 +47,8 @@ def run(args: Namespace) -> int:
 async def _run(args: Namespace, prompt: str) -> int:
     async with connected(args, patience_seconds=PATIENCE_SECONDS) as client:
         attachments = [upload(path, client.server.limits) for path in args.attach]
-        chat = await (create_chat(client, args) if args.chat is None else find_chat(client, args.chat))
-        # The route is named, so that a prompt which starts with `$` is never run as a command.
-        send = InputSend(chat=chat, text=prompt, route="queue", attachments=attachments, id=uuid.uuid4().hex)
+        chat = await (start_chat(client, args) if args.chat is None else find_chat(client, args.chat))
+        delivery = Delivery(client, chat, prompt, attachments)
         async with client.watch_chat(chat) as feed:
             snapshot = feed.snapshot
             remark(f"chat {chat}, {snapshot.info.mode}", "dim")
@@ -58,7 +56,7 @@ async def _run(args: Namespace, prompt: str) -> int:
                 protection_lines(snapshot.protection, snapshot.path_guard, terminal_width(sys.stderr)),
                 sys.stderr,
             )
-            outcome = await _Turn(client, send, as_json=args.json).run(feed)
+            outcome = await _Turn(delivery, chat, as_json=args.json).run(feed)
     if outcome.status != "ok":
         remark(f"stagedoor: {outcome.status}: {' '.join(outcome.text.split())}")
     return EXIT_CODES[outcome.status]
@@ -93,14 +91,10 @@ class _Answer:
 
 
 class _Turn:
-    def __init__(self, client: Client, send: InputSend, *, as_json: bool) -> None:
-        self._client = client
-        self._send = send
-        self._chat = send.chat
+    def __init__(self, delivery: Delivery, chat: str, *, as_json: bool) -> None:
+        self._delivery = delivery
+        self._chat = chat
         self._as_json = as_json
-        self._op: str | None = None
-        self._accepted = trio.Event()
-        self._delivered = trio.Event()
         self._answer = _Answer()
         self._work = Transcript(lambda: terminal_width(sys.stderr))
 
@@ -111,42 +105,30 @@ class _Turn:
                 async def obey_signals() -> None:
                     await anext(signals)
                     remark("Cancelling… Once more to leave without the outcome.", "yellow")
-                    nursery.start_soon(self._cancel)
+                    nursery.start_soon(self._delivery.cancel)
                     await anext(signals)
                     raise KeyboardInterrupt
 
                 nursery.start_soon(obey_signals)
-                sent = await self._client.call(self._send)
-                self._accepted.set()
-                outcome = await self._follow(feed, sent)
+                await self._delivery.send()
+                outcome = await self._follow(feed)
                 nursery.cancel_scope.cancel()
         return outcome
 
-    async def _follow(self, feed: ChatFeed, sent: Sent) -> Outcome:
-        queued = False
+    async def _follow(self, feed: ChatFeed) -> Outcome:
         async for event in feed:
             if isinstance(event, HistoryGone):
                 remark("Some events are no longer kept.", "yellow")
-                self._op = self._op or sent.op
-                self._delivered.set()
-                return await self._client.call(OpWait(chat=self._chat, op=self._op))
+                return await self._delivery.wait_without_events()
             self._tell(event)
-            match event:
-                case events.InputDelivered() if any(message.id == sent.id for message in event.messages):
-                    self._op = event.op
-                    self._delivered.set()
-                case events.QueueChanged() if self._op is None:
-                    was_queued, queued = queued, any(message.id == sent.id for message in event.queue)
-                    if was_queued and not queued:
-                        return Outcome(op=sent.op, status="cancelled", text="The prompt left the queue.")
-                    if queued and event.paused:
-                        remark(
-                            f"waiting for you: the queue is paused (stagedoor chat {self._chat})", "yellow"
-                        )
-                    elif queued and not was_queued:
-                        remark("The prompt waits behind the chat's running turn.", "dim")
-                case events.OpEnded() if event.op == self._op:
-                    return event.outcome
+            was_queued = self._delivery.queued
+            if outcome := self._delivery.see(event):
+                return outcome
+            if isinstance(event, events.QueueChanged) and self._delivery.queued:
+                if event.paused:
+                    remark(f"waiting for you: the queue is paused (stagedoor chat {self._chat})", "yellow")
+                elif not was_queued:
+                    remark("The prompt waits behind the chat's running turn.", "dim")
         raise Failure("the chat was deleted")
 
     def _tell(self, event: events.Event) -> None:
@@ -157,22 +139,22 @@ class _Turn:
             self._tell_work(event)
         if isinstance(event, events.PendingAdded):
             pending = event.pending
-            waits = f"waiting for you: {pending.kind} {diffs.subject(pending)}"
+            waits = f"waiting for you: {pending.kind} {subject(pending)}"
             how = f" (stagedoor accept {pending.id}, or stagedoor review)"
             say([plain(waits, "yellow") + plain(how, "dim")], sys.stderr)
 
     def _tell_answer(self, event: events.Event) -> None:
         match event:
-            case events.Output(op=self._op, stream="text"):
+            case events.Output(op=self._delivery.turn, stream="text"):
                 self._answer.add(event)
-            case events.Notice(op=self._op, kind="retry"):
+            case events.Notice(op=self._delivery.turn, kind="retry"):
                 self._answer.void()
-            case _ if settled_turn(event) == self._op:
+            case _ if settled_turn(event) == self._delivery.turn:
                 self._answer.settle()
 
     def _tell_work(self, event: events.Event) -> None:
         match event:
-            case events.Output(stream="text") | events.OpEnded(op=self._op):
+            case events.Output(stream="text") | events.OpEnded(op=self._delivery.turn):
                 pass  # the answer, and the exit code
             case events.InputDelivered():
                 for file in (file for message in event.messages for file in message.attachments):
@@ -180,13 +162,3 @@ class _Turn:
                         remark(f"{file.name} was not sent: {file.dropped}", "yellow")
             case _:
                 say(self._work.tell(event), sys.stderr)
-
-    async def _cancel(self) -> None:
-        await self._accepted.wait()
-        try:
-            await self._client.call(QueueRemove(chat=self._chat, id=self._send.id or ""))
-        except RpcError as error:
-            if error.code != "unknown_entry":
-                raise
-            await self._delivered.wait()
-            await self._client.call(OpCancel(chat=self._chat, op=self._op or ""))

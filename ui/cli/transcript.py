@@ -4,17 +4,16 @@ import itertools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from stagedoor.protocol import events
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.shapes import Message, OpenOp, Outcome, Pending
 from stagedoor.protocol.text import shorten
 from stagedoor.ui.cli import diffs
-from stagedoor.ui.cli.printing import Line, block, counted, plain, wrap
+from stagedoor.ui.cli.printing import Line, block, plain, wrap
 from stagedoor.ui.cli.prose import Prose
+from stagedoor.ui.wording import CALL_CHARS, counted, describe_call, subject
 
-CALL_CHARS = 200
 UNFINISHED_LINE_CHARS = 8000
 PREVIEW_LINES = 60
 FAILURE_LINES = 8
@@ -32,14 +31,6 @@ STATUS_STYLES: dict[Status, str] = {
 VOID = "  The unfinished answer above is void."
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[mK]")
 _PLAN_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
-_SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "command", "task", "job")
-
-
-def describe_call(tool: str, args: dict[str, Any]) -> str:
-    if tool == "run_shell" and "command" in args:
-        return shorten(f"$ {diffs.one_line(str(args['command']))}", CALL_CHARS)
-    named = [value for key in _SUBJECT_ARGS if isinstance(value := args.get(key), str)]
-    return shorten(" ".join([tool, *named]).replace("\n", " ⏎ "), CALL_CHARS)
 
 
 def settled_turn(event: events.Event) -> str | None:
@@ -200,7 +191,7 @@ class Transcript:
         accepted = event.resolution in ("accepted", "merged")
         if accepted and pending and pending.path and (call := self._calls.get(pending.op)):
             call.accepted[pending.id] = pending.path
-        what = shorten(diffs.subject(pending) if pending else event.id, CALL_CHARS)
+        what = shorten(subject(pending) if pending else event.id, CALL_CHARS)
         kept = f", keeping hunk {', '.join(map(str, event.hunks))}" if event.hunks else ""
         style = "green" if accepted else "yellow"
         lines = [[(style, f"  {event.resolution} "), ("", what), ("dim", kept + _by(event.by))]]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from stagedoor.protocol.commands.review import ChangeList, ChangeUndo
 from stagedoor.protocol.shapes import AppliedChange
 from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import by_prefix, find_chat, list_chats
 from stagedoor.ui.cli.printing import Line, age, remark, say, say_table
-from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.client import Client, RpcError
 
 

@@ -7,10 +7,11 @@ from stagedoor.protocol.commands.review import Answered, PendingGet, PendingReso
 from stagedoor.protocol.shapes import Action, Pending, PendingDetail
 from stagedoor.protocol.text import shorten, visible
 from stagedoor.ui.cli import diffs
-from stagedoor.ui.cli.editor import Draft
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.printing import Line, counted, plain
+from stagedoor.ui.cli.printing import Line, plain
+from stagedoor.ui.cli.scratch_file import ScratchFile
 from stagedoor.ui.client import Client, RpcError
+from stagedoor.ui.wording import counted, subject
 
 HIDDEN_LINES = 10
 HIDDEN_LINE_CHARS = 200
@@ -145,23 +146,23 @@ class _Walk:
     async def _amend(self) -> bool | None:
         """None if the person goes back to the hunks. Edited text that did not land stays on disk."""
         text = merged_text(self._detail, {index for index, kept in enumerate(self._kept) if not kept})
-        draft = Draft(self._detail.path or "text", text)
-        original, landed = draft.path.read_bytes(), None
+        scratch = ScratchFile(self._detail.path or "text", text)
+        original, landed = scratch.path.read_bytes(), None
         try:
-            landed = await self._edit(draft)
+            landed = await self._edit(scratch)
         finally:
-            if landed or not draft.path.is_file() or draft.path.read_bytes() == original:
-                draft.discard()
+            if landed or not scratch.path.is_file() or scratch.path.read_bytes() == original:
+                scratch.discard()
             else:
-                self._dialogue.say([plain(f"Your edited text is kept in {draft.path}", "yellow")])
+                self._dialogue.say([plain(f"Your edited text is kept in {scratch.path}", "yellow")])
         return landed
 
-    async def _edit(self, draft: Draft) -> bool | None:
+    async def _edit(self, scratch: ScratchFile) -> bool | None:
         choices = {"y": "write the file as you left it", "n": "go back to the hunks", "e": "edit it again"}
         while True:
             try:
-                await self._dialogue.lend_terminal(draft.edit)
-                text = draft.read()
+                await self._dialogue.lend_terminal(scratch.edit)
+                text = scratch.read()
             except Failure as failure:
                 self._dialogue.say([plain(f"Nothing was answered: {failure}", "red")])
                 return None
@@ -182,5 +183,5 @@ class _Walk:
         detail = self._detail
         resolve = PendingResolve(chat=detail.chat, id=detail.id, action=action, note=self._note, **more)
         answer = await self._client.call(resolve)
-        self._dialogue.answered(answer, diffs.subject(detail))
+        self._dialogue.answered(answer, subject(detail))
         return not diffs.went_wrong(answer)

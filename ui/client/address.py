@@ -31,6 +31,10 @@ class Address:
     def url(self) -> str:
         return f"{'wss' if self.secure else 'ws'}://{self.authority}{self.resource}"
 
+    @property
+    def page_url(self) -> str:
+        return self.url.replace("ws", "http", 1).removesuffix("ws")
+
 
 class _Announcement(msgspec.Struct):
     url: str

@@ -38,6 +38,11 @@ class Client:
         """The result of `server.info`, as of the last time that the client connected."""
         return self._connection.facts
 
+    @property
+    def page_url(self) -> str:
+        """The address of the server's page. It holds no token."""
+        return self._connection.address.page_url
+
     async def call(self, command: Command[R]) -> R:
         """Send a command, and return its result. While the connection is down, wait for the next.
 

@@ -25,6 +25,7 @@ from stagedoor.ui.cli.undo import take_back
 from stagedoor.ui.cli.uploads import upload
 from stagedoor.ui.cli.walk import Quit, walk
 from stagedoor.ui.client import Client, RpcError
+from stagedoor.ui.wording import subject
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Typed:
 class Actions:
     def __init__(self, client: Client, chat: str, screen: Screen) -> None:
         self.attachments: list[talk.Attach] = []
-        self.editing: str | None = None  # the queued message that the draft will replace
+        self.editing: str | None = None  # the queued message that the composer's text will replace
         self._client = client
         self._chat = chat
         self._screen = screen
@@ -113,8 +114,8 @@ class Actions:
         except RpcError as error:
             if error.code != "unknown_pending":
                 raise
-            raise _Gone(f"{diffs.subject(pending)} no longer waits, so nothing was answered") from error
-        self._screen.answered(answer, diffs.subject(pending))
+            raise _Gone(f"{subject(pending)} no longer waits, so nothing was answered") from error
+        self._screen.answered(answer, subject(pending))
 
     async def _show(self, rest: str, typed: Typed) -> None:
         pending = by_prefix(rest, {it.id: it for it in typed.pending}, "approval") if rest else _oldest(typed)
@@ -144,10 +145,10 @@ class Actions:
         queue = (await self._client.call(talk.QueueList(chat=self._chat))).queue
         if (whole := next((message.text for message in queue if message.id == entry), None)) is None:
             raise Failure("that message has left the queue")
-        if self._screen.draft:
+        if self._screen.typing:
             raise Failure("the composer is not empty")
         self.editing = entry
-        self._screen.set_draft(whole)
+        self._screen.set_typing(whole)
 
     async def _drop(self, rest: str, typed: Typed) -> None:
         await self._client.call(talk.QueueRemove(chat=self._chat, id=_entry(rest, typed)))

@@ -7,10 +7,11 @@ from functools import partial
 
 from stagedoor.ui.cli.chat.conversation import Conversation
 from stagedoor.ui.cli.chat.guest import run_as_guest
+from stagedoor.ui.cli.connecting import connected
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.lookup import create_chat, find_chat, latest_chat, refuse_new_chat_options
+from stagedoor.ui.cli.lookup import find_chat, latest_chat
+from stagedoor.ui.cli.new_chat import refuse_new_chat_options, start_chat
 from stagedoor.ui.cli.printing import block, plain, say
-from stagedoor.ui.cli.session import connected
 
 
 def chat(args: Namespace) -> int:
@@ -28,7 +29,7 @@ async def _chat(args: Namespace) -> int:
         if args.chat is not None:
             chat = await find_chat(client, args.chat)
         else:
-            chat = await (latest_chat(client) if args.latest else create_chat(client, args))
+            chat = await (latest_chat(client) if args.latest else start_chat(client, args))
         async with client.watch_chat(chat) as feed:
             conversation = Conversation(client, feed)
             try:

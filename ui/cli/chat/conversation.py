@@ -17,11 +17,12 @@ from stagedoor.ui.cli.chat.actions import Actions, Typed
 from stagedoor.ui.cli.chat.screen import Screen
 from stagedoor.ui.cli.chat.state import ChatState
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.printing import Line, block, counted, plain
+from stagedoor.ui.cli.printing import Line, block, plain
 from stagedoor.ui.cli.protection import protection_lines
 from stagedoor.ui.cli.transcript import Transcript
 from stagedoor.ui.client import ChatFeed, Client, ClientError, HistoryGone, RpcError
 from stagedoor.ui.tasks import open_nursery
+from stagedoor.ui.wording import counted
 
 RECAP_EVENTS = 300
 UNSENT_LINES = 100
@@ -65,7 +66,7 @@ class Conversation:
 
     def unsent(self) -> list[str]:
         return [
-            text for text in (*(typed.text for typed in self._unsent), self._screen.draft) if text.strip()
+            text for text in (*(typed.text for typed in self._unsent), self._screen.typing) if text.strip()
         ]
 
     def above(self) -> list[Line]:
@@ -85,10 +86,10 @@ class Conversation:
         return [*rows, [("dim", "── "), (style, activity), ("dim", f" {rule}")]]
 
     def below(self) -> list[Line]:
-        hint = "" if self._screen.in_dialogue else self._hint or self._draft_hint()
+        hint = "" if self._screen.in_dialogue else self._hint or self._typing_hint()
         return [plain(hint, "cyan") if hint else self._state.footer()]
 
-    def draft_changed(self, text: str) -> None:
+    def typing_changed(self, text: str) -> None:
         self._previewing.cancel()
         self._hint = ""
         if not text:
@@ -118,7 +119,7 @@ class Conversation:
 
     def cancel(self) -> None:
         if self._actions.editing:
-            self._screen.set_draft("")
+            self._screen.set_typing("")
         elif self._state.working:
             for op in self._state.foreground():
                 op.cancel_requested = True
@@ -138,11 +139,11 @@ class Conversation:
     def _on_offer(self) -> Typed:
         return Typed("", list(self._state.pending.values()), self._state.queue)
 
-    def _draft_hint(self) -> str:
-        draft = self._screen.draft
+    def _typing_hint(self) -> str:
+        typing = self._screen.typing
         if self._actions.editing:
             return "Enter replaces the queued message · Esc leaves it as it is"
-        if command := ("", "") if draft == "/" else slash.parse(draft):
+        if command := ("", "") if typing == "/" else slash.parse(typing):
             return slash.hint(command[0])
         if self._preview is None:
             return ""
@@ -162,8 +163,8 @@ class Conversation:
                 await self._actions.perform(typed)
             except (Failure, RpcError, ClientError) as error:
                 self._complain(error)
-                if not self._screen.draft and (typed.replaces or not slash.parse(typed.text)):
-                    self._screen.set_draft(typed.text)
+                if not self._screen.typing and (typed.replaces or not slash.parse(typed.text)):
+                    self._screen.set_typing(typed.text)
             self._unsent.popleft()
             self._screen.say([])
 

@@ -34,7 +34,7 @@ class Controller(Protocol):
 
     def below(self) -> list[Line]: ...
 
-    def draft_changed(self, text: str) -> None: ...
+    def typing_changed(self, text: str) -> None: ...
 
     def submit(self, text: str) -> bool:
         """False leaves the text in the composer."""
@@ -54,7 +54,7 @@ class _Question:
 
 
 class Screen:
-    """During a dialogue, questions get a buffer of their own. So a draft is never taken for an answer."""
+    """During a dialogue, questions get a buffer of their own. So a message is never taken for an answer."""
 
     def __init__(self, controller: Controller, completer: Completer) -> None:
         self.in_dialogue = False
@@ -64,11 +64,11 @@ class Screen:
         self._held: list[Line] = []
         self._printed = trio.Event()
         self._question: _Question | None = None
-        self._draft = Buffer(
-            completer=completer, on_text_changed=lambda it: controller.draft_changed(it.text)
+        self._composer = Buffer(
+            completer=completer, on_text_changed=lambda it: controller.typing_changed(it.text)
         )
         self._reply = Buffer(multiline=False)
-        self._input = BufferControl(self._draft)
+        self._input = BufferControl(self._composer)
         composer = Window(
             self._input,
             get_line_prefix=self._prompt,
@@ -96,8 +96,8 @@ class Screen:
         return self._app.output.get_size().columns
 
     @property
-    def draft(self) -> str:
-        return self._draft.text
+    def typing(self) -> str:
+        return self._composer.text
 
     async def run(self) -> None:
         """Until cancelled, or until the terminal goes away."""
@@ -120,12 +120,12 @@ class Screen:
         while len(self._held) + len(self._unprinted) > UNPRINTED_LINES:
             await self._printed.wait()
 
-    def set_draft(self, text: str) -> None:
-        self._draft.document = Document(text)
+    def set_typing(self, text: str) -> None:
+        self._composer.document = Document(text)
 
     def remember(self, text: str) -> None:
         """For the Up key."""
-        self._draft.history.append_string(text)
+        self._composer.history.append_string(text)
 
     @contextmanager
     def dialogue(self) -> Iterator[None]:
@@ -133,7 +133,7 @@ class Screen:
         try:
             yield
         finally:
-            self.in_dialogue, self._input.buffer = False, self._draft
+            self.in_dialogue, self._input.buffer = False, self._composer
             self.release()
 
     def release(self) -> None:
@@ -202,15 +202,15 @@ class Screen:
         def _(event: KeyPressEvent) -> None:
             if self.in_dialogue:
                 self._settle(self._reply.text)
-            elif self._controller.submit(self._draft.text):
-                self._draft.reset()
-                self._controller.draft_changed("")
+            elif self._controller.submit(self._composer.text):
+                self._composer.reset()
+                self._controller.typing_changed("")
 
         @keys.add("escape", "enter")
         @keys.add("c-j")
         def _(event: KeyPressEvent) -> None:
             if not self.in_dialogue:
-                self._draft.insert_text("\n")
+                self._composer.insert_text("\n")
 
         @keys.add("escape")
         def _(event: KeyPressEvent) -> None:
@@ -224,8 +224,8 @@ class Screen:
         def _(event: KeyPressEvent) -> None:
             if self.in_dialogue:
                 self._settle(None)
-            elif self._draft.text:
-                self.set_draft("")
+            elif self._composer.text:
+                self.set_typing("")
             else:
                 self._controller.cancel()
 

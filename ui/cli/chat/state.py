@@ -6,9 +6,9 @@ from stagedoor.protocol import events
 from stagedoor.protocol.commands.chats import Snapshot
 from stagedoor.protocol.shapes import OpenOp
 from stagedoor.protocol.text import shorten
-from stagedoor.ui.cli import diffs
-from stagedoor.ui.cli.printing import Line, counted, duration, plain
+from stagedoor.ui.cli.printing import Line, duration, plain
 from stagedoor.ui.cli.protection import protection_label
+from stagedoor.ui.wording import counted, subject
 
 QUEUE_ROWS = 5
 SUBJECT_CHARS = 60
@@ -77,7 +77,7 @@ class ChatState:
             return []
         first = next(iter(self.pending.values()))
         more = f", then {len(self.pending) - 1} more" if len(self.pending) > 1 else ""
-        what = f"? {first.kind} {shorten(diffs.subject(first), SUBJECT_CHARS)}"
+        what = f"? {first.kind} {shorten(subject(first), SUBJECT_CHARS)}"
         return [[("bold yellow", what), ("yellow", more), ("dim", "  Ctrl-O reviews · /accept · /reject")]]
 
     def activity(self) -> tuple[str, str]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from stagedoor.protocol.commands.server import ActorStatus, RuleList, RuleRemove, ServerStatus, TokenRotate
 from stagedoor.protocol.shapes import Rule
+from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.lookup import by_prefix
 from stagedoor.ui.cli.printing import Span, duration, plain, remark, say, say_json, say_table, terminal_width
 from stagedoor.ui.cli.protection import protection_lines
-from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.client import Client
 
 

@@ -11,12 +11,13 @@ import trio
 
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.lookup import find_chat, list_pending
-from stagedoor.ui.cli.printing import Line, counted, plain, render, say, wants_colour
+from stagedoor.ui.cli.printing import Line, plain, render, say, wants_colour
 from stagedoor.ui.cli.protection import protection_label
-from stagedoor.ui.cli.session import client_command
 from stagedoor.ui.cli.walk import Quit, walk
 from stagedoor.ui.client import Client, RpcError
+from stagedoor.ui.wording import counted
 
 STDIN = 0
 

@@ -13,7 +13,7 @@ from stagedoor.ui.cli.failure import Failure
 MAX_NAME_CHARS = 50
 
 
-class Draft:
+class ScratchFile:
     """A private file named like the real one, so that the editor knows its language."""
 
     def __init__(self, path: str, text: str) -> None:

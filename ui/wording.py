@@ -1,0 +1,47 @@
+"""Phrases that the terminal and the editors share."""
+
+from typing import Any
+
+from stagedoor.protocol.shapes import DraftInfo, Pending
+from stagedoor.protocol.text import shorten
+
+CALL_CHARS = 200
+_SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "command", "task", "job")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def one_line(command: str) -> str:
+    return " ⏎ ".join(filter(None, (line.strip(" \t") for line in command.split("\n"))))
+
+
+def describe_call(tool: str, args: dict[str, Any]) -> str:
+    if tool == "run_shell" and "command" in args:
+        return shorten(f"$ {one_line(str(args['command']))}", CALL_CHARS)
+    named = [value for key in _SUBJECT_ARGS if isinstance(value := args.get(key), str)]
+    return shorten(" ".join([tool, *named]).replace("\n", " ⏎ "), CALL_CHARS)
+
+
+def kind_of(pending: Pending) -> str:
+    """Either half of a move is the rename."""
+    return "rename" if pending.moved_from or pending.moved_to else pending.kind
+
+
+def subject(pending: Pending) -> str:
+    """On one line."""
+    if pending.moved_from or pending.moved_to:
+        return f"{pending.moved_from or pending.path} → {pending.moved_to or pending.path}"
+    return pending.path or one_line(pending.command or "")
+
+
+def has_work(draft: DraftInfo | None) -> bool:
+    return draft is not None and bool(draft.files or draft.commits)
+
+
+def describe_draft(draft: DraftInfo) -> str:
+    parts = [f"{counted(draft.files, 'file')} +{draft.added} -{draft.removed}"]
+    parts += [counted(draft.commits, "commit")] * bool(draft.commits)
+    parts += [counted(draft.conflicts, "conflict")] * bool(draft.conflicts)
+    return ", ".join(parts)
