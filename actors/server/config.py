@@ -1,6 +1,5 @@
 """The config file."""
 
-import codecs
 import difflib
 import math
 import os
@@ -18,6 +17,7 @@ from stagedoor.actors.agent.settings import AgentSettings, McpSettings
 from stagedoor.actors.door.config import ServerSection
 from stagedoor.actors.draft.config import ViewSection
 from stagedoor.actors.shell.config import ShellSection
+from stagedoor.actors.workspace.text.encoding import sniff
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.config import Section, StartError
 
@@ -55,8 +55,8 @@ def load_config(path: Path, *, required: bool) -> Config:
             return Config()
         raise StartError(f"cannot read the config {path}: {error.strerror}") from error
     try:
-        utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if utf16 else "utf-8-sig")
+        encoding = sniff(raw)  # TOML is UTF-8, so a legacy encoding is refused and not guessed at
+        text = encoding.show(raw) if encoding and encoding.wide else raw.decode("utf-8-sig")
         table = tomllib.loads(text)
         _check_tables(table)
         return msgspec.convert(table, Config)

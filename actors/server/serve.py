@@ -27,7 +27,6 @@ from stagedoor.actors.server.state import State, new_token
 from stagedoor.actors.shell.environment import command_environment
 from stagedoor.actors.shell.rules.judge import check_pattern
 from stagedoor.actors.workspace.heavy import SplitFolder
-from stagedoor.actors.workspace.worker import Workers
 from stagedoor.protocol import VERSION
 from stagedoor.protocol.commands.server import ServerFacts, ServerState, TokenRotate, Tokens, WorkspaceInfo
 from stagedoor.protocol.errors import RpcError
@@ -65,12 +64,11 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         state = stack.enter_context(closing(State(Path(hidden[0]))))
         catalog = Catalog(config.agents, os.environ, limits, config.mcp)
         guard = config.server.path_guard
-        workers = stack.enter_context(closing(Workers(limits.workspace_seconds)))
         parts = Parts(
             config=config,
             store=Store(stack.enter_context(closing(open_database(state.journal)))),
             folders=[
-                (name, root, SplitFolder(root, limits, workers, path_guard=guard, hidden=hidden))
+                (name, root, SplitFolder(root, limits, path_guard=guard, hidden=hidden))
                 for name, root in roots
             ],
             processes=RealProcesses(limits.kill_grace_seconds),

@@ -5,17 +5,18 @@ from functools import partial
 from typing import TypeVar, cast
 
 from stagedoor.actors.change import Change
-from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading
+from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading, Refusal
 from stagedoor.actors.workspace.disk import Disk
 from stagedoor.actors.workspace.files import Heavy, ReadingTool, WritingTool
 from stagedoor.actors.workspace.folder import Folder
-from stagedoor.actors.workspace.worker import Workers
 from stagedoor.protocol.limits import KIB, Limits
 from stagedoor.protocol.tools import EditFile, Search, WriteFile
+from stagedoor.runtime.workers import MEMORY_BYTES, WorkerFailed, run_in_worker
 
 R = TypeVar("R")
 
 LIGHT_BYTES = 256 * KIB
+_MEMORY_PER_FILE_BYTE = 512  # far above what a merge of very short lines takes
 
 
 class _Large(Exception):
@@ -39,10 +40,7 @@ class _LightDisk:
 
 
 class SplitFolder(Folder):
-    def __init__(
-        self, root: str, limits: Limits, workers: Workers, *, path_guard: bool, hidden: Sequence[str]
-    ) -> None:
-        self._workers = workers
+    def __init__(self, root: str, limits: Limits, *, path_guard: bool, hidden: Sequence[str]) -> None:
         self._whole = Folder(root, limits, path_guard=path_guard, hidden=hidden)
         super().__init__(root, limits, path_guard=path_guard, hidden=hidden)
 
@@ -75,4 +73,12 @@ class SplitFolder(Folder):
                 return method(self._light, *arguments)
             except _Large:
                 pass
-        raise Heavy(partial(self._workers, partial(method, self._whole, *arguments)))
+        raise Heavy(partial(self._in_worker, partial(method, self._whole, *arguments)))
+
+    def _in_worker(self, work: Callable[[], R]) -> R:
+        memory_bytes = max(MEMORY_BYTES, _MEMORY_PER_FILE_BYTE * self._limits.file_bytes)
+        try:
+            return run_in_worker(work, cpu_seconds=self._limits.workspace_seconds, memory_bytes=memory_bytes)
+        except WorkerFailed as failure:
+            code = "timed_out" if failure.timed_out else "internal"
+            raise Refusal(code, f"The file is large, and {failure}. Nothing changed.") from None

@@ -1,82 +1,65 @@
-"""Rendering in a process of its own.
+"""Markdown and colours for the page: a JSON list of sources in, a list of results out.
 
-A regular expression that backtracks holds the interpreter's lock, so a thread would stall the server.
+A regular expression that backtracks holds the interpreter's lock, so the work is a worker's.
 """
 
-import struct
-import subprocess
-import sys
+from contextlib import suppress
+from functools import partial
+from typing import Literal
 
-import trio
+import msgspec
 
 from stagedoor.runtime.http import Response
+from stagedoor.runtime.offload import Threads
+from stagedoor.runtime.workers import WorkerFailed, run_in_worker
 
 REQUEST_BYTES = 2 * 1024 * 1024
 WAITING_REQUESTS = 64
 RENDER_SECONDS = 5
-START_SECONDS = 20
-IDLE_SECONDS = 120
 
-REQUEST_HEAD = struct.Struct(">I")  # the body's length
-RESPONSE_HEAD = struct.Struct(">HI")  # an HTTP status, and the body's length
+Job = Literal["markdown", "highlight"]
+
+
+class Source(msgspec.Struct, forbid_unknown_fields=True):
+    text: str
+    path: str = ""
 
 
 class Renderer:
-    """Starts its worker on demand. The worker ends itself when idle, out of time, or left by the server."""
+    """Renders one request at a time."""
 
-    def __init__(self, job: str) -> None:
+    def __init__(self, job: Job) -> None:
         self._job = job
-        self._turn = trio.Lock()
-        self._worker: trio.Process | None = None
+        self._offload = Threads(1)
+        self._requests = 0
 
     async def render(self, body: bytes) -> Response:
         if len(body) > REQUEST_BYTES:
             return Response(413, f"a request to render is at most {REQUEST_BYTES} bytes\n".encode())
-        if self._turn.statistics().tasks_waiting >= WAITING_REQUESTS:
+        if self._requests > WAITING_REQUESTS:
             return Response(503, b"too much waits to be rendered; try again\n")
-        async with self._turn:
-            try:
-                with trio.move_on_after(START_SECONDS + RENDER_SECONDS):
-                    return await self._exchange(body)
-            except (EOFError, trio.BrokenResourceError):
-                pass
-            except OSError as error:
-                return Response(503, f"cannot start the renderer: {error.strerror}\n".encode())
-        return Response(422, f"could not be rendered in {RENDER_SECONDS} s\n".encode())
-
-    async def _exchange(self, body: bytes) -> Response:
-        if self._worker and self._worker.poll() is not None:
-            await self._stop()
-        if not self._worker:
-            # -P: the current folder may be a workspace, whose files must never be imported.
-            command = [sys.executable, "-P", "-m", "stagedoor.ui.web.worker", self._job]
-            self._worker = await trio.lowlevel.open_process(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-            )
-        assert self._worker.stdin and self._worker.stdout
+        work = partial(run_in_worker, partial(_answer, self._job, body), cpu_seconds=RENDER_SECONDS)
+        self._requests += 1
         try:
-            await self._worker.stdin.send_all(REQUEST_HEAD.pack(len(body)) + body)
-            status, length = RESPONSE_HEAD.unpack(await _receive(self._worker.stdout, RESPONSE_HEAD.size))
-            result = await _receive(self._worker.stdout, length)
-        except BaseException:
-            await self._stop()  # half an exchange is in its pipes
-            raise
-        return Response(status, result, "application/json") if status == 200 else Response(status, result)
-
-    async def _stop(self) -> None:
-        worker, self._worker = self._worker, None
-        assert worker and worker.stdio
-        worker.kill()
-        with trio.CancelScope(shield=True):
-            await worker.stdio.aclose()
-            await worker.wait()
+            return await self._offload(work, abandon=True)
+        except WorkerFailed as failure:
+            return Response(422 if failure.timed_out else 503, f"could not be rendered: {failure}\n".encode())
+        finally:
+            self._requests -= 1
 
 
-async def _receive(stream: trio.abc.ReceiveStream, length: int) -> bytes:
-    data = bytearray()
-    while len(data) < length:
-        chunk = await stream.receive_some(min(length - len(data), 1 << 16))
-        if not chunk:
-            raise EOFError
-        data += chunk
-    return bytes(data)
+def _answer(job: Job, request: bytes) -> Response:
+    from stagedoor.ui.web.highlight import highlight  # slow to import, and only a worker needs them
+    from stagedoor.ui.web.markdown import markdown_tree
+
+    try:
+        sources = msgspec.json.decode(request, type=list[Source])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return Response(400, f"expected a list of {{text, path?}}: {error}\n".encode())
+    results = [b"null"] * len(sources)  # the page shows such a source as plain text
+    for index, source in enumerate(sources):
+        with suppress(RecursionError):
+            text, path = source.text, source.path
+            result = markdown_tree(text) if job == "markdown" else highlight(text, path=path)
+            results[index] = msgspec.json.encode(result)
+    return Response(200, b"[" + b",".join(results) + b"]", "application/json")

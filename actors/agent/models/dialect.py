@@ -1,6 +1,5 @@
 """What the providers' APIs have in common."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from msgspec import Struct
 
 from stagedoor.actors.agent.history import AssistantEntry, Call
 from stagedoor.actors.agent.models.spliced import Base64, SplicedJson
-from stagedoor.protocol.text import clean
+from stagedoor.protocol.text import clean_json
 
 T = TypeVar("T")
 Stop = Literal["done", "cut_off", "refused"]
@@ -118,8 +117,7 @@ def decode(decoder: msgspec.json.Decoder[T], event: bytes) -> T:
     try:
         return decoder.decode(event)
     except ValueError:  # perhaps only a lone surrogate or broken UTF-8
-        value = json.loads(event.decode(errors="replace"), strict=False)
-        return decoder.decode(clean(json.dumps(value, ensure_ascii=False)))
+        return decoder.decode(clean_json(event))
 
 
 def in_order(entry: AssistantEntry, api: str) -> Iterator[tuple[dict[str, Any], str | Call | None]]:

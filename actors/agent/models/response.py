@@ -16,7 +16,7 @@ from stagedoor.actors.agent.models.dialect import Answer, Reader
 from stagedoor.actors.agent.models.errors import ModelError, provider_error
 from stagedoor.actors.agent.redact import Redactor
 from stagedoor.protocol.limits import KIB, MIB
-from stagedoor.protocol.text import clean
+from stagedoor.protocol.text import clean_json
 
 if TYPE_CHECKING:
     import httpx2
@@ -127,7 +127,7 @@ async def _error_body(reply: "httpx2.Response") -> object:
             data += chunk
     text = data[:MAX_ERROR_BYTES].decode(errors="replace")
     try:
-        return json.loads(clean(json.dumps(json.loads(text), ensure_ascii=False)))
+        return json.loads(clean_json(text.encode()))
     except (ValueError, RecursionError):
         return text
 

@@ -5,6 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
+from stagedoor.actors.workspace.disk import sync
 from stagedoor.protocol.shapes import Attachment
 
 
@@ -18,7 +19,7 @@ def save(store: str, sha256: str, data: bytes) -> None:
         with open(descriptor, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(descriptor)
+            sync(descriptor)
         os.replace(temporary, folder / sha256)
     except OSError:
         os.unlink(temporary)
@@ -26,7 +27,7 @@ def save(store: str, sha256: str, data: bytes) -> None:
     for changed in (folder, *(path.parent for path in new_folders)):
         descriptor = os.open(changed, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
 

@@ -8,14 +8,14 @@ import functools
 import re
 import shlex
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from stagedoor.actors.shell.rules import programs
 from stagedoor.actors.shell.rules.syntax import Script, Words, is_literal, unquote
 from stagedoor.protocol.text import clean, shorten
-from stagedoor.runtime.apart import run_apart
+from stagedoor.runtime.workers import run_in_worker
 
 MAX_PATTERN_CHARS = 4096
 # How far the search for a denied program goes: behind wrappers in one command, and in scripts within it.
@@ -23,7 +23,7 @@ _MAX_STARTS = 64
 _MAX_INNER_LENGTHS = 8
 # Broken syntax can take the parser quadratic time, during which it holds the interpreter's lock.
 _IN_PROCESS_CHARS = 1000
-_APART_CPU_SECONDS = 3
+_WORKER_CPU_SECONDS = 3
 _PATTERN_WORD = re.compile(r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^ \t])+""", re.DOTALL)
 
 
@@ -68,12 +68,11 @@ def judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
     # The parser keeps here-documents in a fixed buffer, so those too stay out of the server's process.
     if len(command) <= _IN_PROCESS_CHARS and command.count("<") < 2:
         return _judge(command, allow, deny)
-    fields = run_apart(_verdict_fields, command, list(allow), list(deny), cpu_seconds=_APART_CPU_SECONDS)
-    return Verdict(*fields) if fields else Verdict("ask", unchecked=bool(deny))
-
-
-def _verdict_fields(command: str, allow: Sequence[str], deny: Sequence[str]) -> tuple[Any, ...]:
-    return structs.astuple(_judge(command, allow, deny))
+    work = functools.partial(_judge, command, list(allow), list(deny))
+    try:
+        return run_in_worker(work, cpu_seconds=_WORKER_CPU_SECONDS, alone=True)
+    except Exception:  # however the parser failed, a person decides
+        return Verdict("ask", unchecked=bool(deny))
 
 
 def _judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:

@@ -92,10 +92,11 @@ def assigns(words: Words) -> bool:
 
 def safe_prefix(words: Words) -> Words | None:
     """The first words, where they say enough about what the command does."""
-    if words[0] in _ANY_ARGUMENTS:
+    name = words[0].rpartition("/")[2]  # the prefix keeps the folder, as in `.venv/bin/pytest`
+    if name in _ANY_ARGUMENTS:
         return words[:1]
-    if len(words) > 1 and words[1] in _SUBCOMMANDS.get(words[0], ()):
+    if len(words) > 1 and words[1] in _SUBCOMMANDS.get(name, ()):
         return words[:2]
-    if len(words) > 2 and words[0] in _SCRIPT_RUNNERS and words[1] == "run" and words[2][:1].isalpha():
+    if len(words) > 2 and name in _SCRIPT_RUNNERS and words[1] == "run" and words[2][:1].isalpha():
         return words[:3]
     return None

@@ -2,10 +2,11 @@
 
 import importlib
 import time
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagedoor.protocol.text import shorten
-from stagedoor.runtime.apart import run_apart
+from stagedoor.runtime.workers import run_in_worker
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -61,7 +62,11 @@ def has_outline(path: str) -> bool:
 
 def outline(path: str, text: str, max_seconds: float) -> list[tuple[int, str]] | None:
     """Each definition's depth, and a line with its range and signature. None if the parser failed."""
-    return run_apart(_definitions, path, text, max_seconds, cpu_seconds=max_seconds * 2)
+    work = partial(_definitions, path, text, max_seconds)
+    try:  # the grammars are C code, which odd text can crash
+        return run_in_worker(work, cpu_seconds=max_seconds * 2, alone=True)
+    except Exception:
+        return None
 
 
 def _definitions(path: str, text: str, max_seconds: float) -> list[tuple[int, str]]:

@@ -1,21 +1,16 @@
-import os
-import signal
-import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
-from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.disk import RealDisk
 from stagedoor.actors.workspace.files import Heavy
 from stagedoor.actors.workspace.heavy import SplitFolder
-from stagedoor.actors.workspace.worker import Workers
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.tools import DeleteFile, ListDirectory, ReadFile, Search
-from tests.support.server import wait_until
+from stagedoor.runtime import workers
 from tests.support.wire import eventually
 
 LARGE = "".join(f"line {number}\n" for number in range(60_000))
@@ -23,7 +18,7 @@ LARGE = "".join(f"line {number}\n" for number in range(60_000))
 
 def workers_of(server):
     children = psutil.Process(server.process.pid).children()
-    return [each for each in children if "stagedoor.actors.workspace.worker" in each.cmdline()]
+    return [each for each in children if "stagedoor.runtime.workers" in " ".join(each.cmdline())]
 
 
 def has_ended(process):
@@ -74,37 +69,18 @@ def redirect(method, real, draft, path, *rest):
 
 
 def test_every_tool_reads_through_another_disk_under_the_real_ignore_rules(root, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_idle", {})  # a new worker, with this environment
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 0)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))  # for the worker to find `Elsewhere`
     (root / ".gitignore").write_text("*.log\n")
     (draft := tmp_path / "draft").mkdir()
     for name, text in {"large": LARGE, "small": "needle\n", "a.log": "needle\n", ".gitignore": "*"}.items():
         (draft / name).write_text(text)
-    with closing(Workers(job_seconds=30)) as workers:
-        real = SplitFolder(str(root), Limits(), workers, path_guard=True, hidden=[])
-        files = real.over(Elsewhere(root, draft))
-        assert files.read(Search(pattern="needle")).text == "small:1:needle"
-        assert files.propose(DeleteFile(path="small")).change.before.data == b"needle\n"
-        with pytest.raises(Heavy) as heavy:
-            files.read(ReadFile(path="large", offset=3, limit=2))
-        assert heavy.value.finish().shown == (3, 4, 60_000)
-        assert real.read(ListDirectory()).text == ".gitignore"
-
-
-def test_a_worker_that_dies_or_hangs_is_a_refusal_and_is_replaced():
-    with closing(Workers(job_seconds=30)) as workers:
-        first = workers(os.getpid)
-        assert workers(os.getpid) == first != os.getpid()
-        with pytest.raises(Refusal, match="died"):
-            workers(partial(os.kill, first, signal.SIGKILL))
-        second = workers(os.getpid)
-    assert second != first and not psutil.pid_exists(second)
-    with closing(Workers(job_seconds=0.1)) as workers, pytest.raises(Refusal) as refusal:
-        workers(partial(time.sleep, 60))
-    assert refusal.value.code == "timed_out"
-
-
-def test_an_idle_worker_ends():
-    with closing(Workers(job_seconds=30, idle_seconds=0.01)) as workers:
-        pid = workers(os.getpid)
-        wait_until(lambda: not psutil.pid_exists(pid))
-        assert workers(os.getpid) != pid
+    real = SplitFolder(str(root), Limits(), path_guard=True, hidden=[])
+    files = real.over(Elsewhere(root, draft))
+    assert files.read(Search(pattern="needle")).text == "small:1:needle"
+    assert files.propose(DeleteFile(path="small")).change.before.data == b"needle\n"
+    with pytest.raises(Heavy) as heavy:
+        files.read(ReadFile(path="large", offset=3, limit=2))
+    assert heavy.value.finish().shown == (3, 4, 60_000)
+    assert real.read(ListDirectory()).text == ".gitignore"

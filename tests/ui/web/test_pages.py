@@ -31,7 +31,7 @@ def fetch(server, path, body=None, **headers):
 def workers(server):
     children = psutil.Process(server.process.pid).children()
     running = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
-    return [child for child in running if "stagedoor.ui.web.worker" in child.cmdline()]
+    return [child for child in running if "stagedoor.runtime.workers" in " ".join(child.cmdline())]
 
 
 def test_serves_its_own_files_only_and_under_a_strict_policy(server):
