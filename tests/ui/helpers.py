@@ -118,7 +118,10 @@ class Terminal:
         args = [*map(str, args), "--state", str(server.state)]
         # A test run in the background ignores SIGINT, and a program at a terminal does not.
         heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        self.child = pexpect.spawn(STAGEDOOR, args, env=env, dimensions=(rows, columns), preexec_fn=heed)
+        size = rows, columns
+        self.child = pexpect.spawn(
+            STAGEDOOR, args, cwd=server.root, env=env, dimensions=size, preexec_fn=heed
+        )
         self.child.delaybeforesend = None
         self.raw = b""
         self._screen = pyte.Screen(columns, rows)
