@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, structs
 
 from stagedoor.protocol.limits import Limits
+from stagedoor.runtime.sandbox.hosts import check_rules
 
 Positive = Annotated[int, Meta(gt=0)]
 
@@ -88,7 +89,11 @@ class AcpSettings(BaseSettings, frozen=True, kw_only=True, tag="acp"):
     env: dict[str, str] = {}
     writable: list[str] = []  # paths outside the workspace that it may write, such as its home folder
     pass_env: list[str] = []  # variables of the server's that hold its keys; no command sees them
+    hosts: list[str] = []  # that it reaches unasked behind the gate, besides its model's
     mode: str | None = None  # the agent's own mode in which it asks first; "" leaves its mode alone
+
+    def __post_init__(self) -> None:
+        check_rules(self.hosts)
 
 
 class ScriptedSettings(BaseSettings, frozen=True, kw_only=True, tag="scripted"):

@@ -142,6 +142,7 @@ class Router:
             agent=command.agent,
             by_agent_token=caller.agent_token,
             draft=DraftInfo(files=0) if command.draft else None,
+            network=command.network,
         )
 
     def _list(self, command: chats.ChatList, reply: Reply[chats.ChatPage]) -> None:

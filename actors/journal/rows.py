@@ -7,7 +7,17 @@ from msgspec import Struct
 from stagedoor.actors.change import Change
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.events import Event
-from stagedoor.protocol.shapes import ChatInfo, ChatStatus, DraftInfo, Mode, Need, Outcome, PendingKind, Rule
+from stagedoor.protocol.shapes import (
+    ChatInfo,
+    ChatStatus,
+    DraftInfo,
+    Mode,
+    Need,
+    Network,
+    Outcome,
+    PendingKind,
+    Rule,
+)
 
 # held: waits for an answer. accepted: waits for its turn to be written. writing: may be on the disk.
 ChangeState = Literal["held", "accepted", "writing", "applied", "undone", "expired"]
@@ -36,6 +46,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     history_end: int = 0
     draft: DraftInfo | None = None  # set where `draft` is on
     owner: str | None = None  # of a child chat: the chat whose draft it works in
+    network: Network | None = None
     cut_off: bool = False  # a restart ended its work, and it has started none since
 
     @property
@@ -71,6 +82,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
             agent=self.agent,
             parent=self.parent,
             draft=self.draft,
+            network=self.network,
             tokens=self.tokens,
             needs=self.needs,
         )
@@ -94,6 +106,7 @@ class ChangeRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seq: int = 0
     path: str | None = None
     command: str | None = None
+    host: str | None = None
     undoes: str | None = None
 
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 from stagedoor.actors.agent.settings import AgentSettings, McpSettings
 from stagedoor.actors.door.config import ServerSection
 from stagedoor.actors.draft.config import ViewSection
-from stagedoor.actors.shell.config import ShellSection
+from stagedoor.actors.shell.config import NetworkSection, ShellSection
 from stagedoor.actors.workspace.text.encoding import sniff
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.config import Section, StartError
@@ -31,6 +31,7 @@ class Config(Section, frozen=True, kw_only=True):
     limits: Limits = Limits()
     server: ServerSection = ServerSection()
     shell: ShellSection = ShellSection()
+    network: NetworkSection = NetworkSection()
     view: ViewSection = ViewSection()
     notify: NotifySection = NotifySection()
     agents: dict[str, AgentSettings] = {}

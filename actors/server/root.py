@@ -80,7 +80,7 @@ class Root:
             processes=parts.processes,
             views=parts.views,
             agents=parts.agents,
-            rulebook=RuleBook(config.shell, parts.store.rules()),
+            rulebook=RuleBook(config.shell, config.network, parts.store.rules()),
             budget=Budget(limits),
             offload=parts.threads(_SPARE_THREADS),
             now=parts.now,

@@ -5,7 +5,7 @@ from typing import assert_never
 import trio
 
 from stagedoor.actors.shell.command import Command
-from stagedoor.actors.shell.messages import Finished, Peek, Reserve, Run, ShellMessage, Stop
+from stagedoor.actors.shell.messages import Finished, Listening, Pause, Peek, Reserve, Run, ShellMessage, Stop
 from stagedoor.actors.shell.slots import Slots
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.actor import Actor, Mailbox
@@ -31,6 +31,11 @@ class ShellRunner(Actor[ShellMessage]):
                 self._start(message)
             case Peek(key, reply):
                 reply.send(self._running[key].output() if key in self._running else None)
+            case Listening():
+                self.nursery.start_soon(self._tell_ports, message)
+            case Pause(key, paused):
+                if key in self._running:
+                    self._running[key].pause(paused)
             case Stop(key):
                 self._stop(key)
             case _:
@@ -63,6 +68,10 @@ class ShellRunner(Actor[ShellMessage]):
         if self._emptied and not self._running:
             self._emptied.set()
         self._slots.grant()
+
+    async def _tell_ports(self, question: Listening) -> None:
+        command = self._running.get(question.key)
+        question.reply.send(await command.listening() if command else {})
 
     def _stop(self, key: str) -> None:
         """A running command keeps its slot until its processes are gone."""

@@ -1,5 +1,6 @@
 """One command, from its start until its last process is gone."""
 
+import math
 from typing import Literal
 
 import trio
@@ -24,6 +25,18 @@ class Command:
         self._output_waits = trio.Event()
         self._tree: Tree | None = None
         self._reason: Literal["stopped", "timed_out"] | None = None
+        self._clock = trio.CancelScope()
+        self._paused = False
+        self._seconds_left = request.timeout_seconds  # when its clock last stood still
+
+    async def listening(self) -> dict[int, str]:
+        return await self._tree.listening() if self._tree else {}
+
+    def pause(self, paused: bool) -> None:
+        self._paused = paused
+        if self._clock.deadline < math.inf:
+            self._seconds_left = self._clock.deadline - trio.current_time()
+        self._clock.deadline = math.inf if paused else trio.current_time() + self._seconds_left
 
     def output(self) -> Captured:
         return self._capture.captured(final=False)
@@ -49,6 +62,7 @@ class Command:
     async def _follow(self, tree: Tree) -> Finished:
         if self._reason is not None:
             tree.stop()
+        self.pause(self._paused)
         async with trio.open_nursery() as timers:
             timers.start_soon(self._time_out)
             timers.start_soon(self._send_batches)
@@ -68,7 +82,8 @@ class Command:
         )
 
     async def _time_out(self) -> None:
-        await trio.sleep(self.request.timeout_seconds)
+        with self._clock:
+            await trio.sleep_forever()
         self.stop("timed_out")
 
     async def _read(self, name: str, stream: trio.abc.ReceiveStream) -> None:

@@ -57,8 +57,22 @@ class Peek(Struct, frozen=True):
     reply: Reply[Captured | None]
 
 
+class Listening(Struct, frozen=True):
+    """The ports that it listens on, each with an address; none if `key` does not run."""
+
+    key: str
+    reply: Reply[dict[int, str]]
+
+
+class Pause(Struct, frozen=True):
+    """Stop the clock of its timeout, or let it go on."""
+
+    key: str
+    paused: bool
+
+
 class Stop(Struct, frozen=True):
     key: str
 
 
-ShellMessage = Reserve | Run | Peek | Stop
+ShellMessage = Reserve | Run | Peek | Listening | Pause | Stop

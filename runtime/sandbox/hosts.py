@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -53,14 +54,20 @@ def parse_host(text: str, default_port: int | None = None) -> Host:
 
 
 def covers(rule: str, host: Host) -> bool:
-    """A rule is `name:port`, or `name` for ports 80 and 443. `*.name` means all below it.
-
-    Raises `ValueError` for anything else.
-    """
+    """A rule is `name:port`, or `name` for ports 80 and 443. `*.name` means all below it."""
     named = [parse_host(rule.removeprefix("*."), port) for port in _WEB_PORTS]
     if rule.startswith("*."):
         return not host.address and any(host.name.endswith(f".{n}") and host.port == p for n, p in named)
     return host in named
+
+
+def check_rules(rules: Iterable[str]) -> None:
+    for rule in rules:
+        try:
+            parse_host(rule.removeprefix("*."), 80)
+        except ValueError:
+            forms = "example.com, example.com:8443 or *.example.com"
+            raise ValueError(f"{rule!r} names no host; write it as {forms}") from None
 
 
 def plain_address(text: str) -> Address:

@@ -14,13 +14,24 @@ from contextlib import asynccontextmanager
 import trio
 
 from stagedoor.runtime.sandbox.programs import program
+from stagedoor.runtime.sandbox.tcp_table import listening_sockets
 
 _MAKER_SECONDS = 20
 _BACKLOG = 1024
 
 
 class Loopback:
-    """The machine's own."""
+    """The machine's own. `listeners` is the folder of a `ClosedNetwork`."""
+
+    is_private = False
+
+    def __init__(self, listeners: str | None = None) -> None:
+        self._listeners = listeners
+
+    def servers(self) -> dict[int, str]:
+        """The ports that confined processes listen on here, each with an address."""
+        table = listening_sockets("self") if self._listeners else {}
+        return {at: address for n, (address, at) in table.items() if os.path.exists(f"{self._listeners}/{n}")}
 
     async def listen(self, address: str = "127.0.0.1", port: int = 0) -> trio.SocketListener:
         made = await self._socket(address)
@@ -49,9 +60,15 @@ class Loopback:
 
 
 class _NamespaceLoopback(Loopback):
-    def __init__(self, channel: trio.socket.SocketType) -> None:
+    is_private = True
+
+    def __init__(self, holder: int, channel: trio.socket.SocketType) -> None:
+        self._holder = holder
         self._channel = channel
         self._turn = trio.Lock()
+
+    def servers(self) -> dict[int, str]:
+        return {port: address for address, port in listening_sockets(self._holder).values()}
 
     async def _socket(self, address: str) -> trio.socket.SocketType:
         async with self._turn:
@@ -71,10 +88,10 @@ class _NamespaceLoopback(Loopback):
 
 
 @asynccontextmanager
-async def open_loopback(holder: int | None) -> AsyncIterator[Loopback]:
+async def open_loopback(holder: int | None, listeners: str | None = None) -> AsyncIterator[Loopback]:
     """That of the process `holder`, which is in a user namespace of ours. None gives the machine's."""
     if holder is None:
-        yield Loopback()
+        yield Loopback(listeners)
         return
     ours, theirs = socket.socketpair()
     with trio.socket.from_stdlib_socket(ours) as channel:
@@ -86,7 +103,7 @@ async def open_loopback(holder: int | None) -> AsyncIterator[Loopback]:
                 cwd="/",
             )
         try:
-            yield _NamespaceLoopback(channel)
+            yield _NamespaceLoopback(holder, channel)
         finally:
             maker.kill()
             with trio.CancelScope(shield=True):

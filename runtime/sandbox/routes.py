@@ -46,19 +46,28 @@ def own_addresses() -> set[Address]:
     return {plain_address(each.address.partition("%")[0]) for each in listed if each.family in families}
 
 
+def own_proxy(host: Host, scheme: str) -> str | None:
+    """The person's, by the server's environment or, on macOS, the system's settings."""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = getproxies()
+    if not (proxy := proxies.get(scheme) or proxies.get("all")) or proxy_bypass(str(host)):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outside:
-    door_port: int | None = None  # the server's own, which nothing reaches
-    proxy_for: Callable[[str], str | None] = lambda url: None  # the person's own proxy
+    door: Host  # the server's own, which nothing reaches
     resolve: Callable[[str], Awaitable[list[str]]] = resolve
     connect: Callable[[str, int], Awaitable[trio.abc.Stream]] = trio.open_tcp_stream
 
     async def reach(self, host: Host, scheme: str, permit: Permit) -> Route:
         """Raises `Refused`. A name is looked up only once it is allowed, since a look-up carries data out."""
-        if host.is_loopback and host.port == self.door_port:
+        if host.is_loopback and host.port == self.door.port:
             raise Refused(f"{host} is Stagedoor itself.")
         await permit(host, None)
-        proxy = None if host.is_loopback else self.proxy_for(f"{scheme}://{host}")
+        proxy = None if host.is_loopback else own_proxy(host, scheme)
         try:
             addresses = await self._look_up(host)
         except OSError as error:
@@ -87,7 +96,7 @@ class Outside:
         if public := [address for address in addresses if is_public(address) and address not in own]:
             return public
         for address in addresses:
-            if host.port == self.door_port and (address in own or Host(str(address), 0).is_loopback):
+            if host.port == self.door.port and (address in own or Host(str(address), 0).is_loopback):
                 raise Refused(f"{host} leads to Stagedoor itself.")
         if not addresses or host.address or host.is_loopback:
             return addresses

@@ -46,13 +46,19 @@ class Trail:
                 pending = event["pending"]
                 about = {key: pending[key] for key in ("op", "id", "kind")}
                 about["subject"] = pending.get("path") or pending.get("command")
+                if "host" in pending:  # to allow a host is not to have seen the command
+                    about |= {"kind": "host", "subject": pending["host"]}
+                else:
+                    self._reviewed.add(pending["op"])
                 self._waiting[pending["id"]] = about
-                self._reviewed.add(pending["op"])
                 return {**about, "action": "proposed", "by": self._ops.get(pending["op"], {}).get("by")}
             case "pending_resolved":
                 about = self._waiting.pop(event["id"], {"id": event["id"]})
                 answer = {"hunks": event.get("hunks"), "note": event.get("note")}
                 return {**about, **answer, "action": event["resolution"]}
+            case "host_reached":
+                by = self._ops.get(op, {}).get("by")
+                return {"action": "reached", "op": op, "kind": "host", "subject": event["host"], "by": by}
             case "cancel_requested":
                 return {**self._ops.get(op, {"op": op}), "action": "cancel_requested", "by": event.get("by")}
             case "op_ended":

@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import os
 import socket
 from functools import partial
 
@@ -9,7 +10,7 @@ import pytest
 import trio
 
 from stagedoor.runtime.sandbox.gate import attend
-from stagedoor.runtime.sandbox.hosts import covers, parse_host
+from stagedoor.runtime.sandbox.hosts import Host, covers, parse_host
 from stagedoor.runtime.sandbox.loopback import Loopback
 from stagedoor.runtime.sandbox.relay import serve
 from stagedoor.runtime.sandbox.routes import Outside, Refused
@@ -25,7 +26,7 @@ class World:
         self.names = {"index.test": [PUBLIC]}
         self.allowed = {"index.test:80", "index.test:443"}
         self.asked, self.looked_up, self.connected, self.heard = [], [], [], []
-        self.proxy, self.reply, self.until, self.silent = None, OK, b"\r\n\r\n", set()
+        self.reply, self.until, self.silent = OK, b"\r\n\r\n", set()
 
     async def permit(self, host, name):
         self.asked.append((str(host), name and str(name)))
@@ -64,11 +65,11 @@ class World:
 
 
 @pytest.fixture
-async def world(nursery):
+async def world(nursery, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     world = World()
-    outside = Outside(
-        door_port=DOOR, proxy_for=lambda url: world.proxy, resolve=world.resolve, connect=world.connect
-    )
+    outside = Outside(door=Host("127.0.0.1", DOOR), resolve=world.resolve, connect=world.connect)
     async with await Loopback().listen() as world.server, await Loopback().listen() as world.gate:
         nursery.start_soon(serve, world.server, world.answer)
         nursery.start_soon(serve, world.gate, partial(attend, partial(outside.reach, permit=world.permit)))
@@ -157,8 +158,9 @@ async def test_nothing_leads_to_the_door(world):
     assert world.connected == []
 
 
-async def test_the_persons_proxy_is_used_after_the_same_checks(world):
-    world.proxy, world.names = "http://me:p%40ss@proxy.test:3128", {}
+async def test_the_persons_proxy_is_used_after_the_same_checks(world, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "me:p%40ss@proxy.test:3128")
+    world.names = {}
     world.reply = b"HTTP/1.1 200 Fine\r\n\r\nearly "
     login = b"Proxy-Authorization: Basic " + base64.b64encode(b"me:p@ss")
     assert await world.tunnel("index.test:443", b"echo") == b"HTTP/1.1 200 Connected\r\n\r\nearly echo"
@@ -173,8 +175,12 @@ async def test_the_persons_proxy_is_used_after_the_same_checks(world):
     world.names["index.test"] = ["10.1.2.3"]
     assert (await world.tunnel("index.test:443")).startswith(b"HTTP/1.1 403")
     assert world.connected == [("proxy.test", 3128)] * 3
-    world.proxy, world.names = "socks5://proxy.test", {}
+    monkeypatch.setenv("https_proxy", "socks5://proxy.test")
+    world.names["index.test"] = [PUBLIC]
     assert b"only an http or https proxy" in await world.tunnel("index.test:443")
+    monkeypatch.setenv("NO_PROXY", "a.test, index.test")
+    await world.tunnel("index.test:443")
+    assert world.connected[3:] == [(PUBLIC, 443)]
 
 
 async def test_bad_requests_and_failures_are_named(world):
