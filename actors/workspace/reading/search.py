@@ -4,6 +4,7 @@ import math
 import os
 import re
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
@@ -101,7 +102,7 @@ class _Search:
         return "\n".join(lines + [f"[{notice}]" for notice in notices])
 
     def _results(self, place: Place, tool: Search) -> Iterator[str]:
-        pattern = _compile(clean(tool.pattern)) if tool.pattern else None
+        pattern = _compile(unicodedata.normalize("NFC", clean(tool.pattern))) if tool.pattern else None
         is_folder = place.entry is not None and place.entry.kind == "folder"
         folder = (place.absolute if is_folder else os.path.dirname(place.absolute)).rstrip("/") + "/"
         root = self._paths.root.rstrip("/") + "/"
@@ -165,7 +166,7 @@ class _Search:
         if encoding is None:
             self._usually_skipped["binary"] += 1
             return None
-        return with_lf(encoding.show(data))
+        return unicodedata.normalize("NFC", with_lf(encoding.show(data)))
 
     def _matches(self, pattern: regex.Pattern[str], text: str) -> Iterator[tuple[int, str]]:
         at, number = 0, 1

@@ -2,9 +2,10 @@
 
 import difflib
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.refusals import shown, too_large
@@ -16,8 +17,11 @@ from stagedoor.protocol.tools import Edit
 LISTED_MATCHES = 5
 HINT_LINES = 10_000  # how far the nearest line is looked for
 HINT_CHARS = 200
+LOOSE_CHARS = 10_000  # the longest old_text for which a near miss is forgiven
+LOOSE_SECONDS = 1
 
-_TOKEN = re.compile(r"\w+|.", re.DOTALL)
+_LINE_END = r"(?<![ \t])[ \t]*+\n"
+_TOKEN = re.compile(rf"{_LINE_END}|[\w\u0300-\u036f]+|.", re.DOTALL)
 
 
 def line_separator(text: str) -> str:
@@ -41,9 +45,11 @@ def replace_text(path: str, old: str, text: str, encoding: Encoding, max_bytes: 
 
 def apply_edits(path: str, old: str, edits: Sequence[Edit], encoding: Encoding, max_bytes: int) -> bytes:
     finder = _Finder(path, old)
-    edits = [finder.respelled(edit) for edit in edits]
-    places = sorted((*finder.find(edit.old_text, _name(n, edits)), n) for n, edit in enumerate(edits))
-    for (_, end, _, one), (start, _, _, other) in pairwise(places):
+    places = sorted(
+        (*finder.find(edit.old_text, _name(n, edits)), n, edit.new_text)
+        for n, edit in enumerate(map(finder.respelled, edits))
+    )
+    for (_, end, _, one, _), (start, _, _, other, _) in pairwise(places):
         if start < end:
             first, second = sorted((one + 1, other + 1))
             text = (
@@ -53,8 +59,8 @@ def apply_edits(path: str, old: str, edits: Sequence[Edit], encoding: Encoding, 
     parts = []
     at = 0
     usual = _ending(old)
-    for start, end, literal, number in places:
-        new = clean(edits[number].new_text)
+    for start, end, literal, _, new_text in places:
+        new = clean(new_text)
         if literal or (usual == "\n" and "\r" in new):
             ending = None
         else:
@@ -79,21 +85,31 @@ class _Finder:
         self._dropped = [found.start() - n for n, found in enumerate(re.finditer("\r\n", text))]
 
     def respelled(self, edit: Edit) -> Edit:
-        """With the file's own quotes, dashes and spaces, if only those keep it from matching one place."""
+        """In the file's own spelling, if only what a reader cannot see keeps it from matching one place."""
         wanted, new = edit.old_text.replace("\r\n", "\n"), edit.new_text.replace("\r\n", "\n")
-        if wanted in self._plain or edit.old_text in self._exact:
+        if wanted in self._plain or edit.old_text in self._exact or len(wanted) > LOOSE_CHARS:
             return edit
-        text, sought = plain(self._plain), plain(wanted)
-        at = text.find(sought)
-        if at < 0 or text.find(sought, at + 1) >= 0:
+        forms = {wanted, unicodedata.normalize("NFC", wanted), unicodedata.normalize("NFD", wanted)}
+        loose = (_LINE_END.join(map(re.escape, re.split(_LINE_END, plain(form)))) for form in forms)
+        import regex  # slow to import; unlike `re`, it can time out
+
+        pattern = regex.compile("|".join(loose), cache_pattern=False)
+        found = pattern.finditer(plain(self._plain), overlapped=True, timeout=LOOSE_SECONDS, concurrent=True)
+        try:
+            places = list(islice(found, 2))
+        except TimeoutError:
             return edit
-        actual = self._plain[at : at + len(wanted)]
+        if len(places) != 1:
+            return edit
+        actual = self._plain[places[0].start() : places[0].end()]
+        quoted, kept, tokens = (_TOKEN.findall(text) for text in (wanted, actual, new))
+        if len(quoted) != len(kept):
+            return edit
         # What the edit keeps stays as the file has it. What it adds is straightened as the match was.
-        straightened = {ord(a): b for a, b in zip(wanted, actual, strict=True) if a != b and b.isascii()}
-        kept, tokens = _TOKEN.findall(actual), _TOKEN.findall(new)
+        straightened = {a: b for a, b in zip(quoted, kept, strict=True) if b.isascii() and not a.isascii()}
         parts, at = [], 0
-        for a, b, c, d in changed_lines(_TOKEN.findall(wanted), tokens):
-            parts += [*kept[at:a], "".join(tokens[c:d]).translate(straightened)]
+        for a, b, c, d in changed_lines(quoted, tokens):
+            parts += [*kept[at:a], *(straightened.get(token, token) for token in tokens[c:d])]
             at = b
         return Edit(actual, "".join(parts + kept[at:]))
 

@@ -98,6 +98,9 @@ def test_an_ascii_file_is_utf8_unless_its_readers_heed_a_declaration(project, pa
         ('say("hi")', "say(“hi”)", "say(“a”, “b”)", 'say("a", "b")'),
         ("a = 'it’s 5\xa0m'", "a = 'it's 5 m'", "b = 'it's 6 m' + 'x'", "b = 'it’s 6\xa0m' + 'x'"),
         ("a – b\r\nc’s\r\n", "a - b\nc's", "A - b\nc's!", "A – b\r\nc’s!\r\n"),
+        ("a  \n\t\nb \nc", "a\n\nb\nc", "a\n\nB\nc", "a  \n\t\nB \nc"),
+        ("a  \nb\nc", "\nb \n", "\nb\n", "a  \nb\nc"),
+        ("Zu\u0308rich is far", "Zürich is far", "Zürich is near", "Zu\u0308rich is near"),
         ("it’s it's", "it's", "x", "it’s x"),
     ],
 )

@@ -20,6 +20,11 @@ def test_lines_are_found_in_any_encoding(project, root):
     )
 
 
+def test_an_accent_is_found_however_it_is_composed(project):
+    project.put("a", "caf\xe9\ncafe\u0301\n")
+    assert project.search("caf\xe9") == project.search("cafe\u0301") == ["a:1:café", "a:2:café"]
+
+
 def test_a_match_stays_on_its_line_unless_the_pattern_says_otherwise(project):
     project.put("a", "one\n\n  two\n")
     assert project.search(r"^\s*two") == ["a:3:  two"]
