@@ -93,7 +93,7 @@ class Catalog:
         if isinstance(settings, ScriptedSettings):
             from stagedoor.actors.agent.builtin.demo import ScriptedAgent
 
-            return ScriptedAgent()
+            return ScriptedAgent(draft=surroundings.draft)
         from stagedoor.actors.agent.builtin.agent import BuiltinAgent
 
         limits = provider_limits(self._limits, settings)

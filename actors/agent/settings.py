@@ -112,6 +112,7 @@ class McpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     url: str | None = None
     headers: dict[str, str] = {}
     api_key_env: str | None = None  # sent as a bearer token
+    wait_seconds: Annotated[float, Meta(ge=0)] = 15  # for its tools, before a turn goes on without them
     timeout_seconds: Annotated[float, Meta(gt=0)] = 300  # for one call
 
     def __post_init__(self) -> None:

@@ -30,42 +30,73 @@ MAX_QUOTED_CHARS = 1200
 
 _LABEL = "**Scripted demo.** No model is running: I follow a fixed script, but the tools and files are real."
 _READS = (ReadFile(path=SOURCE_PATH), ReadFile(path=TEST_PATH))
+_TEST = RunShell(command=TEST_COMMAND)
 _REAL_AGENT = "For a real agent, set `ANTHROPIC_API_KEY` or `OPENAI_API_KEY` and run `stagedoor serve DIR`."
 
 
 class ScriptedAgent:
+    def __init__(self, *, draft: bool) -> None:
+        self._draft = draft
+
     async def run(self, turn: Turn) -> str:
         await turn.take_input()
         source, tests = await _step(turn, f"{_LABEL} Whatever you type, I look at `{SOURCE_PATH}`.", _READS)
         if source.failed:
             return await _end(turn, f"I could not read it, so my script ends here.\n\n{_quote(source.text)}")
-
         fixes = [fix for fix in FIXES if fix.old_text in source.text]
-        writes: list[Tool] = []
-        if fixes:
-            writes.append(EditFile(path=SOURCE_PATH, edits=[Edit(f.old_text, f.new_text) for f in fixes]))
-        if tests.failed:
-            writes.append(WriteFile(path=TEST_PATH, content=TEST_SOURCE))
-        if not writes:
+        if not fixes and not tests.failed:
+            again = "Discard or undo" if self._draft else "Undo"
             return await _end(
-                turn, "My script has nothing left to propose. Undo a change to review it again."
+                turn, f"My script has nothing left to propose. {again} a change to see it again."
             )
-
-        results = await _step(turn, _proposal(fixes, adds_tests=tests.failed), writes)
-        source, tests = await _step(turn, _told(results), _READS)
-        state = _state(fixes, source, tests)
-        if tests.failed:
-            return await _end(turn, f"{state}\n\nSend any message, and I propose what is missing again.")
-        (run,) = await _step(turn, f"{state}\n\nNow the tests.", [RunShell(command=TEST_COMMAND)])
-        return await _end(turn, _verdict(run))
+        work = _in_draft if self._draft else _step_by_step
+        return await _end(turn, await work(turn, fixes, adds_tests=tests.failed))
 
 
-def _proposal(fixes: Sequence[Fix], *, adds_tests: bool) -> str:
+async def _step_by_step(turn: Turn, fixes: Sequence[Fix], *, adds_tests: bool) -> str:
+    advice = "Accept, reject, keep only some hunks, or add a note. Nothing that waits for you is on disk yet."
+    proposal = f"## What I would change\n\n{_list(fixes, adds_tests=adds_tests)}\n\n{advice}"
+    results = await _step(turn, proposal, _writes(fixes, adds_tests=adds_tests))
+    source, tests = await _step(turn, _told(results), _READS)
+    state = _state(fixes, source, tests)
+    if tests.failed:
+        return f"{state}\n\nSend any message, and I propose what is missing again."
+    (run,) = await _step(turn, f"{state}\n\nNow the tests.", [_TEST])
+    return _verdict(run)
+
+
+async def _in_draft(turn: Turn, fixes: Sequence[Fix], *, adds_tests: bool) -> str:
+    """It leaves one fault for the tests to find, to show that the person never sees the broken version."""
+    first, later = (fixes[:-1], fixes[-1:]) if len(fixes) > 1 else (fixes, ())
+    plan = f"I work in a draft, so nothing reaches your disk yet.\n\n{_list(first, adds_tests=adds_tests)}"
+    *written, run = await _step(turn, plan, [*_writes(first, adds_tests=adds_tests), _TEST])
+    if later:
+        found = (
+            "The tests did not run. I know of one more fault." if run.failed else "One more fault is left."
+        )
+        text = f"{found}\n\n{_list(later, adds_tests=False)}"
+        edited, run = await _step(turn, text, [*_writes(later, adds_tests=False), _TEST])
+        written.append(edited)
+    if refused := [result for result in written if result.failed]:
+        return f"Not all of my changes are in the draft.\n\n{_quote(refused[0].text)}"
+    advice = "Review the draft when you like: accept all of it or some hunks, or discard it."
+    return f"{_verdict(run)}\n\n{advice}"
+
+
+def _writes(fixes: Sequence[Fix], *, adds_tests: bool) -> list[Tool]:
+    writes: list[Tool] = []
+    if fixes:
+        writes.append(EditFile(path=SOURCE_PATH, edits=[Edit(f.old_text, f.new_text) for f in fixes]))
+    if adds_tests:
+        writes.append(WriteFile(path=TEST_PATH, content=TEST_SOURCE))
+    return writes
+
+
+def _list(fixes: Sequence[Fix], *, adds_tests: bool) -> str:
     lines = [f"- `{fix.function}` {fix.problem}." for fix in fixes]
     if adds_tests:
         lines.append(f"- There are no tests, so I add `{TEST_PATH}`.")
-    advice = "Accept, reject, keep only some hunks, or add a note. Nothing that waits for you is on disk yet."
-    return "## What I would change\n\n{}\n\n{}".format("\n".join(lines), advice)
+    return "\n".join(lines)
 
 
 def _told(results: Sequence[ResultEntry]) -> str:

@@ -1,5 +1,6 @@
 """One chat's connection to one MCP server. Importing this loads the SDK, which is slow."""
 
+import math
 import os
 import tempfile
 from collections.abc import AsyncIterator, Mapping
@@ -49,8 +50,9 @@ class McpServer:
         self._started: trio.Event | None = None  # of a start that is under way
         self._was_slow = False
 
-    async def refresh(self, seconds: float) -> None:
+    async def refresh(self) -> None:
         """Bring `tools` and `problem` up to date. A server that was too slow is not waited for again."""
+        seconds = self._settings.wait_seconds
         with trio.move_on_after(0 if self._was_slow else seconds):
             if client := self._client:
                 try:
@@ -63,15 +65,15 @@ class McpServer:
         if self._client:
             self._disconnect()
         self._was_slow = True
-        self.problem = f"it has not answered in {seconds:g} s"
+        self.problem = self.problem or f"it has not answered in {seconds:g} s"
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         """Raises `McpFailure`, or `trio.TooSlowError`."""
+        if self._client is None:
+            await self.refresh()
+        if self._client is None:
+            raise McpFailure(self.problem)
         with trio.fail_after(self._settings.timeout_seconds):
-            if self._client is None:
-                await self._connect()
-            if self._client is None:
-                raise McpFailure(self.problem)
             try:
                 return await self._client.call_tool(tool, arguments)
             except Exception as error:
@@ -94,20 +96,21 @@ class McpServer:
         await self._started.wait()
 
     async def _stay_connected(self, connection: trio.CancelScope, started: trio.Event) -> None:
-        problem = f"it did not start in {START_SECONDS} s"
+        problem: str | None = f"it did not start in {START_SECONDS} s"
         with tempfile.TemporaryFile("a+") as stderr:
             try:
                 with connection:
                     async with self._open(stderr) as client:
                         self.tools = await _list_tools(client)
                         self._client, self.problem, self._started, self._was_slow = client, None, None, False
-                        connection.deadline = float("inf")
+                        connection.deadline, problem = math.inf, None
                         started.set()
                         await trio.sleep_forever()
             except Exception as error:
                 problem = f"{self._explain(error)} {self._last_line(stderr)}".strip()
         if self._connection is connection:  # else a new one has taken its place
-            self._client, self.tools, self.problem, self._started = None, [], problem, None
+            self._client, self.tools, self._started = None, [], None
+            self.problem = problem or self.problem
         started.set()
 
     @asynccontextmanager

@@ -22,7 +22,6 @@ from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Attachment, Outcome
 from stagedoor.protocol.text import clean, shorten
 
-WAIT_SECONDS = 10  # for the servers, at the start of a turn
 MAX_TOOLS = 100  # chat completions take 128, with ours
 MAX_DESCRIPTION_CHARS = 4000
 MAX_SCHEMA_BYTES = 64_000
@@ -54,7 +53,7 @@ class McpTools:
         """Bring `specs` up to date, and return what has newly gone wrong, for people."""
         async with trio.open_nursery() as nursery:
             for server in self._servers:
-                nursery.start_soon(server.refresh, WAIT_SECONDS)
+                nursery.start_soon(server.refresh)
         specs: list[ToolSpec] = []
         problems, self._tools = [], {}
         for server in self._servers:

@@ -30,4 +30,4 @@ def test_heavy_libraries_wait_until_they_are_needed():
     modules = "stagedoor.actors.agent.catalog, stagedoor.actors.agent.builtin.agent"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"PIL", "httpx2"} & set(loaded.split())
+    assert not {"PIL", "httpx2", "mcp"} & set(loaded.split())
