@@ -202,6 +202,9 @@ class _Run:
                 answer = await self._model.ask(prompt, self._show, self._notice)
                 break
             except ModelError as error:
+                if error.kind == "refused":
+                    self._shown.clear()
+                    self._turn.record(self._declined(error.text))
                 if error.kind != "invalid":
                     raise
                 if self._mcp_tools and _ABOUT_TOOLS.search(error.text):
@@ -221,9 +224,7 @@ class _Run:
         self._report_usage(answer)
         text = "".join(self._shown)
         if answer.stop == "refused":
-            said = f"The provider declined to go on. {answer.explanation}".strip()
-            self._notice("refused", f"{said}\nThe model will not see your last message again.")
-            return AssistantEntry(text=text, echo={DECLINED: True})
+            return self._declined(answer.explanation)
         if len(answer.calls) > MAX_CALLS_PER_STEP:
             raise ModelError("fatal", f"It asked for more than {MAX_CALLS_PER_STEP} calls at once.")
         if answer.stop == "cut_off":
@@ -236,6 +237,11 @@ class _Run:
             echo=answer.echo | omissions.marks(),
             used_tokens=answer.input_tokens and answer.input_tokens + answer.output_tokens,
         )
+
+    def _declined(self, explanation: str) -> AssistantEntry:
+        said = f"The provider declined to go on. {explanation}".strip()
+        self._notice("refused", f"{said}\nThe model will not see your last message again.")
+        return AssistantEntry(text="".join(self._shown), echo={DECLINED: True})
 
     def _calls(self, answer: Answer) -> list[Call]:
         calls = []

@@ -54,6 +54,8 @@ async def write(
         try:
             return await ask(_clip(transcript, max_chars)), max_chars
         except ModelError as error:
+            if error.kind == "refused":
+                return "", max_chars
             if error.kind not in ("overflow", "invalid") and error.status != 500:
                 raise
             if max_chars == MIN_TRANSCRIPT_CHARS:

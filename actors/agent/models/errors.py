@@ -3,8 +3,9 @@
 import re
 from typing import Any, Literal
 
-# transient: try again. overflow: send less. invalid: change the request. fatal: nothing helps.
-Kind = Literal["transient", "overflow", "invalid", "fatal"]
+# transient: try again. overflow: send less. invalid: change the request.
+# refused: the provider's filter objects to what was said. fatal: nothing helps.
+Kind = Literal["transient", "overflow", "invalid", "refused", "fatal"]
 
 _OVERFLOW = re.compile(
     r"context[ _](?:length|window|size|limit)|(?:prompt|input) is too long|maximum prompt length"
@@ -12,6 +13,9 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.IGNORECASE)
+_FILTERED = re.compile(
+    r"\b(?:invalid_prompt|content_filter|(?:bio|content|cyber|misalignment)_policy)|was flagged"
+)
 # Local servers report these with status 500.
 _BAD_MEDIA = re.compile(r"\bimages?\b|mmproj|multimodal", re.IGNORECASE)
 _BAD_REQUEST_CODE = re.compile(r"^invalid_|image|policy|mismatch")  # of a failed response
@@ -55,6 +59,8 @@ def provider_error(body: Any, status: int = 0, retry_seconds: float | None = Non
 def _kind(status: int, words: str) -> Kind:
     if _NO_CREDIT.search(words):
         return "fatal"
+    if status in (400, 403) and _FILTERED.search(words):
+        return "refused"
     if status != 429 and _OVERFLOW.search(words):
         return "overflow"
     if status in (400, 413, 415, 422) or (status in (404, 500) and _BAD_MEDIA.search(words)):

@@ -29,7 +29,7 @@ LINGER_SECONDS = 1  # after the last event, for the response to end so that its 
 Stream = Literal["text", "reasoning"]
 Show = Callable[[Stream, str], None]
 
-_EVENTS = {"content-type": "text/event-stream; charset=utf-8-sig"}  # a byte-order mark may come first
+_EVENTS = {"content-type": "text/event-stream"}
 _MISSING_BLANK_LINE = re.compile(r"(?<=\})\n(?=\{|\[DONE\])")
 
 
@@ -54,6 +54,7 @@ class Response:
                 error.kind = "transient" if should_retry == "true" else "fatal"
             raise error
         body = httpx2.Response(200, headers=_EVENTS, content=self._chunks(reply), request=reply.request)
+        body.encoding = "utf-8-sig"  # a byte-order mark may come first
         # Only a cancel leaves this loop early, since that alone closes the library's generators.
         with self._scope:
             async for event in httpx2.EventSource(body, MAX_EVENT_BYTES):

@@ -35,6 +35,20 @@ async def test_a_refusal_runs_nothing_is_explained_and_is_not_sent_again(model, 
     assert len(model.requests) == 5
 
 
+@pytest.mark.parametrize(
+    "filtered",
+    [Failure(400, "Not that.", code="invalid_prompt"), Failure(403, "Your input was flagged. Not that.")],
+)
+async def test_a_message_that_a_filter_objects_to_is_not_sent_again(model, talk_to, filtered):
+    model.default = lambda request: filtered if "<bad>" in request.text else Reply("done")
+    talk = talk_to("responses")
+    await talk.say("<good>")
+    with pytest.raises(TurnFailed, match="Not that"):
+        await talk.say("<bad>")
+    assert await talk.say("<other>") == "done"
+    assert "<good>" in model.requests[-1].text
+
+
 @BAD_SUMMARIES
 async def test_a_failed_summary_keeps_the_history(model, talk_to, kind, bad):
     model.script(Reply("the whole story", input_tokens=9000))
