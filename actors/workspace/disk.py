@@ -70,15 +70,19 @@ class Disk(Protocol):
     def sync_folder(self, path: str) -> None: ...
 
 
+def entry_of(found: os.stat_result) -> Entry:
+    kind = _KINDS.get(stat.S_IFMT(found.st_mode), "special")
+    owner = (found.st_uid, found.st_gid)
+    return Entry(kind, stat.S_IMODE(found.st_mode), found.st_size, found.st_ino, found.st_nlink, owner)
+
+
 class RealDisk:
     def stat(self, path: str) -> Entry | None:
         try:
             found = os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        kind = _KINDS.get(stat.S_IFMT(found.st_mode), "special")
-        owner = (found.st_uid, found.st_gid)
-        return Entry(kind, stat.S_IMODE(found.st_mode), found.st_size, found.st_ino, found.st_nlink, owner)
+        return entry_of(found)
 
     def names(self, folder: str) -> list[str]:
         return os.listdir(folder)
@@ -117,7 +121,7 @@ class RealDisk:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if by_umask else 0o600)
         try:
             _write_all(descriptor, content.data)
-            if like is not None and not _take_after(descriptor, like):
+            if like is not None and not take_after(descriptor, like):
                 yield False
                 return
             if content.mode is not None:
@@ -214,7 +218,7 @@ def _set_mode(descriptor: int, mode: int) -> None:
                 raise
 
 
-def _take_after(descriptor: int, like: str) -> bool:
+def take_after(descriptor: int, like: str) -> bool:
     old, new = os.lstat(like), os.fstat(descriptor)
     try:
         if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
