@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from stagedoor.actors.agent.acp.presets import found_on_path
+from stagedoor.actors.agent.acp.presets import NO_PRESETS_VARIABLE, found_on_path
 from stagedoor.actors.agent.interface import Agent, Surroundings, Turn, TurnFailed
 from stagedoor.actors.agent.settings import (
     AcpSettings,
@@ -16,15 +16,17 @@ from stagedoor.actors.agent.settings import (
     ScriptedSettings,
     provider_limits,
 )
-from stagedoor.protocol.commands.server import AgentInfo
+from stagedoor.actors.agent.sought import TITLES, sought_key, sought_programs
+from stagedoor.protocol.commands.server import AgentInfo, AgentSought
 from stagedoor.protocol.limits import Limits
 
 if TYPE_CHECKING:
     from stagedoor.actors.agent.models.model import Model
 
 NO_AGENT_HINT = (
-    "No agent: set ANTHROPIC_API_KEY or OPENAI_API_KEY and start again, install an ACP agent "
-    "(docs/acp.md), add [agents.NAME] to the config, or try `stagedoor demo`."
+    "No agent: install Claude Code, Codex, Gemini CLI, Qwen Code or OpenCode (docs/acp.md), set "
+    "ANTHROPIC_API_KEY or OPENAI_API_KEY and start again, add [agents.NAME] to the config, or try "
+    "`stagedoor demo`."
 )
 # Well under these models' windows, since every request pays for the whole history.
 IMPLIED_CONTEXT_TOKENS = 200_000
@@ -59,18 +61,26 @@ class Catalog:
                     api_key_env=f"{prefix}_API_KEY",
                     context_tokens=IMPLIED_CONTEXT_TOKENS,
                 )
-        for name, found in found_on_path(environ).items():
-            self.settings.setdefault(name, found)
+        self._configured = set(configured)
+        self._look_on_path()
 
     def infos(self) -> list[AgentInfo]:
+        """The agents as of now: one that was installed meanwhile is among them."""
+        self._look_on_path()
         return [
             AgentInfo(
                 name=name,
                 kind=_kind(type(settings)),
                 model=settings.model if isinstance(settings, ModelSettings) else None,
+                title=None if name in self._configured else TITLES.get(name),
             )
             for name, settings in self.settings.items()
         ]
+
+    def sought(self) -> list[AgentSought]:
+        """What it looks for by itself."""
+        keys = [sought_key(kind, f"{kind.upper()}_API_KEY") for kind in map(_kind, _DEFAULT_MODELS)]
+        return keys if self._environ.get(NO_PRESETS_VARIABLE) else sought_programs() + keys
 
     def secret_names(self) -> list[str]:
         """The environment variables that hold keys."""
@@ -83,6 +93,8 @@ class Catalog:
 
     def make(self, name: str, surroundings: Surroundings) -> Agent:
         """Never fails: an agent that cannot work says why in its turn."""
+        if name not in self.settings:
+            self._look_on_path()
         settings = self.settings.get(name)
         if settings is None:  # a stored chat can outlive its agent's settings
             return _Unavailable("unknown_agent", f"The server no longer has the agent {name!r}.")
@@ -104,6 +116,10 @@ class Catalog:
     async def aclose(self) -> None:
         for model in self._models.values():
             await model.aclose()
+
+    def _look_on_path(self) -> None:
+        for name, found in found_on_path(self._environ).items():
+            self.settings.setdefault(name, found)
 
     def _model(self, name: str, settings: ModelSettings) -> "Model":
         if name not in self._models:

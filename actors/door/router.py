@@ -1,27 +1,34 @@
 """Routing: a chat's commands go to its actor, and those about the server are answered here."""
 
-import math
+import sqlite3
 from collections import Counter
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
+import trio
 from msgspec import structs
 
 from stagedoor.actors.chat.directory import Chats
-from stagedoor.actors.chat.dispatch import check_title
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.review.approvals import within_budget
 from stagedoor.actors.chat.services import Services
 from stagedoor.actors.door.connection import Connection
+from stagedoor.actors.door.new_chats import NewChats
 from stagedoor.actors.door.watchers import Watchers
 from stagedoor.actors.journal.actor import Query
-from stagedoor.actors.journal.rows import ChatRow
-from stagedoor.actors.journal.store import Store
+from stagedoor.actors.journal.listing import Cursor, Wanted, list_chats
+from stagedoor.actors.journal.store import Deletions, Store
+from stagedoor.actors.journal.workspaces import find_root
 from stagedoor.protocol.commands import chats, review, server
 from stagedoor.protocol.commands.base import Command, Done
 from stagedoor.protocol.errors import RpcError
-from stagedoor.protocol.shapes import DraftInfo, Rule
+from stagedoor.protocol.shapes import Rule
+from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Reply
 from stagedoor.runtime.sockets import Socket
+
+R = TypeVar("R")
 
 
 class Operator(Protocol):
@@ -30,6 +37,10 @@ class Operator(Protocol):
     def facts(self) -> server.ServerFacts: ...
 
     def state(self) -> server.ServerState: ...
+
+    async def add_workspace(self, path: str) -> server.WorkspaceAdded: ...
+
+    async def remove_workspace(self, name: str) -> Done: ...
 
     def rotate(
         self, command: server.TokenRotate, connection: Connection, reply: Reply[server.Tokens]
@@ -50,7 +61,9 @@ class ToolCalls:
 
 
 class Router:
-    def __init__(self, services: Services, chats: Chats, watchers: Watchers, operator: Operator) -> None:
+    def __init__(
+        self, services: Services, chats: Chats, watchers: Watchers, operator: Operator, deletions: Deletions
+    ) -> None:
         self.services = services
         self.chats = chats
         self.watchers = watchers
@@ -58,6 +71,9 @@ class Router:
         self.bytes_in_flight = 0
         self.tool_calls = ToolCalls()
         self.counters = Counter(calls_total=0, overloaded_total=0, connections_dropped_total=0)
+        self.errands: trio.Nursery | None = None  # the door's, while it lives
+        self.deletions = deletions
+        self._new_chats = NewChats(services, chats)
         self._operator = operator
 
     async def serve(self, caller: Caller, socket: Socket) -> None:
@@ -71,11 +87,10 @@ class Router:
     def handle(self, command: Command[Any], connection: Connection, reply: Reply[Any]) -> None:
         watchers, outbox = self.watchers, connection.outbox
         match command:
+            case chats.ChatCreate(key=None):
+                self._new_chats.create(command, connection.caller, reply)
             case chats.ChatCreate():
-                row = self._new_chat(command, connection.caller)
-                self.chats.create(
-                    row, Reply(lambda _: reply.send(chats.ChatCreated(chat=row.id)), reply.fail)
-                )
+                self._run(partial(self._new_chats.create_once, command, connection.caller), reply)
             case review.InboxWatch():
                 listing = within_budget(watchers.inbox.values(), self.services.limits.listing_hunk_bytes)
                 reply.send(review.Pendings(pending=listing))
@@ -92,7 +107,7 @@ class Router:
                     if connection in self.connections:
                         watchers.of_list.add(outbox)
 
-                self._list(chats.ChatList(), Reply(subscribe, reply.fail))
+                self._list(chats.ChatList(needs_first=command.needs_first), Reply(subscribe, reply.fail))
             case chats.ChatsUnwatch():
                 watchers.of_list.discard(outbox)
                 reply.send(Done())
@@ -102,6 +117,10 @@ class Router:
                 reply.send(self._operator.state())
             case server.TokenRotate():
                 self._operator.rotate(command, connection, reply)
+            case server.WorkspaceAdd():
+                self._run(partial(self._operator.add_workspace, command.path), reply)
+            case server.WorkspaceRemove():
+                self._run(partial(self._operator.remove_workspace, command.name), reply)
             case server.RuleList():
                 reply.send(server.Rules(rules=list(map(self._shown, self.services.rulebook.rules.values()))))
             case server.RuleRemove():
@@ -109,56 +128,41 @@ class Router:
             case _:
                 raise RpcError.unknown("method", command.method)
 
-    def _new_chat(self, command: chats.ChatCreate, caller: Caller) -> ChatRow:
-        services, mode = self.services, command.mode or "supervised"
-        if caller.agent_token and mode != "supervised":
-            raise RpcError("forbidden", "the agent token may create only supervised chats")
-        served = services.workspaces.values()
-        workspace = next((each for each in served if command.workspace in (None, each.name, each.root)), None)
-        if workspace is None:
-            names = ", ".join(each.name for each in served)
-            raise RpcError(
-                "unknown_workspace", f"no workspace {command.workspace!r}; the server has: {names}"
-            )
-        if command.agent is not None and command.agent not in services.agents.settings:
-            others = ", ".join(services.agents.settings)
-            hint = f"the server has: {others}" if others else self._operator.facts().agent_hint
-            raise RpcError("unknown_agent", f"no agent {command.agent!r}; {hint}")
-        if command.draft and services.protection.kind == "none":
-            raise RpcError(
-                "draft_failed",
-                "a draft needs a view of the folder, and views are off here; see `stagedoor doctor`",
-            )
-        check_title(command.title or "", services.limits.title_chars)
-        now = services.now()
-        return ChatRow(
-            id=services.new_id(),
-            workspace=workspace.name,
-            root=workspace.root,
-            mode=mode,
-            title=command.title or "",
-            created=now,
-            updated=now,
-            agent=command.agent,
-            by_agent_token=caller.agent_token,
-            draft=DraftInfo(files=0) if command.draft else None,
-            network=command.network,
-        )
+    def _run(self, errand: Callable[[], Awaitable[R]], reply: Reply[R]) -> None:
+        """Answer a call from a task, which goes on if its client leaves."""
+
+        async def answer() -> None:
+            try:
+                reply.send(await errand())
+            except (RpcError, ActorDied, sqlite3.OperationalError) as error:
+                reply.fail(error)
+            finally:
+                reply.fail(ActorDied("the door ended before it answered"))
+
+        if self.errands is None:
+            raise RpcError("shutting_down", "the server is stopping")
+        self.errands.start_soon(answer)
 
     def _list(self, command: chats.ChatList, reply: Reply[chats.ChatPage]) -> None:
-        most = self.services.limits.page_items
-        limit = min(command.limit or most, most)
+        limits, name = self.services.limits, command.workspace
+        limit = min(command.limit or limits.page_items, limits.page_items)
+        if len(command.query or "") > limits.query_chars:
+            raise RpcError("too_large", f"`query` is over {limits.query_chars} characters")
         try:
-            created, id = command.cursor.split("/", 1) if command.cursor else (math.inf, "")
-            before = float(created), id
+            after = Cursor.parse(command.cursor) if command.cursor else Cursor()
         except ValueError:
             raise RpcError("invalid_params", "`cursor` must be the `next` of an earlier page") from None
 
         def load(store: Store) -> chats.ChatPage:
-            rows = store.chats(before, limit + 1)
-            last = rows[limit - 1] if len(rows) > limit else None
-            infos = [row.info() for row in rows[:limit]]
-            return chats.ChatPage(chats=infos, next=f"{last.created!r}/{last.id}" if last else None)
+            root = None
+            if name is not None and (root := find_root(store.db, name)) is None:
+                raise RpcError.unknown("workspace", name)
+            query = (command.query or "").strip()
+            wanted = Wanted(query=query, status=command.status, root=root, needs_first=command.needs_first)
+            rows, following = list_chats(store.db, wanted, after, limit)
+            return chats.ChatPage(
+                chats=[row.info() for row in rows], next=str(following) if following else None
+            )
 
         self.services.journal.post(Query(load, reply))
 

@@ -18,7 +18,11 @@ class Door(Task):
         self._listen = listen
 
     async def work(self) -> None:
-        await self._listen()
+        self._router.errands = self.nursery
+        try:
+            await self._listen()
+        finally:
+            self._router.errands = None
 
     async def finish(self) -> None:
         connections = list(self._router.connections)

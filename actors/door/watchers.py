@@ -4,6 +4,9 @@ from collections.abc import Callable
 
 from stagedoor.actors.door.outbox import Outbox
 from stagedoor.actors.journal.rows import Entry
+from stagedoor.protocol.codec import encode_notification
+from stagedoor.protocol.commands.chats import ChatsChanged
+from stagedoor.protocol.commands.server import WorkspaceInfo
 from stagedoor.protocol.events import PendingAdded, PendingResolved
 from stagedoor.protocol.shapes import Pending
 
@@ -93,6 +96,11 @@ class Watchers:
                 outbox.add_chat(chat, info)
         for outbox in list(watches) if erased else ():
             self.unwatch(chat, outbox)
+
+    def publish_workspaces(self, served: list[WorkspaceInfo]) -> None:
+        for outbox in self.of_list:
+            notification = encode_notification("chats", ChatsChanged(workspaces=served), outbox.binary)
+            outbox.add_reply(notification, outbox.binary)
 
     def _is_own(self, chat: str, pending: str) -> bool:
         """A parent repeats its children's events, and the inbox takes each once."""

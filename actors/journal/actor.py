@@ -1,22 +1,20 @@
 """The journal actor: commits the steps of all chats in groups, and only then lets them be seen."""
 
-import logging
 import sqlite3
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from stagedoor.actors.journal.damage import is_damage
 from stagedoor.actors.journal.pieces import BulkWrite, is_bulky
 from stagedoor.actors.journal.rows import Entry
 from stagedoor.actors.journal.store import Store
-from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import Actor, Mailbox
 from stagedoor.runtime.offload import Offload, let_gather
 from stagedoor.runtime.reply import Future, Reply
 
 R = TypeVar("R")
-log = logging.getLogger(__name__)
 
 _GROUP_MESSAGES = 1024
 
@@ -87,11 +85,12 @@ class Journal(Actor[JournalMessage]):
                     await self._write_group(group)
                 if bulky:
                     await self._write_piece(bulky)
-            except sqlite3.OperationalError as error:
+            except sqlite3.DatabaseError as error:
+                if not (isinstance(error, sqlite3.OperationalError) or is_damage(error)):
+                    raise
                 # A full disk may pass. What waits may build on what failed, so it all fails.
-                log.error("the journal cannot be written: %s", error)
                 self._waiting = []
-                self.mailbox.abandon(RpcError("internal", f"the journal cannot be written: {error}"))
+                self.mailbox.abandon(self._store.failure(error))
         self._writing = False
         self._store.bulk_write = None
         if self._drained:

@@ -12,7 +12,9 @@ import trio
 from msgspec import json, structs
 
 from stagedoor.actors.journal.actor import JournalMessage, query
+from stagedoor.actors.journal.reserve import make_room
 from stagedoor.actors.journal.store import Store
+from stagedoor.actors.journal.writing import SMALL_OUTCOME_BYTES
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import OpEnded
 from stagedoor.protocol.limits import MIB, Limits
@@ -86,6 +88,8 @@ class _Pass:
         db.execute("COMMIT")
         if freed:
             db.executescript("PRAGMA incremental_vacuum(4096)")
+        if store.reserve and not more:
+            make_room(db, store.reserve)
         return more
 
     def _remove_event(self, db: sqlite3.Connection, row: _Row) -> bool:
@@ -95,7 +99,7 @@ class _Pass:
             return False
         sql = "DELETE FROM events WHERE chat = ? AND seq = ? RETURNING body"
         for (body,) in db.execute(sql, (row.chat, row.key)).fetchall():
-            if len(body) > 2 * _KEPT_OUTCOME_CHARS and json.decode(body)["type"] == "op_ended":
+            if len(body) > SMALL_OUTCOME_BYTES and json.decode(body)["type"] == "op_ended":
                 _shrink_outcome(db, json.decode(body, type=OpEnded))
         return True
 

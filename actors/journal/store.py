@@ -1,49 +1,109 @@
 """The journal's database. Every method blocks, and one thread at a time calls them."""
 
+import logging
 import sqlite3
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec import json, msgpack
 
 from stagedoor.actors.change import Change
+from stagedoor.actors.journal import damage
 from stagedoor.actors.journal.pieces import BulkWrite
+from stagedoor.actors.journal.reserve import Reserve, commit_from_reserve, is_full, make_room
 from stagedoor.actors.journal.rows import ChangeRow, ChatRow, Entry, OpRow, RecordKind, StoredChat
-from stagedoor.actors.journal.writing import write_entries
+from stagedoor.actors.journal.writing import purge, transaction, write_entries
 from stagedoor.protocol.codec import EncodedEvent
+from stagedoor.protocol.errors import RpcError
+from stagedoor.protocol.events import OpEnded
 from stagedoor.protocol.shapes import Outcome, Rule
+
+log = logging.getLogger(__name__)
 
 _PAGE_BYTES = 256 * 1024
 
 
+@dataclass(slots=True)
+class Deletions:
+    """The calls of `chat.delete` that are under way. Only while there is one may a commit use the reserve."""
+
+    count: int = 0
+
+
 class Store:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, reserve: Reserve | None = None) -> None:
         self.db = db
+        self.reserve = reserve
         self.bulk_write: BulkWrite | None = None
+        self.deletions = Deletions()
+        self._damage: str | None = None
+        self._write_failed = False
 
     def transact(self, entries: Sequence[Entry], queries: Sequence[Callable[["Store"], Any]]) -> list[Any]:
         """Commit the entries, then run the queries. A query that fails gives its exception as its result."""
         if entries:
-            self.db.execute("BEGIN IMMEDIATE")
-            try:
-                write_entries(self.db, entries, self.bulk_write)
-                self.db.execute("COMMIT")
-            finally:
-                self.db.rollback()
+            self._commit(entries)
+            self._write_failed = False
         results = []
         for query in queries:
             try:
                 results.append(query(self))
             except Exception as error:
                 self.db.rollback()
-                results.append(error)
+                results.append(self.failure(error) if damage.is_damage(error) else error)
         return results
 
-    def load_chat(self, chat: str) -> StoredChat | None:
+    def failure(self, error: Exception) -> RpcError:
+        """Remember damage or a failed write for `trouble`, and give the error for callers."""
+        if not damage.is_damage(error):
+            log.error("the journal cannot be written: %s", error)
+            self._write_failed = True
+            advice = "; free some space, or delete a chat" if is_full(error) else ""
+            return RpcError("internal", f"the journal cannot be written: {error}{advice}")
+        if self._damage is None:
+            self._damage = damage.describe(error)
+            log.error("%s", self._damage)
+        return RpcError("journal_damaged", self._damage)
+
+    def trouble(self) -> str | None:
+        """Why writes cannot be stored, if they cannot."""
+        if self._damage:
+            return self._damage
+        if self.reserve and self.reserve.disk_is_full:
+            return "the disk of the state folder is full; free some space, or delete a chat"
+        if self._write_failed:
+            try:
+                self.db.execute(f"PRAGMA user_version = {self._value('PRAGMA user_version')}")
+            except sqlite3.OperationalError as error:
+                return f"the journal cannot be written: {error}"
+            self._write_failed = False
+        return None
+
+    def _commit(self, entries: Sequence[Entry]) -> None:
+        erases = any(entry.step.erase for entry in entries)
+        write = partial(write_entries, self.db, entries, self.bulk_write)
+        try:
+            with transaction(self.db):
+                write()
+                if erases:
+                    purge(self.db)
+        except sqlite3.OperationalError as error:
+            if not (self.reserve and self.deletions.count and is_full(error)):
+                raise
+            commit_from_reserve(self.db, self.reserve, write)
+        if erases and self.reserve:
+            make_room(self.db, self.reserve)
+
+    def chat(self, chat: str) -> ChatRow | None:
         body = self._value("SELECT body FROM chats WHERE id = ?", chat)
-        if body is None:
+        return None if body is None else json.decode(body, type=ChatRow)
+
+    def load_chat(self, chat: str) -> StoredChat | None:
+        row = self.chat(chat)
+        if row is None:
             return None
-        row = json.decode(body, type=ChatRow)
         open_ops, open_changes = [], []
         if row.busy:
             unended = "FROM ops WHERE chat = ?1 AND outcome IS NULL"
@@ -62,15 +122,12 @@ class Store:
     def has_chat(self, chat: str) -> bool:
         return self._value("SELECT 1 FROM chats WHERE id = ?", chat) is not None
 
-    def busy_chats(self) -> list[str]:
-        return [chat for (chat,) in self._rows("SELECT id FROM chats WHERE busy")]
+    def busy_chats(self, root: str | None = None) -> list[str]:
+        sql = "SELECT id FROM chats INDEXED BY chats_notable WHERE busy AND (?1 IS NULL OR root = ?1)"
+        return [chat for (chat,) in self._rows(sql, root)]
 
     def children(self, chat: str) -> list[str]:
         return [child for (child,) in self._rows("SELECT id FROM chats WHERE parent = ?", chat)]
-
-    def chats(self, before: tuple[float, str], limit: int) -> list[ChatRow]:
-        sql = "SELECT body FROM chats WHERE (created, id) < (?, ?) ORDER BY created DESC, id DESC LIMIT ?"
-        return [json.decode(body, type=ChatRow) for (body,) in self._rows(sql, *before, limit)]
 
     def events_after(self, chat: str, seq: int, limit: int) -> list[EncodedEvent]:
         return self._page("seq > ? ORDER BY seq", chat, seq, limit)
@@ -84,6 +141,9 @@ class Store:
     def op(self, chat: str, op: str) -> OpRow | None:
         sql = "SELECT tool, fingerprint, outcome FROM ops WHERE chat = ? AND op = ?"
         for tool, fingerprint, outcome in self._rows(sql, chat, op):
+            if isinstance(outcome, int):
+                event = self._value("SELECT body FROM events WHERE chat = ? AND seq = ?", chat, outcome)
+                return OpRow(op, tool, fingerprint, json.decode(event or b"", type=OpEnded).outcome)
             return OpRow(op, tool, fingerprint, outcome and json.decode(outcome, type=Outcome))
         return None
 

@@ -1,22 +1,29 @@
 """Turning the steps of many chats into few SQL statements."""
 
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
 from stagedoor.actors.journal.pieces import BulkWrite
-from stagedoor.actors.journal.rows import Entry
+from stagedoor.actors.journal.rows import ChatRow, Entry
+from stagedoor.actors.journal.search import index_entries
+from stagedoor.protocol.events import OpEnded
 
 _to_json = msgspec.json.Encoder().encode
 _to_msgpack = msgspec.msgpack.Encoder().encode
 
 _ROWS_PER_STATEMENT = 128
-_CHAT_TABLES = ("events", "ops", "changes", "contents", "records")
+# A larger outcome is stored once, in its `op_ended`, until retention removes that.
+SMALL_OUTCOME_BYTES = 2000
+# Each table of a chat, and what tells its rows apart within the chat.
+_CHAT_TABLES = {"events": "seq", "ops": "op", "changes": "id", "contents": "id", "records": "kind, key"}
 _ON_CONFLICT = {
-    "chats": "ON CONFLICT DO UPDATE SET busy = excluded.busy, body = excluded.body",
+    "chats": "ON CONFLICT DO UPDATE SET (busy, body, status, needs) = "
+    "(excluded.busy, excluded.body, excluded.status, excluded.needs)",
     "events": "",
     "ops": "ON CONFLICT DO UPDATE SET outcome = excluded.outcome",
     "changes": "ON CONFLICT DO UPDATE SET state = excluded.state, seq = excluded.seq, body = excluded.body",
@@ -28,8 +35,21 @@ _ON_CONFLICT = {
 Row = tuple[Any, ...]
 
 
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        db.rollback()
+
+
 def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], bulk_write: BulkWrite | None) -> None:
-    """Store entries, in the caller's transaction. Of several versions of a row, only the last is written."""
+    """Store entries, in the caller's transaction. Of several versions of a row, only the last is written.
+
+    An erased chat is gone at once, and `purge` removes its rows.
+    """
     events: list[Row] = []
     rules: list[Row] = []
     ops: dict[Row, Row] = {}
@@ -41,8 +61,13 @@ def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], bulk_write: 
         first_seq = entry.chat.seq - len(entry.encoded) + 1
         events += [(chat, event.seq, now, event.json) for event in entry.encoded]
         rules += [(rule.id, _to_json(rule)) for rule in step.rules]
+        large = {
+            event.op: encoded.seq
+            for event, encoded in zip(step.events, entry.encoded, strict=True)
+            if len(encoded.json) > SMALL_OUTCOME_BYTES and isinstance(event, OpEnded)
+        }
         for op in step.ops.values():
-            outcome = op.outcome and _to_json(op.outcome)
+            outcome = op.outcome and (large.get(op.op) or _to_json(op.outcome))
             ops[chat, op.op] = (chat, op.op, op.tool, op.fingerprint, first_seq, outcome)
         for key, row in step.changes.items():
             changes[chat, key] = (chat, key, row.op, row.state, row.seq, _to_json(row)) if row else None
@@ -55,7 +80,7 @@ def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], bulk_write: 
         for (kind, key), record in step.records.items():
             records[chat, kind, key] = None if record is None else (chat, kind, key, record)
     chats = {entry.chat.id: entry.chat for entry in entries}.values()
-    _insert(db, "chats", [(row.id, row.created, row.parent, row.busy, _to_json(row)) for row in chats])
+    _insert(db, "chats", list(map(_chat_columns, chats)))
     _insert(db, "events", events)
     _insert(db, "ops", ops.values())
     _insert(db, "changes", [row for row in changes.values() if row])
@@ -67,11 +92,32 @@ def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], bulk_write: 
         db.executemany("DELETE FROM contents WHERE chat = ? AND id = ?", gone)
     if gone := [key for key, row in records.items() if row is None]:
         db.executemany("DELETE FROM records WHERE chat = ? AND kind = ? AND key = ?", gone)
+    index_entries(db, entries)
     for entry in entries:
         if entry.step.erase:
-            db.execute("DELETE FROM chats WHERE id = ?", (entry.chat.id,))
-            for table in _CHAT_TABLES:
-                db.execute(f"DELETE FROM {table} WHERE chat = ?", (entry.chat.id,))
+            chat = entry.chat.id
+            numbers = db.execute("DELETE FROM chat_numbers WHERE chat = ? RETURNING number", (chat,))
+            db.executemany("DELETE FROM search WHERE rowid = ?", numbers.fetchall())
+            db.execute("DELETE FROM chats WHERE id = ?", (chat,))
+            db.execute("INSERT OR IGNORE INTO erased VALUES (?)", (chat,))
+
+
+def purge(db: sqlite3.Connection, most_rows: int = -1) -> bool:
+    """Remove the rows of erased chats, or so many from one table, and say whether more may be left."""
+    for (chat,) in db.execute("SELECT chat FROM erased").fetchall():
+        for table, key in _CHAT_TABLES.items():
+            some = f"SELECT {key} FROM {table} WHERE chat = ?1 LIMIT ?2"
+            gone = db.execute(
+                f"DELETE FROM {table} WHERE chat = ?1 AND ({key}) IN ({some})", (chat, most_rows)
+            )
+            if gone.rowcount == most_rows:
+                return True
+        db.execute("DELETE FROM erased WHERE chat = ?", (chat,))
+    return False
+
+
+def _chat_columns(row: ChatRow) -> Row:
+    return row.id, row.created, row.parent, row.busy, _to_json(row), row.root, row.status, row.needs
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: Collection[Row]) -> None:

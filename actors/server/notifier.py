@@ -4,13 +4,14 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 import trio
 from msgspec import Struct, json
 
 from stagedoor.actors.journal.rows import Entry
 from stagedoor.protocol.events import OpEnded, PendingAdded
+from stagedoor.protocol.shapes import DraftInfo
 from stagedoor.protocol.text import shorten, visible
 from stagedoor.runtime.actor import Actor, Mailbox
 from stagedoor.runtime.sandbox.processes import Launch, Processes
@@ -30,19 +31,28 @@ class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True):
     summary: str
     pending: str | None = None
     status: str | None = None
+    draft: DraftInfo | None = None  # where it is ready for review
 
 
 def notices_of(entry: Entry) -> Iterator[Notice]:
     row = entry.chat
-    about = {"chat": row.id, "title": row.title, "workspace": row.workspace}
+    about: dict[str, Any] = {"chat": row.id, "title": row.title, "workspace": row.workspace}
     for event in entry.step.events:
         if isinstance(event, PendingAdded) and event.pending.chat == row.id:
             pending = event.pending
             summary = _line(f"Waiting: {pending.kind} {pending.path or pending.command}")
             yield Notice(event="waiting", summary=summary, pending=pending.id, **about)
         elif isinstance(event, OpEnded) and row.parent is None and entry.step.ops[event.op].tool == "turn":
-            summary = _line(f"Turn ended ({event.outcome.status}): {event.outcome.text}")
-            yield Notice(event="turn_ended", summary=summary, status=event.outcome.status, **about)
+            status, draft = event.outcome.status, row.draft if row.is_ready else None
+            ready = f", ready for review ({_counts(draft)})" if draft else ""
+            summary = _line(f"Turn ended ({status}){ready}: {event.outcome.text}")
+            yield Notice(event="turn_ended", summary=summary, status=status, draft=draft, **about)
+
+
+def _counts(draft: DraftInfo) -> str:
+    counts = {"file": draft.files, "commit": draft.commits, "conflict": draft.conflicts}
+    parts = [f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
+    return ", ".join(parts + [f"+{draft.added} -{draft.removed}"] * bool(draft.files))
 
 
 def _line(text: str) -> str:

@@ -1,6 +1,7 @@
 """The actor tree, built from parts that touch the world. The server and the simulation both run this."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from stagedoor.actors.server.workspaces import Workspaces
 from stagedoor.actors.shell.actor import ShellRunner
 from stagedoor.actors.shell.rules.book import RuleBook
 from stagedoor.actors.workspace.files import Files
+from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import Actor, Mailbox
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.sandbox.processes import Processes
@@ -92,14 +94,15 @@ class Root:
         )
         self.chats = Chats(self.services)
         self.children.append(self.chats)
-        self.router = Router(self.services, self.chats, self._watchers, operator)
+        self.router = Router(self.services, self.chats, self._watchers, operator, parts.store.deletions)
         self.children.append(Door(self.router, listen))
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Start, recover, and run until `stop`."""
         async with trio.open_nursery() as nursery:
             await nursery.start(supervise, self.children, self._stopping)
-            with trio.move_on_after(_RECOVERY_SECONDS):
+            # A damaged journal has been logged, and fails the health check.
+            with trio.move_on_after(_RECOVERY_SECONDS), suppress(RpcError):
                 await self.chats.recover()
             task_status.started()
 

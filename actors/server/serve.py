@@ -1,5 +1,6 @@
 """The server: the actor tree on a real disk, real processes and a real port."""
 
+import logging
 import os
 import secrets
 import signal
@@ -19,24 +20,29 @@ from stagedoor.actors.door.connection import Connection
 from stagedoor.actors.door.gate import Gate
 from stagedoor.actors.draft.choose import open_views
 from stagedoor.actors.journal.database import open_database
+from stagedoor.actors.journal.reserve import Reserve
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server import status
 from stagedoor.actors.server.config import Config
+from stagedoor.actors.server.folders import Folders, check_given, name_served
 from stagedoor.actors.server.root import Parts, Root
 from stagedoor.actors.server.state import State, new_token
 from stagedoor.actors.shell.environment import command_environment
 from stagedoor.actors.shell.rules.judge import check_pattern
+from stagedoor.actors.workspace.files import Files
 from stagedoor.actors.workspace.heavy import SplitFolder
 from stagedoor.protocol import VERSION
-from stagedoor.protocol.commands.server import ServerFacts, ServerState, TokenRotate, Tokens, WorkspaceInfo
+from stagedoor.protocol.commands.base import Done
+from stagedoor.protocol.commands.server import ServerFacts, ServerState, TokenRotate, Tokens, WorkspaceAdded
 from stagedoor.protocol.errors import RpcError
-from stagedoor.protocol.text import clean
 from stagedoor.runtime.config import StartError
 from stagedoor.runtime.http import Pages
 from stagedoor.runtime.listener import Listener, ListenerLimits
 from stagedoor.runtime.offload import Threads
 from stagedoor.runtime.reply import Reply
 from stagedoor.runtime.sandbox.kept import RealProcesses
+
+log = logging.getLogger(__name__)
 
 # Wrappers such as `timeout` deliver one signal twice.
 _ECHO_SECONDS = 1
@@ -57,20 +63,23 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
     """Run until SIGINT or SIGTERM. Raises `StartError` before it listens."""
     config, limits = options.config, options.config.limits
     hidden = [os.path.realpath(options.state), os.path.realpath(options.config_path)]
-    roots = _name_workspaces(options.folders, hidden[0])
+    roots = check_given(options.folders, hidden[0])
     _check_rules(config)
     with ExitStack() as stack:
         signals = stack.enter_context(trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM))
         state = stack.enter_context(closing(State(Path(hidden[0]))))
         catalog = Catalog(config.agents, os.environ, limits, config.mcp)
         guard = config.server.path_guard
+        store, reserve = _open_store(state, stack)
+        names = name_served(store.db, roots, hidden[0])
+
+        def open_folder(root: str) -> Files:
+            return SplitFolder(root, limits, path_guard=guard, hidden=hidden)
+
         parts = Parts(
             config=config,
-            store=Store(stack.enter_context(closing(open_database(state.journal)))),
-            folders=[
-                (name, root, SplitFolder(root, limits, path_guard=guard, hidden=hidden))
-                for name, root in roots
-            ],
+            store=store,
+            folders=[(name, root, open_folder(root)) for root, name in names.items()],
             processes=RealProcesses(limits.kill_grace_seconds),
             views=await open_views(config.view, str(state.layers), hidden, limits),
             agents=catalog,
@@ -83,11 +92,12 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         )
         tokens = state.load_tokens()
         listeners, url = await open_port(options.host, options.port, config.server)
-        server = _Server(options, parts, state, tokens, listeners, url)
+        server = _Server(options, parts, state, tokens, listeners, url, catalog, open_folder)
         async with trio.open_nursery() as outer:
             async with trio.open_nursery() as nursery:
                 await nursery.start(server.root.run)
                 state.announce(url, tokens)
+                reserve.refill()
                 ready(url, tokens, server.facts())
                 await anext(signals)
                 outer.start_soon(_exit_at_next, signals)
@@ -113,12 +123,16 @@ class _Server:
         tokens: Tokens,
         listeners: Sequence[trio.abc.Listener[Any]],
         url: str,
+        catalog: Catalog,
+        open_folder: Callable[[str], Files],
     ) -> None:
         self._state = state
         self._tokens = tokens
         self._url = url
         self._started = time.monotonic()
         self.root = root = Root(parts, self, lambda: listener.serve(listeners))
+        self._catalog = catalog
+        self._folders = Folders(root, str(state.folder), open_folder)
         config, limits = options.config, options.config.limits
         gate = Gate(
             root.router,
@@ -144,14 +158,13 @@ class _Server:
         agents = services.agents.infos()
         return ServerFacts(
             version=VERSION,
-            workspaces=[
-                WorkspaceInfo(name=each.name, path=each.root) for each in services.workspaces.values()
-            ],
+            workspaces=self._folders.infos(),
             agents=agents,
             path_guard=services.path_guard,
             protection=services.protection,
             limits=services.limits,
             agent_hint=None if agents else NO_AGENT_HINT,
+            agents_sought=[] if agents else self._catalog.sought(),
         )
 
     def state(self) -> ServerState:
@@ -159,6 +172,12 @@ class _Server:
         return ServerState(
             uptime_seconds=uptime, actors=status.actor_tree(self.root), gauges=status.gauges(self.root)
         )
+
+    async def add_workspace(self, path: str) -> WorkspaceAdded:
+        return await self._folders.add(path)
+
+    async def remove_workspace(self, name: str) -> Done:
+        return await self._folders.remove(name)
 
     def rotate(self, command: TokenRotate, connection: Connection, reply: Reply[Tokens]) -> None:
         names = ("token", "agent_token") if command.which == "both" else (command.which,)
@@ -176,23 +195,16 @@ class _Server:
         reply.send(tokens)
 
 
-def _name_workspaces(folders: Sequence[Path], state: str) -> list[tuple[str, str]]:
-    named: dict[str, str] = {}
-    for root in dict.fromkeys(os.path.realpath(folder) for folder in folders):
-        if not os.path.isdir(root):
-            raise StartError(f"{root} is not a folder")
-        if clean(root) != root:
-            raise StartError(f"the path {root!r} is not UTF-8")
-        if Path(root).is_relative_to(state):
-            raise StartError(f"{root} lies in the state folder, which no tool may touch")
-        for other in named.values():
-            if Path(root).is_relative_to(other) or Path(other).is_relative_to(root):
-                raise StartError(f"{root} and {other} overlap; serve only the outer one")
-        name = base = os.path.basename(root) or "root"
-        while name in named:
-            name = f"{base}-{len(named) + 1}" if name == base else f"{name}+"
-        named[name] = root
-    return list(named.items())
+def _open_store(state: State, stack: ExitStack) -> tuple[Store, Reserve]:
+    if state.tokens.exists() and not (state.journal.exists() and state.journal.stat().st_size):
+        log.warning(
+            "the journal %s is missing or empty, though this state has been used: starting with no chats. "
+            "To get them back, stop and serve a copy that `stagedoor backup` made (--state COPY).",
+            state.journal,
+        )
+    reserve = Reserve(state.reserve)
+    reserve.spend()  # on a full disk, room to start in; it is refilled once the server is announced
+    return Store(stack.enter_context(closing(open_database(state.journal))), reserve), reserve
 
 
 def _check_rules(config: Config) -> None:

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from stagedoor.actors.workspace.disk import RealDisk
+from stagedoor.actors.workspace.disk import RealDisk, sync
 from stagedoor.protocol.commands.server import Tokens
 from stagedoor.runtime.config import StartError
+
+JOURNAL = "journal.sqlite"
 
 
 def new_token() -> str:
@@ -22,9 +24,11 @@ class State:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.journal = folder / "journal.sqlite"
+        self.journal = folder / JOURNAL
         self.layers = folder / "layers"
         self.attachments = folder / "attachments"
+        self.reserve = folder / "reserve"
+        self.tokens = folder / "tokens.json"
         self._announcement = folder / "server.json"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,12 +41,12 @@ class State:
             os.close(self._lock)
             raise StartError(
                 f"another Stagedoor server already uses the state {folder}{self._holder()}. "
-                "Stop it, give it this folder too (`stagedoor serve DIR DIR`), or pass another --state."
+                "Stop it, add this folder to it (run `stagedoor` there), or pass another --state."
             ) from None
         self._announcement.unlink(missing_ok=True)
 
     def load_tokens(self) -> Tokens:
-        path = self.folder / "tokens.json"
+        path = self.tokens
         try:
             tokens = msgspec.json.decode(path.read_bytes(), type=Tokens)
         except FileNotFoundError:
@@ -55,7 +59,7 @@ class State:
         return tokens
 
     def save_tokens(self, tokens: Tokens) -> None:
-        _write_private(self.folder / "tokens.json", msgspec.json.encode(tokens))
+        _write_private(self.tokens, msgspec.json.encode(tokens))
 
     def announce(self, url: str, tokens: Tokens) -> None:
         facts = {"url": url, "pid": os.getpid(), "token": tokens.token, "agent_token": tokens.agent_token}
@@ -79,7 +83,7 @@ def _write_private(path: Path, data: bytes) -> None:
     with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(data + b"\n")
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
     temporary.replace(path)
     with suppress(OSError):  # or a power cut could bring a retired token back
         RealDisk().sync_folder(str(path.parent))

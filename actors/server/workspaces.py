@@ -26,3 +26,7 @@ class Workspaces(DynamicSupervisor[Job]):
         offload = self._threads(self._limits.workspace_threads)
         make = partial(Workspace, files=files, offload=offload, limits=self._limits)
         self.served[root] = WorkspaceRef(name, root, self.start(root, f"workspace {name}", make).mailbox)
+
+    def withdraw(self, root: str) -> None:
+        del self.served[root]
+        self.retire(root)

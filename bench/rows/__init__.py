@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from bench.rows import churn, fanout, latency, output, overload, scale, start, turn, write
+from bench.rows import churn, fanout, latency, output, overload, scale, search, start, turn, write
 from bench.run import Figure, Run
 
 ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
@@ -11,6 +11,7 @@ ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
     "turn": turn.measure,
     "waiting": scale.measure_waiting,
     "history": scale.measure_history,
+    "search": search.measure,
     "fanout": fanout.measure,
     "start": start.measure,
     "overload": overload.measure,

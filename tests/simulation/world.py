@@ -23,7 +23,7 @@ from tests.simulation.steps import MODES, Steps
 _QUIET_SECONDS = 30  # longer than any stall, hang or command
 _ENDING_ROUNDS = 60
 _MAX_VIRTUAL_SECONDS = 5000
-_TABLES = ("chats", "events", "ops", "changes", "contents", "records", "rules")
+_TABLES = ("chats", "events", "ops", "changes", "contents", "records", "rules", "chat_numbers", "search")
 
 
 class Violation(AssertionError):

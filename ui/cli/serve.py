@@ -17,8 +17,10 @@ from msgspec import structs
 from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
 from stagedoor.actors.agent.settings import ScriptedSettings
 from stagedoor.actors.draft.choose import diagnose
+from stagedoor.actors.journal.damage import check_fully
 from stagedoor.actors.server.config import Config, load_config
 from stagedoor.actors.server.serve import Options, serve
+from stagedoor.actors.server.state import JOURNAL
 from stagedoor.protocol.commands.server import ServerFacts, Tokens
 from stagedoor.protocol.text import visible
 from stagedoor.runtime.config import StartError
@@ -128,6 +130,7 @@ def _doctor(config: Config, config_path: Path, state: Path) -> int:
     findings = [
         (True, f"Config: {config_path}" + ("" if config_path.exists() else " (none; the defaults hold)")),
         (True, f"State: {state}"),
+        check_fully(state / JOURNAL),
         *diagnose(),
         *((True, f"Agent {each.name}: {each.kind} {each.model or ''}") for each in catalog.infos()),
         *((True, f"Key: {name} is set") for name in catalog.secret_names() if os.environ.get(name)),

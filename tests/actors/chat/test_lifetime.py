@@ -173,7 +173,7 @@ async def test_a_chat_keeps_to_its_folder_when_another_has_the_same_name(serve, 
     server = serve(roots=[root, twin])
     async with server.connect() as wire:
         names = [each["name"] for each in (await wire.call("server.info"))["workspaces"]]
-        assert names == ["project", "project-2"]
+        assert names == [f"{tmp_path.name}/project", "other/project"]
         chat = await wire.chat(mode="auto")
     server.stop()
     server.roots = [twin]

@@ -39,6 +39,9 @@ def move_root(journal, old, new):
             db.execute(
                 f"UPDATE {table} SET {column} = {moved} WHERE instr({column}, ?)", (old, new, old.encode())
             )
+        for table in ("chats", "chat_numbers", "workspaces"):
+            if db.execute("SELECT 1 FROM pragma_table_info(?) WHERE name = 'root'", (table,)).fetchall():
+                db.execute(f"UPDATE {table} SET root = ? WHERE root = ?", (new, old))
 
 
 async def change_files(wire, root):

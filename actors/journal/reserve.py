@@ -1,0 +1,112 @@
+"""Disk space that the journal holds back, so that a chat can be deleted when the disk is full."""
+
+import logging
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from stagedoor.actors.journal.writing import purge, transaction
+from stagedoor.protocol.limits import MIB
+
+R = TypeVar("R")
+log = logging.getLogger(__name__)
+
+RESERVE_BYTES = 16 * MIB  # or a quarter of a smaller disk
+_STEP_BYTES = MIB
+_SLICE_ROWS = 128
+_SLICE_PAGES = 256
+
+
+class Reserve:
+    """A file that gives its space up a step at a time, so that whatever filled the disk gets little of it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._wanted = min(RESERVE_BYTES, shutil.disk_usage(path.parent).total // 4)
+
+    @property
+    def disk_is_full(self) -> bool:
+        return shutil.disk_usage(self._path.parent).free < _STEP_BYTES
+
+    @property
+    def is_whole(self) -> bool:
+        return self._size() >= self._wanted
+
+    def spend(self) -> bool:
+        """Free a step, and say whether there was any left."""
+        if size := self._size():
+            os.truncate(self._path, max(size - _STEP_BYTES, 0))
+        return size > 0
+
+    def refill(self) -> None:
+        """As far as there is room."""
+        with suppress(OSError), open(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600), "ab", 0) as file:
+            while (size := self._size()) < self._wanted:
+                step = min(_STEP_BYTES, self._wanted - size)
+                if hasattr(os, "posix_fallocate"):
+                    os.posix_fallocate(file.fileno(), size, step)
+                else:  # macOS
+                    file.write(bytes(step))
+
+    def _size(self) -> int:
+        try:
+            return self._path.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+
+def is_full(error: Exception) -> bool:
+    """A quota, or no room for the log's index, comes as an I/O error."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def commit_from_reserve(db: sqlite3.Connection, reserve: Reserve, write: Callable[[], R]) -> R:
+    def attempt() -> R:
+        with transaction(db):
+            return write()
+
+    return _spending(reserve, attempt)
+
+
+def make_room(db: sqlite3.Connection, reserve: Reserve) -> None:
+    """On a full disk: purge erased chats, give their space back, and refill the reserve.
+
+    Deleting a row takes room in the log, so it goes in slices, and the log is emptied after each.
+    """
+
+    def run(script: str) -> None:
+        _spending(reserve, partial(db.executescript, script))
+
+    ((zeroes_pages,),) = db.execute("PRAGMA secure_delete").fetchall()
+    try:
+        if (
+            reserve.is_whole
+            and not reserve.disk_is_full
+            and not db.execute("SELECT 1 FROM erased").fetchall()
+        ):
+            return
+        run("PRAGMA secure_delete = OFF; PRAGMA wal_checkpoint")  # the pages leave the file anyway
+        while commit_from_reserve(db, reserve, partial(purge, db, _SLICE_ROWS)):
+            run("PRAGMA wal_checkpoint")
+        for _ in range(0, db.execute("PRAGMA freelist_count").fetchall()[0][0], _SLICE_PAGES):
+            run(f"PRAGMA incremental_vacuum({_SLICE_PAGES}); PRAGMA wal_checkpoint")
+        run("PRAGMA wal_checkpoint(TRUNCATE)")
+    except (sqlite3.Error, OSError) as error:  # what was erased stays so, and the next call goes on
+        log.warning("the journal could not give space back: %s", error)
+    finally:
+        db.execute(f"PRAGMA secure_delete = {zeroes_pages}")
+        reserve.refill()
+
+
+def _spending(reserve: Reserve, attempt: Callable[[], R]) -> R:
+    while True:
+        try:
+            return attempt()
+        except sqlite3.OperationalError as error:
+            if not (is_full(error) and reserve.spend()):
+                raise
