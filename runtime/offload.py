@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable, Sized
-from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import trio
 from trio import lowlevel
@@ -22,44 +21,13 @@ class Offload(Protocol):
 
 
 class Threads:
-    """Threads under a limiter of their own, so that one kind of work cannot starve another.
-
-    `trio.to_thread` takes twice the CPU for a hop, and one more round of the loop.
-    """
+    """Threads under a limiter of their own, so that one kind of work cannot starve another."""
 
     def __init__(self, count: int) -> None:
         self._limiter = trio.CapacityLimiter(count)
 
     async def __call__(self, work: Callable[[], R], /, *, abandon: bool = False) -> R:
-        await lowlevel.checkpoint_if_cancelled()
-        job, loop, waiting = object(), lowlevel.current_trio_token(), [lowlevel.current_task()]
-
-        def finish(outcome: Any) -> None:
-            self._limiter.release_on_behalf_of(job)
-            if waiting:
-                lowlevel.reschedule(waiting.pop(), outcome)
-
-        def deliver(outcome: Any) -> None:
-            with suppress(trio.RunFinishedError):
-                loop.run_sync_soon(finish, outcome)
-
-        def cancelled(_raise_cancel: object) -> lowlevel.Abort:
-            if not abandon:
-                return lowlevel.Abort.FAILED
-            waiting.clear()
-            return lowlevel.Abort.SUCCEEDED
-
-        try:
-            self._limiter.acquire_on_behalf_of_nowait(job)
-        except trio.WouldBlock:
-            await self._limiter.acquire_on_behalf_of(job)
-        try:
-            lowlevel.start_thread_soon(work, deliver)
-        except RuntimeError:  # the system has no more threads
-            self._limiter.release_on_behalf_of(job)
-            raise
-        result: R = await lowlevel.wait_task_rescheduled(cancelled)
-        return result
+        return await trio.to_thread.run_sync(work, abandon_on_cancel=abandon, limiter=self._limiter)
 
 
 async def let_gather(batch: Sized) -> None:

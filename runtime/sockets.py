@@ -39,7 +39,7 @@ class Socket(Protocol):
 class Line(trio.abc.Stream):
     """The stream under a websocket. It gives again what was already read, and takes several senders.
 
-    Plain TCP goes straight to the system: the layers of a `SocketStream` cost more than the calls do.
+    Plain TCP is written straight to the system: the layers of a `SocketStream` cost more than the call.
     """
 
     def __init__(self, stream: trio.abc.Stream, already_read: bytes, send_seconds: float) -> None:
@@ -59,21 +59,10 @@ class Line(trio.abc.Stream):
         if self._bulk_bytes >= _BULK_TURN_BYTES:
             self._bulk_bytes = 0
             await give_way()
-        received = await self._read(max_bytes)
+        received = await self._stream.receive_some(max_bytes)
         self._bulk_bytes = self._bulk_bytes + len(received) if len(received) >= _BULK_READ_BYTES else 0
         self.received_bytes += len(received)
         return received
-
-    async def _read(self, max_bytes: int | None) -> bytes | bytearray:
-        if self._plain and max_bytes and self._plain.fileno() >= 0:
-            await trio.lowlevel.wait_readable(self._plain.fileno())
-            try:
-                return os.read(self._plain.fileno(), max_bytes)
-            except BlockingIOError:
-                pass
-            except OSError as error:
-                raise trio.BrokenResourceError from error
-        return await self._stream.receive_some(max_bytes)
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         """Each call's data stays together, in the order of the calls. A checkpoint only if it must wait."""
