@@ -26,6 +26,8 @@ lint: setup
 
 soak: setup
 	$(BIN)/python -m tests.simulation.soak
+	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[fuzz]'
+	$(BIN)/python -m tests.fuzz
 
 bench: setup
 	$(BIN)/python -m bench $(BENCH)

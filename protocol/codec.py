@@ -6,17 +6,23 @@ from functools import cache
 from typing import Any, Literal
 
 import msgspec
-from msgspec import UNSET, Raw, Struct, UnsetType
+from msgspec import UNSET, Raw, Struct, UnsetType, defstruct, structs
 
 from stagedoor.protocol.commands import METHODS
 from stagedoor.protocol.commands.base import Command
+from stagedoor.protocol.commands.operations import ToolCall
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import Event
+from stagedoor.protocol.frame_size import excess
+from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.text import clean, shorten
+from stagedoor.protocol.tools import Edit
 
 CallId = int | float | str | None
 _ID_PARAMS = ("chat", "op", "id", "job")
 _MAX_ERROR_CHARS = 2000
+_DEFAULT_LIMITS = Limits()
+_UNDECODABLE = (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError)
 
 _to_json = msgspec.json.Encoder().encode
 _to_msgpack = msgspec.msgpack.Encoder().encode
@@ -36,17 +42,48 @@ class _Envelope(Struct):
     params: Raw = Raw()
 
 
-def decode_call(frame: str | bytes) -> Call:
-    """Never raises: a frame that is wrong gives a call whose command is the error to send."""
+def decode_call(frame: str | bytes, limits: Limits = _DEFAULT_LIMITS) -> Call:
+    """A frame that is wrong gives a call whose command is the error to send."""
     binary = isinstance(frame, bytes)
+    data = frame if isinstance(frame, bytes) else frame.encode(errors="surrogatepass")
+    too_much = excess(data, binary, limits)
     try:
-        envelope = _decoder(_Envelope, binary).decode(frame)
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        return _decode_broken(frame, error)
+        envelope = _decoder(_Envelope, binary).decode(data)
+    except _UNDECODABLE as error:
+        return (
+            Call(None, RpcError("too_large", too_much)) if too_much else _decode_broken(frame, error, limits)
+        )
     try:
+        if too_much:
+            return Call(envelope.id, _cut_edits(envelope, binary, limits) or RpcError("too_large", too_much))
         return Call(envelope.id, _decode_command(envelope, binary))
     except RpcError as error:
         return Call(envelope.id, error)
+
+
+def _cut_edits(envelope: _Envelope, binary: bool, limits: Limits) -> Command[Any] | None:
+    """An `edit_file` with too many edits, cut to one too many: the tool still refuses it, in an outcome."""
+    count = limits.edits_per_call + 1
+    if (
+        envelope.method != ToolCall.method
+        or count > limits.frame_values
+        or len(envelope.params) > limits.frame_bytes
+    ):
+        return None
+    try:
+        params = _decoder(_edit_call(count), binary).decode(envelope.params)
+    except _UNDECODABLE:
+        return None
+    return _decode_command(structs.replace(envelope, params=Raw(_encode(params, binary))), binary)
+
+
+@cache
+def _edit_call(count: int) -> type:
+    """The params of an `edit_file` with at least `count` edits. Decoding skips the rest."""
+    edits = defstruct("Edits", [(f"edit{number}", Edit) for number in range(count)], array_like=True)
+    args = defstruct("Args", [("path", str), ("edits", edits)], forbid_unknown_fields=True)
+    fields: list[Any] = [("chat", str), ("op", str), ("tool", Literal["edit_file"]), ("args", args)]
+    return defstruct("Params", fields, forbid_unknown_fields=True)
 
 
 def _decode_command(envelope: _Envelope, binary: bool) -> Command[Any]:
@@ -58,7 +95,7 @@ def _decode_command(envelope: _Envelope, binary: bool) -> Command[Any]:
         params = b"\x80" if binary else b"{}"
     try:
         command: Command[Any] = _decoder(kind, binary).decode(params)
-    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError) as error:
+    except _UNDECODABLE as error:
         raise RpcError("invalid_params", f"{envelope.method}: {error}") from None
     for name in _ID_PARAMS:
         value = getattr(command, name, None)
@@ -67,17 +104,18 @@ def _decode_command(envelope: _Envelope, binary: bool) -> Command[Any]:
     return command
 
 
-def _decode_broken(frame: str | bytes, cause: Exception) -> Call:
+def _decode_broken(frame: str | bytes, cause: Exception, limits: Limits) -> Call:
     """Tell bad syntax from a bad request, and rescue JSON whose only fault is a lone surrogate."""
     try:
         if isinstance(frame, bytes):
-            message = msgspec.msgpack.decode(frame)
+            # As `Raw` first, or room would be made for as many items as a few bytes claim.
+            message = msgspec.msgpack.decode(bytes(msgspec.msgpack.decode(frame, type=Raw)))
         else:
             message = json.loads(frame, parse_constant=_refuse_constant)
             spelled = json.dumps(message, ensure_ascii=False)
             if (cleaned := clean(spelled)) != spelled:
-                return decode_call(cleaned)
-    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError):
+                return decode_call(cleaned, limits)
+    except _UNDECODABLE:
         encoding = "MessagePack" if isinstance(frame, bytes) else "JSON"
         return Call(None, RpcError("parse_error", f"the frame is not {encoding}: {cause}"))
     call_id = message.get("id") if isinstance(message, dict) else None

@@ -83,6 +83,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     # Connections
     connections: Annotated[int, _limit("Open connections")] = 2048
     frame_bytes: Annotated[int, _limit("One frame from a client; text counts in characters")] = 64 * MIB
+    frame_values: Annotated[int, _limit("Keys and values in one frame from a client")] = 1_000_000
     calls_in_flight: Annotated[int, _limit("Calls that wait on one connection, answers apart")] = 16_384
     tool_calls_at_work: Annotated[int, _limit("Tool calls not yet held or ended, before `overloaded`")] = 4096
     bytes_in_flight: Annotated[int, _limit("Frames of the calls that wait, on all connections")] = 2048 * MIB

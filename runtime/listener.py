@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +11,9 @@ from typing import Any, Protocol
 
 import h11
 import trio
-from trio_websocket import wrap_server_stream
+import wsproto
+from trio_websocket import WebSocketConnection, wrap_server_stream
+from wsproto.utilities import RemoteProtocolError
 
 from stagedoor.runtime.http import Request, Response
 from stagedoor.runtime.sockets import Line, Socket, WebSocket
@@ -23,6 +26,8 @@ _MAX_BODY_BYTES = 32 * 1024 * 1024
 _CLOSE_SECONDS = 1
 _MAX_HANDSHAKES = 512
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+_ABSOLUTE_TARGET = re.compile(r"https?://([^/]*)(.*)", re.IGNORECASE)
+_CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,32 +77,34 @@ class Listener:
 
     async def _guard(self, stream: trio.abc.Stream) -> None:
         try:
-            await self._converse(stream)
+            await self.converse(stream)
         except Exception as error:
             log.debug("connection failed", exc_info=error)
         finally:
             await trio.aclose_forcefully(stream)
 
-    async def _converse(self, stream: trio.abc.Stream) -> None:
+    async def converse(self, stream: trio.abc.Stream) -> None:
+        """Answer one request, or serve the websocket that it opens."""
         http = h11.Connection(h11.SERVER, max_incomplete_event_size=_MAX_HEAD_BYTES)
         received = bytearray()
         try:
             request = await self._read_head(stream, http, received)
+            if request is None:
+                return
+            if self._admitted >= self._limits.connections:
+                return await self._send(stream, Response(503, b"overloaded: too many connections\n"))
+            verdict = self._site.admit(request) or await self._answer(stream, http, request)
         except h11.RemoteProtocolError as error:
             return await self._send(stream, Response(error.error_status_hint, b"Malformed HTTP request\n"))
-        if request is None:
-            return
-        if self._admitted >= self._limits.connections:
-            return await self._send(stream, Response(503, b"overloaded: too many connections\n"))
-        verdict = self._site.admit(request)
-        if isinstance(verdict, Upgrade):
-            self._admitted += 1
-            try:
-                return await self._upgrade(Line(stream, bytes(received), self._limits.send_seconds), verdict)
-            finally:
-                self._admitted -= 1
-        response = verdict or await self._answer(stream, http, request)
-        await self._send(stream, response, head_only=request.method == "HEAD")
+        if isinstance(verdict, Response):
+            return await self._send(stream, verdict, head_only=request.method == "HEAD")
+        if not _is_handshake(received):
+            return await self._send(stream, Response(400, b"Malformed websocket handshake\n"))
+        self._admitted += 1
+        try:
+            await self._upgrade(Line(stream, bytes(received), self._limits.send_seconds), verdict)
+        finally:
+            self._admitted -= 1
 
     async def _read_head(
         self, stream: trio.abc.Stream, http: h11.Connection, received: bytearray
@@ -117,22 +124,23 @@ class Listener:
             finally:
                 self._handshakes.pop(scope, None)
             if isinstance(event, h11.Request):
-                headers: dict[str, str] = {}
-                for raw_name, raw_value in event.headers:
-                    name, value = raw_name.decode(), raw_value.decode("latin-1")
-                    headers[name] = f"{headers[name]}, {value}" if name in headers else value
-                return Request(event.method.decode(), event.target.decode().partition("?")[0], headers)
+                return _request(event)
         return None
 
     async def _answer(self, stream: trio.abc.Stream, http: h11.Connection, request: Request) -> Response:
         body = bytearray()
         max_bytes = _MAX_BODY_BYTES if request.method == "POST" else 0
+        too_large = Response(413, f"The body is over {max_bytes} bytes\n".encode())
+        if int(request.headers.get("content-length", 0)) > max_bytes:
+            return too_large
         with trio.fail_after(self._limits.send_seconds):
+            if http.they_are_waiting_for_100_continue:
+                await stream.send_all(_CONTINUE)
             while not isinstance(event := http.next_event(), h11.EndOfMessage):
                 if isinstance(event, h11.Data):
                     body += event.data
                     if len(body) > max_bytes:
-                        return Response(413, f"The body is over {max_bytes} bytes\n".encode())
+                        return too_large
                 else:
                     http.receive_data(bytes(await stream.receive_some(_READ_BYTES)))
         try:
@@ -145,7 +153,7 @@ class Listener:
         headers = {
             "Content-Type": response.content_type,
             "Content-Length": str(len(response.body)),
-            "Connection": "close",
+            "Connection": "Upgrade, close" if "Upgrade" in response.headers else "close",
             "X-Content-Type-Options": "nosniff",
             **response.headers,
         }
@@ -164,20 +172,48 @@ class Listener:
 
     async def _upgrade(self, line: Line, upgrade: Upgrade) -> None:
         limits = self._limits
-        async with trio.open_nursery() as nursery:
-            with trio.fail_after(limits.handshake_seconds):
-                request = await wrap_server_stream(
-                    nursery, line, max_message_size=limits.frame_bytes, receive_buffer_size=_READ_BYTES
-                )
-                connection = await request.accept(subprotocol=upgrade.subprotocol)
-            socket = WebSocket(connection, line)
+        try:
+            async with trio.open_nursery() as nursery:
+                with trio.fail_after(limits.handshake_seconds):
+                    request = await wrap_server_stream(
+                        nursery, line, max_message_size=limits.frame_bytes, receive_buffer_size=_READ_BYTES
+                    )
+                    connection = await request.accept(subprotocol=upgrade.subprotocol)
+                socket = WebSocket(connection, line)
 
-            async def end_when_silent() -> None:
-                await socket.keep_alive(limits.keepalive_seconds)
+                async def end_when_silent() -> None:
+                    await socket.keep_alive(limits.keepalive_seconds)
+                    nursery.cancel_scope.cancel()
+
+                nursery.start_soon(end_when_silent)
+                await upgrade.handler(socket)
+                await _close(connection, 1001)
                 nursery.cancel_scope.cancel()
+        except* MemoryError:
+            log.warning("hung up on a client: there was no memory for its frame")
+            await _close(connection, 1009, "The server has no memory for a frame this large")
 
-            nursery.start_soon(end_when_silent)
-            await upgrade.handler(socket)
-            with trio.move_on_after(_CLOSE_SECONDS), suppress(trio.ClosedResourceError):
-                await connection.aclose(1001)
-            nursery.cancel_scope.cancel()
+
+def _request(head: h11.Request) -> Request:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in head.headers:
+        name, value = raw_name.decode(), raw_value.decode("latin-1")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    path = head.target.decode().partition("?")[0]
+    if absolute := _ABSOLUTE_TARGET.fullmatch(path):  # its host stands in for `Host` (RFC 9112, 3.2.2)
+        headers["host"], path = absolute[1], absolute[2] or "/"
+    return Request(head.method.decode(), path, headers)
+
+
+def _is_handshake(received: bytearray) -> bool:
+    """trio-websocket would hang up on a wrong one, with no answer."""
+    try:
+        wsproto.WSConnection(wsproto.ConnectionType.SERVER).receive_data(bytes(received))
+    except (RemoteProtocolError, UnicodeError):
+        return False
+    return True
+
+
+async def _close(connection: WebSocketConnection, code: int, reason: str | None = None) -> None:
+    with trio.move_on_after(_CLOSE_SECONDS), suppress(trio.ClosedResourceError):
+        await connection.aclose(code, reason)

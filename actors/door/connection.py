@@ -82,7 +82,7 @@ class Connection:
 
     def _take(self, frame: str | bytes) -> None:
         binary = self.outbox.binary = isinstance(frame, bytes)
-        call = decode_call(frame)
+        call = decode_call(frame, self._limits)
         command = call.command
         self._router.counters["calls_total"] += 1
         try:

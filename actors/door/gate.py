@@ -18,6 +18,9 @@ from stagedoor.runtime.listener import Upgrade
 _SUBPROTOCOL = "stagedoor"
 _BEARER_SUBPROTOCOL = "bearer."
 _UNAUTHORIZED = Response(401, b"A valid token is needed\n", headers={"WWW-Authenticate": "Bearer"})
+_UPGRADE_REQUIRED = Response(
+    426, b"This path takes a websocket\n", headers={"Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+)
 _CLIENT_NAME_CHARS = 60
 
 
@@ -52,7 +55,7 @@ class Gate:
             if caller is None:
                 return _UNAUTHORIZED
             if not _is_websocket(request):
-                return Response(426, b"This path takes a websocket\n", headers={"Upgrade": "websocket"})
+                return _UPGRADE_REQUIRED
             return Upgrade(
                 partial(self._router.serve, caller), _SUBPROTOCOL if _SUBPROTOCOL in offered else None
             )
@@ -97,6 +100,7 @@ def _is_websocket(request: Request) -> bool:
     headers = request.headers
     return (
         request.method == "GET"
+        and "upgrade" in headers.get("connection", "").lower()
         and headers.get("upgrade", "").lower() == "websocket"
         and headers.get("sec-websocket-version") == "13"
         and "sec-websocket-key" in headers
