@@ -5,6 +5,7 @@ All streams are in memory, and no command is run.
 
 import json
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 
 import h11
@@ -23,6 +24,9 @@ from stagedoor.protocol.frame_size import excess
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.http import Response
 from stagedoor.runtime.listener import Listener, ListenerLimits
+from stagedoor.runtime.sandbox.gate import attend
+from stagedoor.runtime.sandbox.hosts import parse_host
+from stagedoor.runtime.sandbox.routes import Refused, Route
 from stagedoor.runtime.sockets import Frame, PeerGone
 
 TOKEN = "the-token"
@@ -102,6 +106,37 @@ def http_heads(data):
         assert status != 500 and (status != 101 or TOKEN.encode() in data)
 
 
+def gate_requests(data):
+    """Any request gets an answer in HTTP, and what is passed on names only the host that was allowed."""
+    reached = []
+
+    async def record(stream, passed):
+        with suppress(trio.WouldBlock):
+            passed += stream.get_data_nowait()
+
+    async def reach(host, scheme):
+        assert parse_host(str(host)) == host
+        if not host.name.endswith(".example"):
+            raise Refused(f"{host} is not allowed.")
+        near, far = memory_stream_pair()
+        passed = bytearray()
+        near.send_stream.send_all_hook = partial(record, near.send_stream, passed)
+        await far.send_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+        await far.send_eof()
+        reached.append((host, scheme, passed))
+        return Route(near)
+
+    status = _status(_exchange(partial(attend, reach), data))
+    assert reached or status >= 400
+    for host, scheme, passed in reached:
+        if scheme == "http" and passed:
+            http = h11.Connection(h11.SERVER)
+            http.receive_data(bytes(passed))
+            request = http.next_event()
+            assert request.target.startswith(b"/")
+            assert parse_host(dict(request.headers)[b"host"].decode(), 80) == host
+
+
 def acp_lines(data):
     """An agent's output is taken or named a breach. What is taken can be stored, and answered."""
     asked = []
@@ -172,6 +207,13 @@ SEEDS = {
         b"POST / HTTP/1.1\r\n" + _BEARER + b"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
         b"GET /ws HTTP/1.1\r\n" + _BEARER + _UPGRADE,
         b"GET /ws HTTP/1.1\r\n" + _BEARER + _UPGRADE + b"\x81\x82\0\0\0\0{}\x89\x80\0\0\0\0\x88\x80\0\0\0\0",
+    ],
+    gate_requests: [
+        b"CONNECT a.example:443 HTTP/1.1\r\nHost: a.example\r\n\r\n\x16\x03\x01",
+        b"CONNECT [2001:db8::1]:443 HTTP/1.0\r\n\r\n",
+        b"GET http://me@A.example.:8080/a?b#c HTTP/1.1\r\nHost: b.test\r\nUpgrade: websocket\r\n\r\n",
+        b"HEAD http://0xc0.0.2.1/ HTTP/1.1\r\nHost: x\r\n\r\n",
+        b"PUT http://a.example HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
     ],
     acp_lines: [
         b'a banner\n{"id": 1, "method": "fs/read_text_file", "params": {"path": "the-key"}}\r\n',

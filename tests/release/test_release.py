@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from stagedoor.actors.server.config import Config
-from stagedoor.protocol import errors, shapes, tools
+from stagedoor.protocol import shapes, tools
 from stagedoor.protocol.commands import METHODS, chats
 from stagedoor.protocol.commands.base import Command
 from stagedoor.ui import client
@@ -54,6 +54,12 @@ def method(name, result=None, **changes):
     return lambda patch: patch.setitem(METHODS, name, altered(old, Command, namespace, **changes))
 
 
+def without(module, table, key):
+    """In a copy: putting the key back would change the table's order, which the docs follow."""
+    rest = {name: value for name, value in getattr(module, table).items() if name != key}
+    return lambda patch: patch.setattr(module, table, rest)
+
+
 def parser_with(change):
     parser = surface.build_parser()
     change(parser, parser._subparsers._group_actions[0].choices)
@@ -64,9 +70,9 @@ def watch_chat(self, chat, *, since=None): ...
 
 
 PLANTED = {
-    "methods: chat.rename is gone": lambda patch: patch.delitem(METHODS, "chat.rename"),
-    "errors: blank_id is gone": lambda patch: patch.delitem(errors.ERRORS, "blank_id"),
-    "tools: search is gone": lambda patch: patch.delitem(tools.TOOLS, "search"),
+    "methods: chat.rename is gone": without(surface.commands, "METHODS", "chat.rename"),
+    "errors: blank_id is gone": without(surface, "ERRORS", "blank_id"),
+    "tools: search is gone": without(surface, "TOOLS", "search"),
     "events: op_ended is gone": lambda patch: patch.setattr(
         surface, "Event", surface.get_args(surface.Event)[0]
     ),
