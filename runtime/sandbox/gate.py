@@ -63,6 +63,8 @@ async def attend(reach: Reach, stream: trio.SocketStream) -> None:
         finally:
             await trio.aclose_forcefully(route.stream)
         if client.http.our_state is h11.SEND_RESPONSE:
+            if client.http.their_state is h11.ERROR:
+                raise Refused("Malformed request: its body is broken or cut short.", 400)
             raise Refused(f"No answer in HTTP came from {host}.", 502)
     except Refused as refusal:
         await _refuse(client, refusal)
@@ -142,7 +144,11 @@ async def _forward(client: _Side, request: h11.Request, host: Host, route: Route
 
     async def pass_request() -> None:
         with suppress(*BROKEN):  # a server may answer without reading it all
-            await client.pass_body(server)
+            try:
+                await client.pass_body(server)
+            except h11.RemoteProtocolError:  # an answer that has begun gets time to go out
+                nursery.cancel_scope.deadline = trio.current_time() + _CLOSE_SECONDS
+                return
             # A client that leaves must not keep a silent server's connection open.
             if not upgrade and not await client.stream.receive_some(1):
                 nursery.cancel_scope.deadline = trio.current_time() + HEAD_SECONDS

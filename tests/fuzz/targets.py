@@ -57,7 +57,7 @@ def _count(value):
     return 1 + sum(map(_count, value)) if isinstance(value, list) else 1
 
 
-def _exchange(serve, data):
+def exchange(serve, data):
     """All that `serve` sends to a client that sends `data`, and then no more."""
 
     async def run():
@@ -100,7 +100,7 @@ def http_heads(data):
     limits = ListenerLimits(
         connections=1, frame_bytes=100, handshake_seconds=1, send_seconds=1, keepalive_seconds=1
     )
-    answer = _exchange(Listener(gate, limits).converse, data)
+    answer = exchange(Listener(gate, limits).converse, data)
     if data:
         status = _status(answer)
         assert status != 500 and (status != 101 or TOKEN.encode() in data)
@@ -121,13 +121,15 @@ def gate_requests(data):
         near, far = memory_stream_pair()
         passed = bytearray()
         near.send_stream.send_all_hook = partial(record, near.send_stream, passed)
-        await far.send_all(b"HTTP/1.1 204 No Content\r\n\r\n")
+        if host.name != "silent.example":
+            await far.send_all(b"HTTP/1.1 204 No Content\r\n\r\n")
         await far.send_eof()
         reached.append((host, scheme, passed))
         return Route(near)
 
-    status = _status(_exchange(partial(attend, reach), data))
-    assert reached or status >= 400
+    answer = exchange(partial(attend, reach), data)
+    if data:
+        assert _status(answer) >= 400 or reached
     for host, scheme, passed in reached:
         if scheme == "http" and passed:
             http = h11.Connection(h11.SERVER)
@@ -157,7 +159,7 @@ def acp_lines(data):
                 await connection.read_all(stream, trio.lowlevel.checkpoint)
             nursery.cancel_scope.deadline = trio.current_time() + 1
 
-    answers = _exchange(serve, data + b"\n").splitlines()
+    answers = exchange(serve, data + b"\n").splitlines()
     assert [json.loads(line)["result"] for line in answers] == [{}] * len(asked)
 
 
@@ -214,6 +216,8 @@ SEEDS = {
         b"GET http://me@A.example.:8080/a?b#c HTTP/1.1\r\nHost: b.test\r\nUpgrade: websocket\r\n\r\n",
         b"HEAD http://0xc0.0.2.1/ HTTP/1.1\r\nHost: x\r\n\r\n",
         b"PUT http://a.example HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
+        b"PUT http://a.example HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na x\r\nT\r\n",
+        b"PUT http://silent.example HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\ncut",
     ],
     acp_lines: [
         b'a banner\n{"id": 1, "method": "fs/read_text_file", "params": {"path": "the-key"}}\r\n',
