@@ -1,5 +1,6 @@
 """Phrases that the terminal and the editors share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from stagedoor.protocol.shapes import DraftInfo, Pending
@@ -26,6 +27,8 @@ def describe_call(tool: str, args: dict[str, Any]) -> str:
 
 def kind_of(pending: Pending) -> str:
     """Either half of a move is the rename."""
+    if pending.host:
+        return "host"
     return "rename" if pending.moved_from or pending.moved_to else pending.kind
 
 
@@ -33,7 +36,12 @@ def subject(pending: Pending) -> str:
     """On one line."""
     if pending.moved_from or pending.moved_to:
         return f"{pending.moved_from or pending.path} → {pending.moved_to or pending.path}"
-    return pending.path or one_line(pending.command or "")
+    return pending.path or pending.host or one_line(pending.command or "")
+
+
+def decisions(waiting: Iterable[Pending]) -> list[Pending]:
+    """Without the delete of each move, which the answer to its create decides."""
+    return [pending for pending in waiting if not pending.moved_to]
 
 
 def has_work(draft: DraftInfo | None) -> bool:
@@ -41,7 +49,7 @@ def has_work(draft: DraftInfo | None) -> bool:
 
 
 def describe_draft(draft: DraftInfo) -> str:
-    parts = [f"{counted(draft.files, 'file')} +{draft.added} -{draft.removed}"]
+    parts = [f"{counted(draft.files, 'file')} +{draft.added} -{draft.removed}"] * bool(draft.files)
     parts += [counted(draft.commits, "commit")] * bool(draft.commits)
     parts += [counted(draft.conflicts, "conflict")] * bool(draft.conflicts)
-    return ", ".join(parts)
+    return ", ".join(parts) or "nothing"

@@ -13,7 +13,7 @@ ESCAPE, CTRL_D, CTRL_O, UP = "\x1b", "\x04", "\x0f", "\x1b[A"
 
 @pytest.fixture
 def terminal(agent_server):
-    with Terminal(agent_server, "chat", env={"EDITOR": "sed -i.bak s/two/II/"}) as terminal:
+    with Terminal(agent_server, "chat", "--no-draft", env={"EDITOR": "sed -i.bak s/two/II/"}) as terminal:
         terminal.sees("Ready")
         yield terminal
 
@@ -47,7 +47,7 @@ def test_text_streams_while_one_types_and_escape_cancels(terminal, model):
 
 def test_cancelling_stays_until_the_true_outcome(serve, model):
     server = serve("[limits]\nkill_grace_seconds = 60\n" + model.config())
-    with Terminal(server, "chat") as terminal:
+    with Terminal(server, "chat", "--no-draft") as terminal:
         terminal.sees("Ready")
         terminal.type("$ trap '' TERM; echo $((6 * 7)); until test -e free; do sleep 0.02; done\r")
         terminal.sees("│ 42")
@@ -211,3 +211,20 @@ def test_a_conflict_in_a_child_chat_is_told_in_its_parent(terminal, model, root,
         terminal.asks("Create this file")
         terminal.type("y\r")
     terminal.sees("conflict a")
+
+
+def test_a_slash_that_is_no_command_of_ours_goes_to_the_agent(terminal, model):
+    terminal.type("/tmp is full\r")
+    terminal.sees("\ndone")
+    assert model.requests[-1].said("user").endswith("/tmp is full")
+    terminal.sees(" in all")
+    terminal.type("/comp\r")
+    terminal.sees("summarise the conversation")
+    assert len(model.requests) == 1
+    model.script(Reply("A summary."))
+    terminal.type("\t")
+    terminal.sees("› /compact")
+    terminal.type(" the tests\r")
+    terminal.sees("› /compact the tests")
+    terminal.until(lambda: len(model.requests) == 2)
+    assert "the tests" in model.requests[-1].system

@@ -8,7 +8,7 @@ from stagedoor.protocol.text import is_hidden
 from stagedoor.ui.cli.diffs import headline, hunk_lines
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import by_prefix
-from stagedoor.ui.cli.printing import plain, render, wrap
+from stagedoor.ui.cli.printing import fit, plain, render, say_table, wrap
 from stagedoor.ui.cli.transcript import Transcript
 from stagedoor.ui.wording import subject
 
@@ -114,3 +114,22 @@ def test_a_code_block_that_a_retry_broke_off_does_not_style_the_next_answer():
     transcript.tell(events.Output(op="t", stream="text", text="```\ncode"))
     transcript.tell(events.Notice(op="t", kind="retry", text="Trying again."))
     assert transcript.tell(events.Output(op="t", stream="text", text="Prose.\n"))[-1] == plain("Prose.")
+
+
+def test_wide_characters_count_as_the_columns_that_they_take(capsys):
+    def shown(lines):
+        return [render(line, colour=False) for line in lines]
+
+    assert shown(wrap(plain("日本語の文章は、空白なしで続く。"), 10)) == [
+        "日本語の文",
+        "章は、空白",
+        "なしで続",
+        "く。",
+    ]
+    assert shown(wrap(plain("한국어 문장 e\u0301e\u0301e\u0301"), 8)) == [
+        "한국어",
+        "문장 e\u0301e\u0301e\u0301",
+    ]
+    assert [fit("日本語です", columns) for columns in (10, 6, 5)] == ["日本語です", "日本…", "日本…"]
+    say_table(("NAME", "PATH"), [[("", "日本語"), ("", "a")], [("", "🎭"), ("", "b")]])
+    assert capsys.readouterr().out == "NAME    PATH\n日本語  a\n🎭      b\n"

@@ -1,7 +1,6 @@
 """The editor, at the other end of stdin and stdout: JSON-RPC, one message a line."""
 
 import itertools
-import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -12,7 +11,7 @@ import trio
 
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.limits import MIB
-from stagedoor.protocol.text import clean
+from stagedoor.protocol.text import clean_json
 from stagedoor.ui.client import ClientError
 from stagedoor.ui.tasks import open_nursery
 
@@ -135,8 +134,7 @@ def _parse(line: bytes) -> _Message:
     if len(line) > MAX_LINE_BYTES:
         raise RpcError("invalid_request", f"a message may have {MAX_LINE_BYTES:,} bytes")
     try:
-        # JavaScript cuts strings in the middle of a pair, which only this decoder takes.
-        text = clean(json.dumps(json.loads(line), ensure_ascii=False))
+        text = clean_json(line)  # JavaScript cuts strings in the middle of a pair
     except (ValueError, RecursionError) as error:
         raise RpcError("parse_error", f"the line is not JSON: {error}") from None
     try:

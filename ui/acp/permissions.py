@@ -12,7 +12,7 @@ from stagedoor.ui.acp.editor import Json
 from stagedoor.ui.client import Client
 from stagedoor.ui.wording import CALL_CHARS, kind_of, subject
 
-_CALL_KINDS = {"command": "execute", "delete": "delete", "rename": "move"}
+_CALL_KINDS = {"command": "execute", "delete": "delete", "rename": "move", "host": "fetch"}
 
 
 async def describe(client: Client, pending: Pending, root: str, page: str) -> Json:
@@ -21,7 +21,7 @@ async def describe(client: Client, pending: Pending, root: str, page: str) -> Js
     shown = content.proposal(detail, root)
     if pending.path is not None:
         shown.append(content.prose(f"[Pick hunks, edit the text or add a note on the page]({page})"))
-    verb = "$" if pending.kind == "command" else kind_of(pending)
+    verb = {"command": "$", "host": "Let a command reach"}.get(kind_of(pending), kind_of(pending))
     return {
         "title": visible(shorten(f"{verb} {subject(pending)}", CALL_CHARS)),
         "kind": _CALL_KINDS.get(kind_of(pending), "edit"),

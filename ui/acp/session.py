@@ -19,7 +19,7 @@ from stagedoor.ui.acp.updates import Updates, aside, call_update
 from stagedoor.ui.client import ChatFeed, Client, ClientError, HistoryGone
 from stagedoor.ui.delivery import Delivery
 from stagedoor.ui.tasks import open_nursery
-from stagedoor.ui.wording import describe_draft, has_work, subject
+from stagedoor.ui.wording import describe_draft, has_work, kind_of, subject
 
 # By the code of a failed turn, or the kind of the notice with which a turn ended.
 _STOP_REASONS = {
@@ -207,7 +207,7 @@ class Session:
             return
         call = self._updates.calls.get(pending.op) if pending.chat == self.chat else None
         taken = any(request.call == pending.op for request in self._requests.values())
-        fits = call and not taken and (pending.path is None or call.kind in ("edit", "delete"))
+        fits = call and not taken and (kind_of(pending) == "command" or call.kind in ("edit", "delete"))
         request = self._requests[pending.id] = _Request(pending.op if fits else pending.id)
         self._nursery.start_soon(self._ask, pending, request)
 

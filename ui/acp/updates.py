@@ -99,6 +99,8 @@ class Updates:
                     {"sessionUpdate": "session_info_update", "title": event.title},
                     {"sessionUpdate": "current_mode_update", "currentModeId": event.mode},
                 ]
+            case events.PortsChanged():
+                return [aside(f"A job listens on port {it.port}: <{it.url}>") for it in event.ports]
             case events.Rewound():
                 return [aside("The chat was rewound to before an earlier turn.")]
             case events.ChatDeleted():

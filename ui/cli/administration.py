@@ -1,10 +1,10 @@
-"""`stagedoor status`, `rules` and `token`."""
+"""`stagedoor status` and `rules`."""
 
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from stagedoor.protocol.commands.server import ActorStatus, RuleList, RuleRemove, ServerStatus, TokenRotate
+from stagedoor.protocol.commands.server import ActorStatus, RuleList, RuleRemove, ServerStatus
 from stagedoor.protocol.shapes import Rule
 from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.lookup import by_prefix
@@ -52,16 +52,6 @@ async def remove_rule(client: Client, args: Namespace) -> int:
     return 0
 
 
-@client_command
-async def rotate_tokens(client: Client, args: Namespace) -> int:
-    tokens = await client.call(TokenRotate(which=args.which))
-    if args.url is None:
-        say([plain("rotated; server.json in the state folder has the new tokens")])
-    else:
-        say_json(tokens)  # a remote caller has no other way to learn them
-    return 0
-
-
 def _tree(actor: ActorStatus, branch: str, indent: str) -> Iterator[list[Span]]:
     yield [
         ("", branch + actor.name),
@@ -81,5 +71,5 @@ def _rule_row(rule: Rule) -> list[Span]:
         ("green" if rule.action == "allow" else "red", rule.action),
         ("", rule.source),
         ("", rule.workspace or "all"),
-        ("", rule.pattern),
+        ("", f"host {rule.pattern}" if rule.host else rule.pattern),
     ]

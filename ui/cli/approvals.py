@@ -12,7 +12,7 @@ from stagedoor.ui.cli.history import read_history
 from stagedoor.ui.cli.lookup import Unknown, by_prefix, find_chat, find_pending, list_pending
 from stagedoor.ui.cli.printing import Span, age, plain, remark, say, say_json, say_table
 from stagedoor.ui.client import Client
-from stagedoor.ui.wording import subject
+from stagedoor.ui.wording import decisions, kind_of, subject
 
 
 @client_command
@@ -21,7 +21,7 @@ async def pending(client: Client, args: Namespace) -> int:
     if args.json:
         say_json(waiting)
     elif waiting:
-        say_table(("ID", "CHAT", "AGE", "KIND", "LINES", "WHAT"), [_row(item) for item in waiting])
+        say_table(("ID", "CHAT", "AGE", "KIND", "LINES", "WHAT"), [_row(item) for item in decisions(waiting)])
     else:
         remark("Nothing waits.")
     return 0
@@ -101,7 +101,7 @@ def _row(item: Pending) -> list[Span]:
         ("cyan", item.id),
         ("dim", item.chat),
         ("", age(item.time)),
-        (diffs.KIND_STYLES[item.kind], item.kind),
+        (diffs.KIND_STYLES[kind_of(item)], kind_of(item)),
         ("", diffs.size(item)),
         ("", subject(item)),
     ]

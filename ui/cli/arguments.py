@@ -2,7 +2,7 @@
 
 import argparse
 from argparse import SUPPRESS, ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,24 +24,46 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Positional words may come after options too, and all after `--` are taken as they are."""
+    words = list(argv)
+    end = words.index("--") if "--" in words else len(words)
+    parser = build_parser()
+    if not {"shell", "draft", "rewind", "fork"} & set(words[:end]):
+        return parser.parse_args(words)
+    args, more = parser.parse_known_args(words[:end])
+    rest = next((name for name in ("program", "paths", "turn") if name in args), None)
+    if rest is None or any(word.startswith("-") for word in more):
+        return parser.parse_args(words)
+    more += words[end + 1 :]
+    if rest != "turn":
+        setattr(args, rest, [*getattr(args, rest), *more])
+    elif args.turn is None and len(more) == 1:
+        args.turn = more[0]
+    elif more:
+        return parser.parse_args(words)
+    return args
+
+
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="stagedoor",
         usage="stagedoor [COMMAND] [options]",
         description="Holds every change that a coding agent makes until a person accepts it. "
-        "With no command, serves the current folder and opens the page.",
+        "With no command, serves the current folder, or adds it to the server that runs, and opens the page.",
         epilog="`stagedoor COMMAND --help` tells more. An id may be cut to any unique prefix.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND", prog="stagedoor")
     _server_options(parser, opens_page=True)
     # A subcommand leaves out the defaults of these, so an option before its name counts too.
-    parser.set_defaults(entry="serve:run", state=None, config=None, port=None, host="127.0.0.1")
+    parser.set_defaults(entry="start:start", state=None, config=None, port=None, host="127.0.0.1")
     parser.set_defaults(tls_cert=None, tls_key=None, behind_proxy=False, no_path_guard=False)
     parser.set_defaults(open_page=True, log_format="text", url=None, token_file=None, ca_file=None)
     _serving(commands)
     _talking(commands)
     _reviewing(commands)
+    _drafting(commands)
     _managing(commands)
     _operating(commands)
     return parser
@@ -63,6 +85,7 @@ def _talking(commands: Commands) -> None:
     chat.add_argument("chat", metavar="CHAT", nargs="?", help="attach to this chat")
     chat.add_argument("-c", "--continue", dest="latest", action="store_true", help="attach to the latest")
     _new_chat_options(chat)
+    chat.epilog = "With neither --mode nor --no-draft, a new chat is a sandboxed draft."
 
     run = _client(commands, "run", "run:run", "run one turn, and exit with its outcome")
     run.add_argument("prompt", metavar="PROMPT", help="what to ask; - reads standard input")
@@ -80,7 +103,9 @@ def _talking(commands: Commands) -> None:
 
 
 def _reviewing(commands: Commands) -> None:
-    review = _client(commands, "review", "review_command:review", "walk through what waits, hunk by hunk")
+    review = _client(
+        commands, "review", "reviewing.command:review", "walk through approvals and drafts, hunk by hunk"
+    )
     review.add_argument("--chat", help="only this chat")
     review.add_argument("-f", "--follow", action="store_true", help="wait for more when all is answered")
 
@@ -112,8 +137,65 @@ def _reviewing(commands: Commands) -> None:
     which.add_argument("--list", action="store_true", help="list the applied changes, and undo nothing")
 
 
+def _drafting(commands: Commands) -> None:
+    draft = _client(commands, "draft", "drafts:listing", "list the drafts, or read and answer one")
+    draft.add_argument("--json", action="store_true", help="print a JSON array")
+    actions = draft.add_subparsers(title="actions", metavar="ACTION")
+    show = _client(actions, "show", "drafts:show", "list what a draft holds, or show some files by hunk")
+    diff = _client(actions, "diff", "drafts:diff", "print a draft as a patch that git apply takes")
+    accept = _client(actions, "accept", "drafts:accept", "land a draft or a part of it, wholly or not at all")
+    discard = _client(actions, "discard", "drafts:discard", "drop a draft or a part of it")
+    branch = _client(actions, "branch", "drafts:branch", "make a real branch of a draft")
+    for reading in (show, diff):
+        reading.add_argument("chat", metavar="CHAT", nargs="?", help="default: the only draft with work")
+    for answer in (accept, discard, branch):
+        answer.add_argument("chat", metavar="CHAT")
+        answer.add_argument("--version", help="the one that you saw; nothing is done if it has changed since")
+    for action in (show, diff, accept, discard):
+        action.add_argument("paths", metavar="PATH", nargs="*", help="only these files or folders")
+    show.add_argument("--json", action="store_true", default=SUPPRESS, help="print it as JSON")
+    for answer in (accept, discard):
+        answer.add_argument("--hunks", metavar="0,2", type=_indexes, help="only these hunks of one file")
+        answer.add_argument(
+            "--ignored",
+            metavar="PATH",
+            action="append",
+            default=[],
+            help="this ignored output; alone, no files",
+        )
+        answer.add_argument("--note", help="for the agent")
+        answer.add_argument("-y", "--yes", action="store_true", help="do not show it and ask first")
+    branch.add_argument("name", metavar="NAME")
+    branch.add_argument("-m", "--message", help="of the commit for what the agent left uncommitted")
+
+    shell = _client(
+        commands, "shell", "draft_shell:shell", "open your shell in a draft, or run a program there"
+    )
+    shell.add_argument("chat", metavar="CHAT")
+    shell.add_argument("program", metavar="COMMAND", nargs="*", help="after --, a program and its arguments")
+
+    rewind = _client(commands, "rewind", "turns:rewind", "put a chat back to just before a turn")
+    rewind.add_argument("chat", metavar="CHAT")
+    rewind.add_argument(
+        "turn", metavar="TURN", nargs="?", help="a number, or last; leave it out for the list"
+    )
+    rewind.add_argument("--only", choices=("files", "conversation"), help="default: both")
+    rewind.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+
+    fork = _client(commands, "fork", "turns:fork", "copy a chat and its draft, to try a second way")
+    fork.add_argument("chat", metavar="CHAT")
+    fork.add_argument("turn", metavar="TURN", nargs="?", help="as it was just before this turn of rewind")
+
+
 def _managing(commands: Commands) -> None:
-    chats = _client(commands, "chats", "chats:listing", "list, rename and delete chats, or set a mode")
+    chats = _client(
+        commands, "chats", "chats:listing", "list, search, rename and delete chats, or set a mode"
+    )
+    chats.add_argument(
+        "-s", "--search", metavar="WORDS", help="only those with these words in title or messages"
+    )
+    chats.add_argument("--status", choices=("idle", "working", "waiting", "failed"), help="only those")
+    chats.add_argument("--workspace", help="only its chats")
     chats.add_argument("-n", "--limit", metavar="N", type=_number(1), help="only the newest N")
     chats.add_argument("--json", action="store_true", help="print a JSON array")
     actions = chats.add_subparsers(title="actions", metavar="ACTION")
@@ -122,6 +204,7 @@ def _managing(commands: Commands) -> None:
     rename.add_argument("title", metavar="TITLE")
     delete = _client(actions, "delete", "chats:delete", "cancel a chat's work and remove its history")
     delete.add_argument("chat", metavar="CHAT")
+    delete.add_argument("-y", "--yes", action="store_true", help="also if its draft has unreviewed work")
     mode = _client(actions, "mode", "chats:set_mode", "set the mode for a chat's later operations")
     mode.add_argument("chat", metavar="CHAT")
     mode.add_argument("mode", choices=MODES)
@@ -155,9 +238,25 @@ def _operating(commands: Commands) -> None:
     )
     status.add_argument("--json", action="store_true", help="print it as JSON")
 
-    token = _client(commands, "token", "administration:rotate_tokens", "replace the tokens")
+    workspaces = _client(commands, "workspaces", "workspaces:listing", "list, add and remove served folders")
+    workspaces.add_argument("--json", action="store_true", help="print a JSON array")
+    actions = workspaces.add_subparsers(title="actions", metavar="ACTION")
+    add = _client(actions, "add", "workspaces:add", "serve a folder, also after restarts")
+    add.add_argument("dir", metavar="DIR", nargs="?", default=".", help="default: the current one")
+    remove = _client(actions, "remove", "workspaces:remove", "stop serving a folder; its chats stay")
+    remove.add_argument("name", metavar="NAME", help="or its path")
+
+    link = _client(commands, "link", "signing_in:link", "print a link that signs in, and its QR code")
+    link.add_argument("address", metavar="URL", nargs="?", help="where a tunnel or proxy offers the page")
+
+    token = _client(commands, "token", "signing_in:rotate_tokens", "replace the tokens")
     token.add_argument("action", choices=("rotate",))
     token.add_argument("--which", choices=("token", "agent_token", "both"), default="both")
+
+    completion = _command(
+        commands, "completion", "completion:completion", "print the completions for a shell"
+    )
+    completion.add_argument("shell", choices=("bash", "zsh", "fish"))
 
     _command(commands, "schema", "schema:schema", "print the JSON Schema of the protocol")
 
@@ -183,7 +282,8 @@ def _new_chat_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("a new chat")
     group.add_argument("--agent", help="default: the server's first")
     group.add_argument("--workspace", help="default: the one that holds the current folder, or the first")
-    group.add_argument("--mode", choices=MODES, help="default: supervised")
+    group.add_argument("--mode", choices=MODES, help="default: sandboxed for a draft, else supervised")
+    group.add_argument("--network", choices=("ask", "none"), help="while sandboxed; default: ask for a draft")
     group.add_argument("--title")
     group.add_argument(
         "--draft",

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import shlex
 import ssl
 from argparse import Namespace
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,6 +14,8 @@ import trio
 
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.client import Client, ClientError, RpcError, connect
+from stagedoor.ui.client.address import read_address
+from stagedoor.ui.folders import default_state
 
 # How long a command with a job to finish waits for a server that went away.
 BRIEF_PATIENCE_SECONDS = 5
@@ -57,6 +60,24 @@ def client_command(body: Body) -> Callable[[Namespace], int]:
         return trio.run(run, args)
 
     return command
+
+
+def token_of(args: Namespace) -> str:
+    if args.url is not None:
+        return _token(args.token_file)
+    return read_address(Path(args.state or default_state()), as_agent=False).token
+
+
+def command_line(args: Namespace, *words: str) -> str:
+    """A command to suggest, for the same server."""
+    options = {
+        "--state": args.state,
+        "--url": args.url,
+        "--token-file": args.token_file,
+        "--ca-file": args.ca_file,
+    }
+    server = [word for name, value in options.items() if value is not None for word in (name, str(value))]
+    return shlex.join(["stagedoor", *words, *server])
 
 
 def _token(file: Path | None) -> str:

@@ -1,7 +1,7 @@
 """Approvals as lines to read."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail
@@ -12,7 +12,22 @@ MARKED_LINE_CHARS = 1000
 # Enough blank space to push the rest of a command off the screen.
 _PADDING = re.compile(r"(?<![ \t\n])(?:(?:[ \t]*\n){5,}|[ \t\n]{200,})")
 
-KIND_STYLES = {"create": "green", "edit": "yellow", "delete": "red", "rename": "cyan", "command": "magenta"}
+KIND_STYLES = {
+    "create": "green",
+    "edit": "yellow",
+    "delete": "red",
+    "rename": "cyan",
+    "command": "magenta",
+    "host": "magenta",
+}
+QUESTIONS = {
+    "command": "Run this command",
+    "create": "Create this file",
+    "edit": "Apply this change",
+    "delete": "Delete this file",
+    "rename": "Rename this file",
+}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def split_lines(text: str) -> list[str]:
@@ -21,7 +36,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def size(pending: Pending) -> str:
-    if pending.kind == "command":
+    if kind_of(pending) in ("command", "host", "rename"):
         return ""
     return "binary" if pending.binary else f"+{pending.added} -{pending.removed}"
 
@@ -31,6 +46,8 @@ def headline(pending: Pending) -> list[Line]:
     line: Line = [(f"bold {KIND_STYLES[kind_of(pending)]}", kind_of(pending))]
     if pending.path is not None:
         line += [("bold", f" {subject(pending)}"), ("", f"  {size(pending)}")]
+    elif pending.host:
+        line.append(("bold", f" {pending.host}, for a command that runs"))
     if pending.hunk_count > 1:
         line.append(("", f" in {pending.hunk_count} hunks"))
     lines = [[*line, ("dim", f"  {pending.id}")]]
@@ -70,11 +87,25 @@ def hunk_lines(hunk: Hunk) -> Iterator[Line]:
                 yield plain("\\ No newline at end of file", "dim")
 
 
+def marked_hunk_lines(hunks: Iterable[Hunk], clashes: Sequence[int]) -> Iterator[Line]:
+    for hunk in hunks:
+        yield from hunk_lines(hunk)
+        if hunk.index in clashes:
+            yield plain(f"! Hunk {hunk.index} clashes with an edit in the real folder.", "bold red")
+
+
+def patch_lines(patch: str) -> Iterator[Line]:
+    for row in split_lines(patch):
+        style = "bold" if row.startswith("diff --git ") else _DIFF_STYLES.get(row[0], "")
+        yield plain(row.removesuffix("\n"), style)
+
+
 def unified_lines(diff: str) -> list[Line]:
-    styles = {"+": "green", "-": "red", "@": "cyan"}
     rows = diff.removesuffix("\n").split("\n")
     first_hunk = next((number for number, row in enumerate(rows) if row.startswith("@@")), 0)
-    return [plain(f"  {row.removesuffix(chr(13))}", styles.get(row[:1], "")) for row in rows[first_hunk:]]
+    return [
+        plain(f"  {row.removesuffix(chr(13))}", _DIFF_STYLES.get(row[:1], "")) for row in rows[first_hunk:]
+    ]
 
 
 def answer_lines(answer: Answered, what: str) -> list[Line]:

@@ -1,13 +1,18 @@
-"""Finding the chat, approval or workspace that a person means."""
+"""Finding the chat, approval or draft that a person means."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
 from typing import TypeVar
 
-from stagedoor.protocol.commands.chats import ChatEvents, ChatList
+from msgspec import structs
+
+from stagedoor.protocol.commands.chats import ChatEvents, ChatList, Snapshot
+from stagedoor.protocol.commands.drafts import DraftGet, DraftPage
 from stagedoor.protocol.commands.review import PendingList
 from stagedoor.protocol.shapes import ChatInfo, Pending
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.client import Client, RpcError
+from stagedoor.ui.wording import has_work
 
 T = TypeVar("T")
 
@@ -32,14 +37,51 @@ def by_prefix(prefix: str, known: Mapping[str, T], what: str) -> T:
     return known[matches[0]]
 
 
-async def list_chats(client: Client, limit: int | None = None) -> list[ChatInfo]:
+async def _pages(client: Client, wanted: ChatList) -> AsyncGenerator[list[ChatInfo], None]:
+    while True:
+        page = await client.call(wanted)
+        yield page.chats
+        if page.next is None:
+            return
+        wanted = structs.replace(wanted, cursor=page.next)
+
+
+async def list_chats(client: Client, wanted: ChatList | None = None) -> list[ChatInfo]:
     """Newest first."""
-    page = await client.call(ChatList(limit=limit))
-    chats = page.chats
-    while page.next is not None and (limit is None or len(chats) < limit):
-        page = await client.call(ChatList(cursor=page.next))
-        chats += page.chats
-    return chats[:limit]
+    wanted = wanted or ChatList()
+    chats: list[ChatInfo] = []
+    async with aclosing(_pages(client, wanted)) as pages:
+        async for page in pages:
+            chats += page
+            if wanted.limit is not None and len(chats) >= wanted.limit:
+                break
+    return chats[: wanted.limit]
+
+
+async def list_drafts(client: Client) -> list[ChatInfo]:
+    """The chats whose drafts have work. Each is at work or needs a person, so the others are not read."""
+    chats = await list_chats(client, ChatList(status="working"))
+    async with aclosing(_pages(client, ChatList(needs_first=True))) as pages:
+        async for page in pages:
+            chats += page
+            if not all(info.needs for info in page):
+                break
+    return list({info.chat: info for info in chats if has_work(info.draft) and not info.parent}.values())
+
+
+async def chat_snapshot(client: Client, chat: str) -> Snapshot:
+    async with client.watch_chat(chat) as feed:
+        return feed.snapshot
+
+
+async def read_draft(client: Client, chat: str) -> DraftPage:
+    """With all its files, under the first page's version, which stands for nothing newer than was read."""
+    draft = page = await client.call(DraftGet(chat=chat))
+    while page.next is not None:
+        page = await client.call(DraftGet(chat=chat, cursor=page.next))
+        draft.files += page.files
+    draft.next = None
+    return draft
 
 
 async def find_chat(client: Client, prefix: str) -> str:

@@ -9,14 +9,14 @@ import sys
 from collections.abc import Sequence
 
 from stagedoor.protocol.text import visible
-from stagedoor.ui.cli.arguments import build_parser
+from stagedoor.ui.cli.arguments import parse
 from stagedoor.ui.cli.failure import Failure
 
 _OUTPUT_ERRORS = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    args = parse(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,12 +1,12 @@
 """Where a new chat works, and with what settings."""
 
 import os
-import shlex
 from argparse import Namespace
 from pathlib import Path
 
 from stagedoor.protocol.commands.chats import ChatCreate
 from stagedoor.protocol.commands.server import WorkspaceInfo
+from stagedoor.ui.cli.connecting import command_line
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.printing import remark
 from stagedoor.ui.client import Client
@@ -41,7 +41,7 @@ def choose_workspace(
     if repository or not workspaces:
         path = str(repository or folder)
         raise Failure(
-            f"{path} is not served; add it with `stagedoor workspaces add {shlex.quote(path)}`, "
+            f"{path} is not served; add it with `{command_line(args, 'workspaces', 'add', path)}`, "
             "or give --workspace"
         )
     first = workspaces[0]
@@ -57,7 +57,8 @@ async def create_chat(client: Client, args: Namespace, folder: Path) -> tuple[st
     create = ChatCreate(
         workspace=workspace,
         agent=agents[0].name if args.agent is None else args.agent,
-        mode=args.mode,
+        mode=args.mode or ("sandboxed" if args.draft else None),
+        network="ask" if args.network == "ask" or (args.draft and args.network is None) else None,
         title=args.title,
         draft=bool(args.draft),
     )
@@ -65,7 +66,7 @@ async def create_chat(client: Client, args: Namespace, folder: Path) -> tuple[st
 
 
 def refuse_new_chat_options(args: Namespace) -> None:
-    for name in ("agent", "workspace", "mode", "title", "draft"):
+    for name in ("agent", "workspace", "mode", "title", "draft", "network"):
         if getattr(args, name) is not None:
             raise Failure(f"--{name} is for a new chat, and does not go with one that exists")
 

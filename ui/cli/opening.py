@@ -13,6 +13,7 @@ import time
 from stagedoor.runtime.http import Pages, Request, Response
 
 _VALID_SECONDS = 120
+_BROWSER_SECONDS = 30
 
 
 class Opener:
@@ -21,8 +22,7 @@ class Opener:
         self._unused: dict[str, tuple[str, float]] = {}
 
     def open(self, page: str, token: str) -> None:
-        # With no screen, `webbrowser` would start a text browser in this terminal.
-        if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
+        if _has_screen():
             import webbrowser
 
             name = f"open-{secrets.token_hex(16)}"
@@ -35,3 +35,43 @@ class Opener:
         token, deadline = self._unused.pop(request.path, ("", 0))
         location = f"./#token={token}" if time.monotonic() < deadline else "./"
         return Response(303, headers={"Location": location, "Cache-Control": "no-store"})
+
+
+def open_from_client(link: str) -> None:
+    """For a command that is not the server: it listens itself, until the browser has come."""
+    if not _has_screen():
+        return
+    import webbrowser
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+    unused = {f"/open-{secrets.token_hex(16)}": link}
+    done = threading.Event()
+
+    class Redirect(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if location := unused.pop(self.path, None):
+                self.send_response(303)
+                self.send_header("Location", location)
+                self.end_headers()
+                done.set()
+            else:
+                self.send_error(404)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    def browse(url: str) -> None:
+        if not webbrowser.open(url):
+            done.set()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Redirect) as server:
+        url = f"http://127.0.0.1:{server.server_port}{next(iter(unused))}"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=browse, args=(url,), daemon=True).start()
+        done.wait(_BROWSER_SECONDS)
+        server.shutdown()
+
+
+def _has_screen() -> bool:
+    """With none, `webbrowser` would start a text browser in this terminal."""
+    return sys.platform == "darwin" or bool({"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys())

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from stagedoor.protocol.text import shorten, visible
+from stagedoor.protocol.text import visible
 
 Span = tuple[str, str]  # style names with spaces between them, and text
 Line = list[Span]
@@ -19,6 +19,9 @@ Line = list[Span]
 _CODES = {"bold": 1, "dim": 2, "reverse": 7, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 _NARROWEST_CELL_CHARS = 20
 _SHORT_ID_CHARS = 8
+# Chinese and Japanese have no spaces, and may break after any character.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = f" *[{_UNSPACED}][\u3001\u3002\uff01\uff0c\uff1f]*| *[^ {_UNSPACED}]+| +"
 
 
 def plain(text: str, style: str = "") -> Line:
@@ -44,6 +47,26 @@ def render(line: Line, *, colour: bool) -> str:
 
 def wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def width(text: str) -> int:
+    """The columns that `render` makes a text take."""
+    shown = visible(text)
+    if shown.isascii():
+        return len(shown)
+    import wcwidth  # slow to import
+
+    return wcwidth.width(shown)
+
+
+def fit(text: str, columns: int) -> str:
+    """Cut to at most this many columns."""
+    shown = visible(text)
+    if width(shown) <= columns:
+        return shown
+    import wcwidth
+
+    return wcwidth.clip(shown, 0, max(0, columns - 1), fillchar="") + "…"
 
 
 def terminal_width(stream: TextIO) -> int | None:
@@ -75,12 +98,15 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
     for column, name in enumerate(header):
         if name in ("ID", "CHAT") and sys.stdout.isatty():
             _abbreviate(cells[1:], column)
-    widths = [max(len(row[column][1]) for row in cells) + 2 for column in range(len(header) - 1)]
+    widths = [max(width(row[column][1]) for row in cells) + 2 for column in range(len(header) - 1)]
     columns = terminal_width(sys.stdout)
     for row in cells:
-        row[:-1] = [(style, text.ljust(width)) for (style, text), width in zip(row, widths, strict=False)]
+        row[:-1] = [
+            (style, text + " " * (room - width(text)))
+            for (style, text), room in zip(row, widths, strict=False)
+        ]
         if columns:
-            row[-1] = row[-1][0], shorten(row[-1][1], max(_NARROWEST_CELL_CHARS, columns - sum(widths)))
+            row[-1] = row[-1][0], fit(row[-1][1], max(_NARROWEST_CELL_CHARS, columns - sum(widths)))
     say(cells)
 
 
@@ -99,15 +125,15 @@ def wrap(line: Line, columns: int | None, indent: str = "") -> list[Line]:
     lines: list[Line] = [[]]
     used = 0
     for style, text in line:
-        for word in re.findall(r" *[^ ]+| +", text):
-            if used + len(word) > columns and used > len(indent) and word.strip():
+        for word in re.findall(_WORD, text):
+            if used + width(word) > columns and used > len(indent) and word.strip():
                 lines.append(plain(indent))
                 used, word = len(indent), word.lstrip(" ")
             if lines[-1] and lines[-1][-1][0] == style:
                 lines[-1][-1] = style, lines[-1][-1][1] + word
             else:
                 lines[-1].append((style, word))
-            used += len(word)
+            used += width(word)
     return lines
 
 

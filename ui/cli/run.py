@@ -3,24 +3,25 @@
 import signal
 import sys
 from argparse import Namespace
+from contextlib import suppress
 
 import trio
 
 from stagedoor.protocol import events
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.shapes import Outcome
-from stagedoor.ui.cli.connecting import connected
+from stagedoor.ui.cli.connecting import command_line, connected
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.lookup import find_chat
+from stagedoor.ui.cli.lookup import chat_snapshot, find_chat
 from stagedoor.ui.cli.new_chat import refuse_new_chat_options, start_chat
 from stagedoor.ui.cli.printing import plain, remark, say, say_json, terminal_width
 from stagedoor.ui.cli.protection import protection_lines
 from stagedoor.ui.cli.transcript import VOID, Transcript, settled_turn
 from stagedoor.ui.cli.uploads import upload
-from stagedoor.ui.client import ChatFeed, HistoryGone
+from stagedoor.ui.client import ChatFeed, ClientError, HistoryGone, RpcError
 from stagedoor.ui.delivery import Delivery
 from stagedoor.ui.tasks import open_nursery
-from stagedoor.ui.wording import subject
+from stagedoor.ui.wording import describe_draft, has_work, kind_of, subject
 
 PATIENCE_SECONDS = 60
 
@@ -51,12 +52,21 @@ async def _run(args: Namespace, prompt: str) -> int:
         delivery = Delivery(client, chat, prompt, attachments)
         async with client.watch_chat(chat) as feed:
             snapshot = feed.snapshot
-            remark(f"chat {chat}, {snapshot.info.mode}", "dim")
+            info = snapshot.info
+            remark(f"chat {chat}, {info.mode}{' draft' * bool(info.draft)}, in {info.workspace}", "dim")
             say(
                 protection_lines(snapshot.protection, snapshot.path_guard, terminal_width(sys.stderr)),
                 sys.stderr,
             )
-            outcome = await _Turn(delivery, chat, as_json=args.json).run(feed)
+            outcome = await _Turn(delivery, chat, args).run(feed)
+        with suppress(RpcError, ClientError):  # the outcome stands, whatever has become of the chat
+            if (
+                snapshot.info.draft
+                and (draft := (await chat_snapshot(client, chat)).info.draft)
+                and has_work(draft)
+            ):
+                how = command_line(args, "review", "--chat", chat)
+                remark(f"ready for review: {describe_draft(draft)} ({how})", "green")
     if outcome.status != "ok":
         remark(f"stagedoor: {outcome.status}: {' '.join(outcome.text.split())}")
     return EXIT_CODES[outcome.status]
@@ -91,10 +101,10 @@ class _Answer:
 
 
 class _Turn:
-    def __init__(self, delivery: Delivery, chat: str, *, as_json: bool) -> None:
+    def __init__(self, delivery: Delivery, chat: str, args: Namespace) -> None:
         self._delivery = delivery
         self._chat = chat
-        self._as_json = as_json
+        self._args = args
         self._answer = _Answer()
         self._work = Transcript(lambda: terminal_width(sys.stderr))
 
@@ -126,20 +136,21 @@ class _Turn:
                 return outcome
             if isinstance(event, events.QueueChanged) and self._delivery.queued:
                 if event.paused:
-                    remark(f"waiting for you: the queue is paused (stagedoor chat {self._chat})", "yellow")
+                    how = command_line(self._args, "chat", self._chat)
+                    remark(f"waiting for you: the queue is paused ({how})", "yellow")
                 elif not was_queued:
                     remark("The prompt waits behind the chat's running turn.", "dim")
         raise Failure("the chat was deleted")
 
     def _tell(self, event: events.Event) -> None:
-        if self._as_json:
+        if self._args.json:
             say_json(event)
         else:
             self._tell_answer(event)
             self._tell_work(event)
-        if isinstance(event, events.PendingAdded):
+        if isinstance(event, events.PendingAdded) and not event.pending.moved_to:
             pending = event.pending
-            waits = f"waiting for you: {pending.kind} {subject(pending)}"
+            waits = f"waiting for you: {kind_of(pending)} {subject(pending)}"
             how = f" (stagedoor accept {pending.id}, or stagedoor review)"
             say([plain(waits, "yellow") + plain(how, "dim")], sys.stderr)
 

@@ -98,6 +98,8 @@ class Transcript:
         self._waiting[pending.id] = pending
         if call := self._calls.get(pending.op):
             call.reviewed = True
+        if pending.moved_to:  # shown with its other half
+            return []
         (first, *head), hunks = diffs.headline(pending), map(diffs.hunk_lines, pending.hunks)
         body = list(itertools.islice(itertools.chain.from_iterable(hunks), PREVIEW_LINES + 1))
         if pending.truncated or len(body) > PREVIEW_LINES:
@@ -140,6 +142,11 @@ class Transcript:
                 return [plain(f"  in chat {event.child}", "dim")]
             case events.ChatChanged() if event.by:
                 return [plain(f"  now {event.mode}, titled “{event.title}”{_by(event.by)}", "dim")]
+            case events.PortsChanged():
+                return [[("dim", f"  port {it.port} is at "), ("cyan", it.url)] for it in event.ports]
+            case events.Rewound():
+                what = " and ".join(["the draft"] * event.files + ["the conversation"] * event.conversation)
+                return [[], plain(f"↶ rewound {what} to before an earlier turn{_by(event.by)}", "yellow")]
             case events.ChatDeleted():
                 return [plain("The chat was deleted.", "red")]
         return []
@@ -191,6 +198,8 @@ class Transcript:
         accepted = event.resolution in ("accepted", "merged")
         if accepted and pending and pending.path and (call := self._calls.get(pending.op)):
             call.accepted[pending.id] = pending.path
+        if pending and pending.moved_to:
+            return []
         what = shorten(subject(pending) if pending else event.id, CALL_CHARS)
         kept = f", keeping hunk {', '.join(map(str, event.hunks))}" if event.hunks else ""
         style = "green" if accepted else "yellow"
@@ -228,10 +237,14 @@ def _unseen_output(call: _Call, outcome: Outcome) -> list[Line]:
     for stream, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr)):
         seen = call.stream_ends.get(stream)
         if text and (seen is None or (outcome.truncated and not text.endswith(seen))):
-            rows = text.removesuffix("\n").split("\n")
-            shown = [f"… the end of {stream}:"] * (len(rows) > TAIL_LINES) + rows[-TAIL_LINES:]
-            lines += [_output_line(stream, row[-UNFINISHED_LINE_CHARS:]) for row in shown]
+            lines += tail_lines(stream, text)
     return lines
+
+
+def tail_lines(stream: str, text: str) -> list[Line]:
+    rows = text.removesuffix("\n").split("\n") if text else []
+    shown = [f"… the end of {stream}:"] * (len(rows) > TAIL_LINES) + rows[-TAIL_LINES:]
+    return [_output_line(stream, row[-UNFINISHED_LINE_CHARS:]) for row in shown]
 
 
 def _output_line(stream: str, text: str) -> Line:

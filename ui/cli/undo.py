@@ -12,6 +12,7 @@ from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import by_prefix, find_chat, list_chats
 from stagedoor.ui.cli.printing import Line, age, remark, say, say_table
 from stagedoor.ui.client import Client, RpcError
+from stagedoor.ui.wording import counted
 
 
 class Landed(NamedTuple):
@@ -48,7 +49,7 @@ async def take_back(client: Client, command: ChangeUndo) -> tuple[list[Line], li
     results = (await client.call(command)).results
     if not results:
         return [], ["there is nothing to undo"]
-    paths = {change.id: change.path for _, change in await _changes(client, command.chat)}
+    paths = {change.id: _name(change) for _, change in await _changes(client, command.chat)}
     done, problems = [], []
     for answer in results:
         path = paths.get(answer.id, answer.id)
@@ -105,6 +106,11 @@ async def _find(client: Client, chats: dict[str, float], prefix: str) -> Landed:
     return found
 
 
+def _name(change: AppliedChange) -> str:
+    others = (change.files or 1) - 1
+    return f"{change.path} and {counted(others, 'more file')}" if others else change.path
+
+
 def _say_changes(changes: list[Landed]) -> None:
     if not changes:
         return remark("No change has been applied.")
@@ -115,7 +121,7 @@ def _say_changes(changes: list[Landed]) -> None:
             ("", str(change.seq)),
             ("", age(change.time)),
             ("dim", "undone") if change.undone else (diffs.KIND_STYLES[change.kind], change.kind),
-            ("", change.path),
+            ("", _name(change)),
         ]
         for chat, change in sorted(changes, key=lambda landed: -landed.change.time)
     ]

@@ -12,20 +12,25 @@ from typing import Any, cast, get_args
 
 from stagedoor.protocol.commands import conversation as talk
 from stagedoor.protocol.commands.chats import ChatRename, ChatSetMode
-from stagedoor.protocol.commands.operations import JobList, JobStop
+from stagedoor.protocol.commands.drafts import DraftPatch
+from stagedoor.protocol.commands.operations import JobList, JobRead, JobStop
 from stagedoor.protocol.commands.review import ChangeUndo, PendingGet, PendingList, PendingResolve
 from stagedoor.protocol.shapes import Action, Message, Mode, Pending
-from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli import diffs, draft_lines
 from stagedoor.ui.cli.chat import slash
 from stagedoor.ui.cli.chat.screen import Screen
+from stagedoor.ui.cli.chat.state import ChatState
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.lookup import by_prefix
+from stagedoor.ui.cli.lookup import by_prefix, read_draft
 from stagedoor.ui.cli.printing import block, plain
+from stagedoor.ui.cli.reviewing.approval import review_approval
+from stagedoor.ui.cli.reviewing.dialogue import Quit
+from stagedoor.ui.cli.reviewing.draft import review_draft
+from stagedoor.ui.cli.transcript import tail_lines
 from stagedoor.ui.cli.undo import take_back
 from stagedoor.ui.cli.uploads import upload
-from stagedoor.ui.cli.walk import Quit, walk
 from stagedoor.ui.client import Client, RpcError
-from stagedoor.ui.wording import subject
+from stagedoor.ui.wording import decisions, has_work, subject
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,12 @@ class Typed:
 
 
 class Actions:
-    def __init__(self, client: Client, chat: str, screen: Screen) -> None:
+    def __init__(self, client: Client, state: ChatState, screen: Screen) -> None:
         self.attachments: list[talk.Attach] = []
         self.editing: str | None = None  # the queued message that the composer's text will replace
         self._client = client
-        self._chat = chat
+        self._state = state
+        self._chat = state.info.chat
         self._screen = screen
 
     async def perform(self, typed: Typed) -> None:
@@ -54,7 +60,11 @@ class Actions:
             await action(command[1], typed)
         else:
             send = talk.InputSend(
-                chat=self._chat, text=typed.text, attachments=self.attachments, id=uuid.uuid4().hex
+                chat=self._chat,
+                text=typed.text,
+                attachments=self.attachments,
+                id=uuid.uuid4().hex,
+                in_draft=self._state.info.draft is not None,
             )
             await self._client.call(send)
             self.attachments = []
@@ -64,12 +74,15 @@ class Actions:
         with self._screen.dialogue(), suppress(Quit):
             while fresh := [
                 pending
-                for pending in (await self._client.call(PendingList(chat=self._chat))).pending
+                for pending in decisions((await self._client.call(PendingList(chat=self._chat))).pending)
                 if pending.id not in seen
             ]:
                 seen.add(fresh[0].id)
                 self._screen.release()
-                await walk(self._client, self._screen, fresh[0], f"── review · {len(fresh)} to go")
+                await review_approval(self._client, self._screen, fresh[0], f"── review · {len(fresh)} to go")
+            if not seen and has_work(self._state.info.draft):
+                seen.add(self._chat)
+                await review_draft(self._client, self._screen, self._chat, "── review · the draft")
         if not seen:
             raise Failure("nothing waits")
 
@@ -121,6 +134,20 @@ class Actions:
         pending = by_prefix(rest, {it.id: it for it in typed.pending}, "approval") if rest else _oldest(typed)
         detail = await self._client.call(PendingGet(chat=pending.chat, id=pending.id))
         self._screen.say(diffs.approval_lines(detail))
+
+    async def _diff(self, rest: str, typed: Typed) -> None:
+        draft = await read_draft(self._client, self._chat)
+        self._screen.say([*draft_lines.summary(draft)] or [plain("The draft is empty.", "dim")])
+        if draft.files:
+            patch = (await self._client.call(DraftPatch(chat=self._chat))).patch
+            self._screen.say(diffs.patch_lines(patch.decode(errors="backslashreplace")))
+
+    async def _real(self, rest: str, typed: Typed) -> None:
+        if not rest:
+            raise Failure("give a command: /real COMMAND")
+        await self._client.call(
+            talk.InputSend(chat=self._chat, text=rest, route="shell", id=uuid.uuid4().hex)
+        )
 
     async def _undo(self, rest: str, typed: Typed) -> None:
         if rest:
@@ -177,12 +204,21 @@ class Actions:
         jobs = {job.job: job for job in (await self._client.call(JobList(chat=self._chat))).jobs}
         match rest.split():
             case []:
-                lines = [[("cyan", job.job), ("", f"  {job.command}")] for job in jobs.values()]
+                lines = [
+                    [("cyan", job.job), ("", "  ".join(["", job.command, *(it.url for it in job.ports)]))]
+                    for job in jobs.values()
+                ]
                 self._screen.say(lines or [plain("No job runs.", "dim")])
             case ["stop", prefix]:
                 await self._client.call(JobStop(chat=self._chat, job=by_prefix(prefix, jobs, "job").job))
+            case [prefix]:
+                output = await self._client.call(
+                    JobRead(chat=self._chat, job=by_prefix(prefix, jobs, "job").job)
+                )
+                lines = [*tail_lines("stdout", output.stdout), *tail_lines("stderr", output.stderr)]
+                self._screen.say(lines or [plain("It has printed nothing.", "dim")])
             case _:
-                raise Failure("give /jobs, or /jobs stop ID")
+                raise Failure("give /jobs, /jobs ID or /jobs stop ID")
 
     async def _mode(self, rest: str, typed: Typed) -> None:
         if rest not in get_args(Mode):
@@ -195,7 +231,7 @@ class Actions:
         await self._client.call(ChatRename(chat=self._chat, title=rest))
 
     async def _help(self, rest: str, typed: Typed) -> None:
-        self._screen.say(slash.help_lines())
+        self._screen.say(slash.help_lines(self._state.agent_commands))
 
 
 class _Gone(Failure):
@@ -204,7 +240,9 @@ class _Gone(Failure):
 
 def _oldest(typed: Typed) -> Pending:
     if not typed.pending:
-        raise Failure("nothing waited when you began to type, so nothing was answered")
+        raise Failure(
+            "nothing waited when you began to type, so nothing was answered; /review answers a draft"
+        )
     return typed.pending[0]
 
 

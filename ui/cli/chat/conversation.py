@@ -17,12 +17,12 @@ from stagedoor.ui.cli.chat.actions import Actions, Typed
 from stagedoor.ui.cli.chat.screen import Screen
 from stagedoor.ui.cli.chat.state import ChatState
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.printing import Line, block, plain
+from stagedoor.ui.cli.printing import Line, block, plain, width
 from stagedoor.ui.cli.protection import protection_lines
 from stagedoor.ui.cli.transcript import Transcript
 from stagedoor.ui.client import ChatFeed, Client, ClientError, HistoryGone, RpcError
 from stagedoor.ui.tasks import open_nursery
-from stagedoor.ui.wording import counted
+from stagedoor.ui.wording import counted, decisions, has_work
 
 RECAP_EVENTS = 300
 UNSENT_LINES = 100
@@ -35,7 +35,6 @@ _ROUTE_HINTS = {
     "coalesce": "Enter steers the turn at its next step",
     "queue": "Enter queues this for after the turn",
     "interrupt": "Enter interrupts the turn",
-    "shell": "Enter runs this command, unasked, on the real folder",
 }
 
 
@@ -45,9 +44,9 @@ class Conversation:
         self._client = client
         self._feed = feed
         self._chat = feed.snapshot.info.chat
-        self._state = ChatState(feed.snapshot)
-        self._screen = Screen(self, slash.SlashCompleter())
-        self._actions = Actions(client, self._chat, self._screen)
+        self._state = ChatState(feed.snapshot, client.server.agents)
+        self._screen = Screen(self, slash.SlashCompleter(lambda: self._state.agent_commands))
+        self._actions = Actions(client, self._state, self._screen)
         self._transcript = Transcript(lambda: self._screen.columns - 1, "/show")
         self._unsent: deque[Typed] = deque()
         self._worker = trio.StrictFIFOLock()
@@ -75,14 +74,14 @@ class Conversation:
             rows, (style, activity) = [], ("yellow", "Reviewing · ? explains the keys · Esc goes back")
         else:
             streaming = self._transcript.unfinished()[-STREAMING_ROWS:]
-            rows = [[(style, text[-columns:]) for style, text in line] for line in streaming]
+            rows = [[(style, _end_of(text, columns)) for style, text in line] for line in streaming]
             rows += self._state.queue_rows(columns) + self._state.offer_rows()
             rows += [plain(f"+ {file.name or file.path}", "cyan") for file in self._actions.attachments]
             style, activity = self._state.activity()
         if not self._client.connected:
             waiting = f" · {counted(len(self._unsent), 'line')} to send" if self._unsent else ""
             style, activity = "bold red", f"Offline, reconnecting…{waiting}"
-        rule = "─" * max(0, columns - len(activity) - 5)
+        rule = "─" * max(0, columns - width(activity) - 5)
         return [*rows, [("dim", "── "), (style, activity), ("dim", f" {rule}")]]
 
     def below(self) -> list[Line]:
@@ -104,7 +103,7 @@ class Conversation:
         command = None if self._actions.editing else slash.parse(text)
         if command and command[0] == "quit":
             self.leave()
-        elif command and command[0] not in slash.COMMANDS:
+        elif not self._actions.editing and slash.is_slip(text, self._state.agent_commands):
             return False
         elif len(self._unsent) >= UNSENT_LINES:
             self._hint = f"{UNSENT_LINES} lines wait to be sent already"
@@ -128,7 +127,7 @@ class Conversation:
             self._hint = "Nothing is running. Ctrl-D leaves."
 
     def review(self) -> None:
-        if not self._state.pending:
+        if not self._state.pending and not has_work(self._state.info.draft):
             self._hint = "Nothing waits."
         elif all(typed.text != "/review" for typed in self._unsent):
             self._enqueue(Typed("/review", [], []))
@@ -137,18 +136,21 @@ class Conversation:
         self._nursery.start_soon(self._leave)
 
     def _on_offer(self) -> Typed:
-        return Typed("", list(self._state.pending.values()), self._state.queue)
+        return Typed("", decisions(self._state.pending.values()), self._state.queue)
 
     def _typing_hint(self) -> str:
         typing = self._screen.typing
         if self._actions.editing:
             return "Enter replaces the queued message · Esc leaves it as it is"
-        if command := ("", "") if typing == "/" else slash.parse(typing):
-            return slash.hint(command[0])
+        if hint := slash.hint(typing, self._state.agent_commands):
+            return hint
         if self._preview is None:
             return ""
         route = self._preview.route
-        hints = [_ROUTE_HINTS[route]] if route == "shell" or self._state.working else []
+        if route == "shell":
+            place = "in the draft" if self._state.info.draft else "on the real folder"
+            return f"Enter runs this command, unasked, {place}"
+        hints = [_ROUTE_HINTS[route]] if self._state.working else []
         hints += [f"attaches {file.name}" for file in self._preview.attachments if not file.dropped]
         return " · ".join(hints)
 
@@ -227,7 +229,7 @@ class Conversation:
                     case events.Output() if event.op in long_turns:
                         continue
                     case events.Usage():
-                        self._state.apply(event)
+                        self._state.usage = event
                 lines += self._transcript.tell(event)
         for op, text in long_turns.items():
             lines += self._transcript.tell(events.Output(op=op, stream="text", text=text))
@@ -239,3 +241,11 @@ class Conversation:
 
     def _complain(self, error: Exception) -> None:
         self._screen.say(block(str(error), "red", first="! "))
+
+
+def _end_of(text: str, columns: int) -> str:
+    """As much as fits in one row."""
+    end = text[-columns:]
+    while (excess := width(end) - columns) > 0:
+        end = end[max(1, excess // 10) :]
+    return end

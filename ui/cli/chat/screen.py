@@ -19,7 +19,7 @@ from stagedoor.protocol.commands.review import Answered
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.chat.guest import on_host
 from stagedoor.ui.cli.printing import Line, plain, render, wants_colour
-from stagedoor.ui.cli.walk import Quit
+from stagedoor.ui.cli.reviewing.dialogue import Quit
 
 ESCAPE_SECONDS = 0.1  # how long Esc may be the start of another key
 REDRAW_SECONDS = 0.02

@@ -1,7 +1,8 @@
 """The table of slash commands, and how a typed line is told to be one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
@@ -16,12 +17,14 @@ class Slash(NamedTuple):
 
 
 COMMANDS = {
-    "review": Slash("", "decide what waits, hunk by hunk (Ctrl-O)"),
+    "review": Slash("", "decide what waits, or the draft, hunk by hunk (Ctrl-O)"),
     "accept": Slash("[0,2] [NOTE] | all", "accept the oldest approval, some hunks, or all"),
     "reject": Slash("[NOTE] | all", "reject the oldest approval, or all"),
     "always": Slash("", "run the command, and always allow its like"),
     "trust": Slash("", "accept, and let the turn's other writes through"),
     "show": Slash("[ID]", "show an approval whole"),
+    "diff": Slash("", "show the draft's net change"),
+    "real": Slash("COMMAND", "run a command of your own on the real folder"),
     "undo": Slash("", "take back this chat's newest change"),
     "queue": Slash("", "list the messages that wait, whole"),
     "edit": Slash("N [TEXT]", "change message N of the queue"),
@@ -30,12 +33,13 @@ COMMANDS = {
     "resume": Slash("", "go on with a paused queue"),
     "attach": Slash("PATH", "send a file with the next message"),
     "detach": Slash("", "forget the attached files"),
-    "jobs": Slash("[stop ID]", "list the background jobs, or stop one"),
+    "jobs": Slash("[ID | stop ID]", "list the background jobs, read one, or stop one"),
     "mode": Slash("MODE", "supervised, sandboxed or auto"),
     "title": Slash("TEXT", "rename the chat"),
     "help": Slash("", "show this"),
     "quit": Slash("", "leave; the chat goes on (Ctrl-D)"),
 }
+BUILT_IN_AGENT_COMMANDS = {"compact": Slash("[WHAT TO KEEP]", "summarise the conversation, to make room")}
 ANSWERS = frozenset({"accept", "reject", "always", "trust"})
 
 _KEYS = """
@@ -43,41 +47,59 @@ Enter sends, and Alt-Enter or Ctrl-J starts a new line.
 Esc cancels, Up recalls, Tab completes.
 While the agent works, a message steers it.
 Begin with "> " to queue it, or with "!" to interrupt.
-"$ COMMAND" runs a command of your own, on the real folder."""
+"$ COMMAND" runs a command of your own: in the draft if the chat is one, else on the real folder."""
 
-_SLASH = re.compile(r"/([a-z]+)(?: +(.*))?", re.DOTALL)
+_SLASH = re.compile(r"/([\w:-]*)(?: +(.*))?", re.DOTALL)
+
+Commands = Mapping[str, Slash]
 
 
 def parse(text: str) -> tuple[str, str] | None:
-    """A name and the rest, or None for a message. A path is a message, and so is a pasted block."""
+    """A name of ours and the rest, or None for a message. An agent's command is a message to it."""
     match = _SLASH.fullmatch(text)
-    if match is None or ("\n" in text and match[1] != "edit"):
+    if match is None or match[1] not in COMMANDS or ("\n" in text and match[1] != "edit"):
         return None
     return match[1], (match[2] or "").strip()
 
 
-def help_lines() -> list[Line]:
-    usages = {name: f"/{name} {command.arguments}" for name, command in COMMANDS.items()}
-    width = max(map(len, usages.values())) + 2
-    table = [[("bold", usages[name].ljust(width)), ("", it.summary)] for name, it in COMMANDS.items()]
+def is_slip(text: str, agents: Commands) -> bool:
+    """Whether a line is an unfinished command or a misspelt answer, which the agent should not get."""
+    match = _SLASH.fullmatch(text)
+    if match is None or "\n" in text or match[1] in (known := {**agents, **COMMANDS}):
+        return False
+    unfinished = not match[2] and any(name.startswith(match[1]) for name in known)
+    return unfinished or bool(get_close_matches(match[1], ANSWERS, cutoff=0.8))
+
+
+def help_lines(agents: Commands) -> list[Line]:
+    known = COMMANDS | {name: command for name, command in agents.items() if name not in COMMANDS}
+    usages = {name: f"/{name} {command.arguments}" for name, command in known.items()}
+    width = max(len(usages[name]) for name in COMMANDS) + 1
+    table = [[("bold", f"{usages[name]:{width}} "), ("", it.summary)] for name, it in known.items()]
     return [[], *table, *map(plain, _KEYS.split("\n"))]
 
 
-def hint(name: str) -> str:
-    matches = [name] if name in COMMANDS else [known for known in COMMANDS if known.startswith(name)]
+def hint(text: str, agents: Commands) -> str:
+    """Empty for a plain message."""
+    known, match = {**agents, **COMMANDS}, _SLASH.fullmatch(text)
+    if match is None or not (match[1] in known or is_slip(text, agents)):
+        return ""
+    matches = [match[1]] if match[1] in known else [name for name in known if name.startswith(match[1])]
     if len(matches) == 1:
-        command = COMMANDS[matches[0]]
+        command = known[matches[0]]
         return f"/{matches[0]} {command.arguments}".rstrip() + f": {command.summary}"
-    return " ".join(f"/{match}" for match in matches) or "No such command. A leading space sends it as text."
+    return " ".join(f"/{name}" for name in matches) or "No such command. A leading space sends it as text."
 
 
 class SlashCompleter(Completer):
+    def __init__(self, agents: Callable[[], Commands]) -> None:
+        self._agents = agents
+
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
         if typed.startswith("/attach "):
             path = Document(typed.removeprefix("/attach "))
             yield from PathCompleter(expanduser=True).get_completions(path, complete_event)
         elif typed.startswith("/"):
-            yield from (
-                Completion(f"/{name}", -len(typed)) for name in COMMANDS if name.startswith(typed[1:])
-            )
+            names = {**COMMANDS, **self._agents()}
+            yield from (Completion(f"/{name}", -len(typed)) for name in names if name.startswith(typed[1:]))

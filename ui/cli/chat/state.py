@@ -4,18 +4,21 @@ import time
 
 from stagedoor.protocol import events
 from stagedoor.protocol.commands.chats import Snapshot
+from stagedoor.protocol.commands.server import AgentInfo
 from stagedoor.protocol.shapes import OpenOp
-from stagedoor.protocol.text import shorten
-from stagedoor.ui.cli.printing import Line, duration, plain
+from stagedoor.ui.cli.chat.slash import BUILT_IN_AGENT_COMMANDS
+from stagedoor.ui.cli.printing import Line, duration, fit, plain
 from stagedoor.ui.cli.protection import protection_label
-from stagedoor.ui.wording import counted, subject
+from stagedoor.ui.wording import counted, decisions, describe_draft, has_work, kind_of, subject
 
 QUEUE_ROWS = 5
 SUBJECT_CHARS = 60
 
 
 class ChatState:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, agents: list[AgentInfo]) -> None:
+        built_in = any(it.name == snapshot.info.agent and it.kind in ("openai", "anthropic") for it in agents)
+        self.agent_commands = dict(BUILT_IN_AGENT_COMMANDS) if built_in else {}
         self.reset(snapshot)
 
     def reset(self, snapshot: Snapshot) -> None:
@@ -51,6 +54,9 @@ class ChatState:
                 self.info.title, self.info.mode = event.title, event.mode
             case events.Usage():
                 self.usage = event
+                self.info.tokens += event.input_tokens + event.output_tokens
+            case events.DraftChanged() if self.info.draft is not None:
+                self.info.draft = event.draft
 
     @property
     def working(self) -> bool:
@@ -62,7 +68,7 @@ class ChatState:
 
     def queue_rows(self, columns: int) -> list[Line]:
         rows = [
-            plain(shorten(f"{number}. {message.route}: {' '.join(message.text.split())}", columns - 1), "dim")
+            plain(fit(f"{number}. {message.route}: {' '.join(message.text.split())}", columns - 1), "dim")
             for number, message in enumerate(self.queue[:QUEUE_ROWS], 1)
         ]
         if len(self.queue) > QUEUE_ROWS:
@@ -73,11 +79,11 @@ class ChatState:
 
     def offer_rows(self) -> list[Line]:
         """Names the approval that `/accept` would answer."""
-        if not self.pending:
+        if not (waiting := decisions(self.pending.values())):
             return []
-        first = next(iter(self.pending.values()))
-        more = f", then {len(self.pending) - 1} more" if len(self.pending) > 1 else ""
-        what = f"? {first.kind} {shorten(subject(first), SUBJECT_CHARS)}"
+        first = waiting[0]
+        more = f", then {len(waiting) - 1} more" if len(waiting) > 1 else ""
+        what = f"? {kind_of(first)} {fit(subject(first), SUBJECT_CHARS)}"
         return [[("bold yellow", what), ("yellow", more), ("dim", "  Ctrl-O reviews · /accept · /reject")]]
 
     def activity(self) -> tuple[str, str]:
@@ -88,12 +94,20 @@ class ChatState:
             return "yellow", "Waiting for you · Esc cancels"
         if self.working:
             return "cyan", f"Working {duration(time.time() - self._busy_since)} · Esc cancels"
+        if self.info.draft and has_work(self.info.draft):
+            return (
+                "bold green",
+                f"Ready for review: {describe_draft(self.info.draft)} · Ctrl-O reviews · /diff",
+            )
         return "dim", "Ready"
 
     def footer(self) -> Line:
         parts = [
             ("dim", self.info.agent or "no agent"),
-            ("yellow" if self.info.mode == "auto" else "dim", self.info.mode),
+            (
+                "yellow" if self.info.mode == "auto" else "dim",
+                self.info.mode + " draft" * bool(self.info.draft),
+            ),
             ("dim" if self.protection.confined else "yellow", protection_label(self.protection)),
         ]
         if not self.path_guard:
@@ -103,5 +117,7 @@ class ChatState:
         if usage := self.usage:
             window = f" of {usage.context_tokens:,}" if usage.context_tokens else ""
             parts.append(("dim", f"{usage.input_tokens + usage.output_tokens:,}{window} tokens"))
+        if self.info.tokens:
+            parts.append(("dim", f"{self.info.tokens:,} in all"))
         parts.append(("dim", "/help"))
         return [span for part in parts for span in (("dim", " · "), part)][1:]

@@ -18,9 +18,10 @@ class ScratchFile:
 
     def __init__(self, path: str, text: str) -> None:
         name = "".join(c if c.isalnum() or c in "._-" else "_" for c in PurePosixPath(path).name)
+        self._original = text.encode()
         try:
             self.path = Path(tempfile.mkdtemp(prefix="stagedoor-")) / name[-MAX_NAME_CHARS:]
-            self.path.write_bytes(text.encode())
+            self.path.write_bytes(self._original)
         except OSError as error:
             raise Failure(f"cannot write a file for the editor: {error.strerror}") from error
 
@@ -43,6 +44,9 @@ class ScratchFile:
             raise Failure(f"cannot read {self.path}: {error.strerror}") from error
         except UnicodeDecodeError as error:
             raise Failure(f"{self.path} is not UTF-8 at byte {error.start}") from error
+
+    def changed(self) -> bool:
+        return self.path.is_file() and self.path.read_bytes() != self._original
 
     def discard(self) -> None:
         with suppress(OSError):

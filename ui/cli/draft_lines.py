@@ -1,0 +1,80 @@
+"""A draft as lines to read."""
+
+from collections.abc import Iterator, Sequence
+
+from stagedoor.protocol.commands.drafts import Accepted, DraftDetail, DraftFile, DraftPage, IgnoredOutput
+from stagedoor.ui.cli import diffs
+from stagedoor.ui.cli.printing import Line, block, plain
+from stagedoor.ui.wording import counted
+
+_SHORT_ID_CHARS = 8
+
+
+def summary(draft: DraftPage) -> Iterator[Line]:
+    for file in draft.files:
+        yield from headline(file)
+    for commit in draft.commits:
+        yield [
+            ("bold magenta", "commit"),
+            ("", f" {commit.subject}"),
+            ("dim", f"  {commit.id[:_SHORT_ID_CHARS]}"),
+        ]
+    if draft.stashes:
+        yield [("bold magenta", "stashes"), ("", f" {draft.stashes}")]
+    for output in draft.ignored:
+        yield from ignored(output)
+    yield from switched(draft)
+
+
+def headline(file: DraftFile) -> list[Line]:
+    """The change, and all about it that the hunks do not show."""
+    name = f"{file.moved_from} → {file.path}" if file.moved_from else file.path
+    size = "no diff; taken whole" if file.whole else f"+{file.added} -{file.removed}"
+    lines = [[(f"bold {diffs.KIND_STYLES[file.kind]}", file.kind), ("bold", f" {name}"), ("", f"  {size}")]]
+    notes = [("red", file.warning)] if file.warning else []
+    if file.conflict:
+        notes.append(("red", "It clashes with an edit in the real folder."))
+    notes += [("yellow", remark) for remark in file.remarks]
+    if file.overlaps:
+        chats = ", ".join(chat[:_SHORT_ID_CHARS] for chat in file.overlaps)
+        notes.append(("yellow", f"Other drafts change it too: {chats}"))
+    return lines + [line for style, note in notes for line in block(note, style, first="  ! ")]
+
+
+def file_lines(detail: DraftDetail) -> list[Line]:
+    return [*headline(detail.file), *diffs.marked_hunk_lines(detail.hunks, detail.clashes)]
+
+
+def ignored(output: IgnoredOutput) -> list[Line]:
+    size = f"  {counted(output.files, 'file')}, {_size(output.bytes)}"
+    lines = [[("bold", "ignored"), ("bold", f" {output.path}"), ("", size)]]
+    return lines + (block(output.advice, "yellow", first="  ! ") if output.advice else [])
+
+
+def switched(draft: DraftPage) -> list[Line]:
+    return block(draft.switched, "bold yellow", first="! ") if draft.switched else []
+
+
+def chosen(files: int, ignored: Sequence[str]) -> str:
+    return " and ".join([counted(files, "file")] * bool(files or not ignored) + [*ignored])
+
+
+def accepted(result: Accepted, what: str) -> list[Line]:
+    if result.result != "applied":
+        return [plain(problem(result), "red")]
+    undo = f"  (to take it back: stagedoor undo {result.id})" if result.id else ""
+    lines = [[("green", "applied"), ("", f" {what}"), ("dim", undo)]]
+    return lines + (block(result.text, "dim", first="  ") if result.text else [])
+
+
+def problem(result: Accepted) -> str:
+    where = f" in {', '.join(result.conflicts)}" if result.conflicts else ""
+    return f"{result.result}{where}, so nothing landed" + (f": {result.text}" if result.text else "")
+
+
+def _size(size: float) -> str:
+    for unit in ("bytes", "KB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}"
+        size /= 1000
+    return f"{size:.1f} GB"
