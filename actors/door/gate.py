@@ -7,10 +7,16 @@ from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
+import trio
+
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.door.config import ServerSection
 from stagedoor.actors.door.router import Router
+from stagedoor.actors.journal.actor import query
+from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.commands.server import Tokens
+from stagedoor.protocol.errors import RpcError
+from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.http import Pages, Request, Response
 from stagedoor.runtime.listener import Upgrade
 
@@ -22,6 +28,7 @@ _UPGRADE_REQUIRED = Response(
     426, b"This path takes a websocket\n", headers={"Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
 )
 _CLIENT_NAME_CHARS = 60
+_HEALTH_SECONDS = 10
 
 
 class Gate:
@@ -70,10 +77,19 @@ class Gate:
 
     async def respond(self, request: Request) -> Response:
         if request.path == "/healthz":
-            return Response(200, b"ok\n")
+            trouble = await self._trouble()
+            return Response(503, f"{trouble}\n".encode()) if trouble else Response(200, b"ok\n")
         if request.path == "/metrics":
             return Response(200, self._metrics().encode(), "text/plain; version=0.0.4; charset=utf-8")
         return await self._pages(request) or Response(404, b"Not found\n")
+
+    async def _trouble(self) -> str | None:
+        with trio.move_on_after(_HEALTH_SECONDS):
+            try:
+                return await query(self._router.services.journal, Store.trouble)
+            except (RpcError, ActorDied) as error:
+                return str(error)
+        return f"the journal did not answer in {_HEALTH_SECONDS} s"
 
     def _is_own_host(self, name: str) -> bool:
         """DNS rebinding needs a name, so any address passes."""

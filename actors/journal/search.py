@@ -6,7 +6,7 @@ So a query's words may come from different messages, and a message with no new w
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, json
 
@@ -44,10 +44,19 @@ def expression_of(query: str) -> str:
 def index_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
     """In the caller's transaction, after the chats' rows are written."""
     for entry in entries:
-        row, events = entry.chat, entry.step.events
-        texts = list(_texts_of(entry))
-        is_first = row.seq == len(events)
-        if texts or (is_first and row.title) or any(isinstance(event, ChatChanged) for event in events):
+        row, step, texts = entry.chat, entry.step, []
+        retitled = row.seq == len(step.events) and row.title != ""  # its first step
+        for (kind, _), body in step.records.items():
+            if kind == "history" and body:
+                texts.append(_decode(body).text)
+        for event in step.events:
+            if type(event) is ChatChanged:
+                retitled = True
+            elif type(event) is InputReceived:
+                texts.append(event.message.text)
+            elif type(event) is OpEnded and event.op in step.ops and step.ops[event.op].tool == "turn":
+                texts.append(event.outcome.text)
+        if texts or retitled:
             _index(db, row.id, row.title, texts)
 
 
@@ -60,18 +69,6 @@ def index_stored(db: sqlite3.Connection, chat: str, title: str) -> None:
            AND instr(substr(body, 1, 40), CAST('"type":"input_received"' AS BLOB))""",
     )
     _index(db, chat, title, (_decode(body).text for sql in sources for (body,) in db.execute(sql, (chat,))))
-
-
-def _texts_of(entry: Entry) -> Iterator[str]:
-    step = entry.step
-    for (kind, _), body in step.records.items():
-        if kind == "history" and body:
-            yield _decode(body).text
-    for event in step.events:
-        if isinstance(event, InputReceived):
-            yield event.message.text
-        elif isinstance(event, OpEnded) and event.op in step.ops and step.ops[event.op].tool == "turn":
-            yield event.outcome.text
 
 
 def _index(db: sqlite3.Connection, chat: str, title: str, texts: Iterable[str]) -> None:

@@ -49,6 +49,13 @@ async def test_a_stored_state_reads_whole_and_its_work_goes_on(server, tmp_path,
         chats = {"child" if "parent" in each else each["title"]: Chat(wire, each["chat"]) for each in listed}
         assert chats.keys() == {"Files", "Talk", "Reasoning", "child"}
         assert [each["parent"] for each in listed if "parent" in each] == [chats["Talk"].id]
+        for query, title in {
+            "talk first answer fourth": "Talk",
+            "seen": "Reasoning",
+            "files": "Files",
+        }.items():
+            found = (await wire.call("chat.list", query=query, workspace="project"))["chats"]
+            assert [each["title"] for each in found] == [title]
         await files_go_on(chats["Files"], root)
         await talk_goes_on(chats["Talk"], root, model)
 
