@@ -8,10 +8,15 @@ from markdown_it.token import Token
 
 from stagedoor.ui.web.highlight import highlight
 
-# A string, or {tag, children, href?, start?, align?}, or for a code block {tag, text, language, runs}.
+# A string, or {tag, children, href?, start?, align?}; for a code block {tag, text, language, runs}, and for
+# the box of a task {tag, done}.
 Node = str | dict[str, Any]
 
-_PARSER = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable(["table", "strikethrough"])
+_PARSER = MarkdownIt("commonmark", {"html": False, "linkify": True, "maxNesting": 100})
+_PARSER.enable(["table", "strikethrough", "linkify"])
+assert _PARSER.linkify
+_PARSER.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # `setup.py` is a file, not a host
+_TASKS = {"[ ] ": False, "[x] ": True, "[X] ": True}
 
 
 def markdown_tree(text: str) -> list[Node]:
@@ -28,10 +33,18 @@ def _nest(tokens: Sequence[Token]) -> list[Node]:
             stack[-1].append({"tag": token.tag, "children": children, **_attributes(token)})
             stack.append(children)
         elif token.nesting < 0:
-            stack.pop()
+            closed = stack.pop()
+            if token.tag == "li":
+                _mark_task(closed)
         else:
             stack[-1] += _leaf(token)
     return stack[0]
+
+
+def _mark_task(item: list[Node]) -> None:
+    line = item[0]["children"] if item and isinstance(item[0], dict) and item[0]["tag"] == "p" else item
+    if line and isinstance(line[0], str) and line[0][:4] in _TASKS:
+        line[:1] = [{"tag": "task", "done": _TASKS[line[0][:4]]}, line[0][4:]]
 
 
 def _attributes(token: Token) -> dict[str, Any]:

@@ -1,17 +1,12 @@
 """Signing in, several clients at once, reloads and restarts."""
 
-import re
-import socket
-import socketserver
-import threading
-from contextlib import suppress
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.model import Gate, Reply
 from tests.support.server import wait_until
 from tests.ui.web.driving import button, card, composer, numbered, ready, say, transcript
+from tests.ui.web.relay import Proxy
 
 
 def test_two_pages_and_a_terminal_share_one_chat(server, chat, root, visit):
@@ -90,48 +85,6 @@ def test_a_restart_loses_nothing_and_repeats_nothing(agent_server, agent_chat, m
     assert not (root / "a.txt").exists()
 
 
-class Proxy(socketserver.ThreadingTCPServer):
-    """Serves a server under /stage/, and can swallow what the server says."""
-
-    daemon_threads = True
-    request_queue_size = 64
-
-    def __init__(self, server):
-        super().__init__(("127.0.0.1", 0), None)
-        self.upstream = server.port
-        self.link = f"http://127.0.0.1:{self.server_address[1]}/stage/#token={server.token}"
-        self.deaf = False
-        self.strays = []
-        self._clients = []
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-
-    def finish_request(self, client, _):
-        self._clients.append(client)
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.upstream)) as upstream:
-            threading.Thread(target=self._forward, args=(client, upstream), daemon=True).start()
-            while data := upstream.recv(1 << 16):
-                if not self.deaf:
-                    client.sendall(data)
-
-    def _forward(self, client, upstream):
-        with suppress(OSError):
-            while data := client.recv(1 << 16):
-                self.strays += re.findall(rb"\A(?:GET|POST) (/(?!stage/)\S*)", data)
-                data = data.replace(b":%d" % self.server_address[1], b":%d" % self.upstream)
-                upstream.sendall(re.sub(rb"\A(GET|POST) /stage/", rb"\1 /", data))
-            upstream.shutdown(socket.SHUT_RDWR)
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
-    def cut(self):
-        for client in self._clients:
-            with suppress(OSError):
-                client.shutdown(socket.SHUT_RDWR)
-        self.deaf = False
-
-
 @pytest.fixture
 def proxy(agent_server):
     with Proxy(agent_server) as proxy:
@@ -183,17 +136,51 @@ def test_a_page_that_missed_what_is_no_longer_kept_starts_afresh(serve, connect,
         expect(transcript(page).locator(".verb")).to_have_text(["Write"])
 
 
-def test_after_a_rotation_the_page_says_how_to_sign_in(server, chat, visit):
+def test_only_a_token_that_works_is_kept_and_signing_out_drops_all(server, chat, visit):
     page = visit(server, chat)
     composer(page).fill("kept")
-    token = chat.program.call("token.rotate")["token"]
+    button(page, "Chat settings").click()
+    token = chat.program.call("token.rotate", which="token")["token"]
     expect(page.get_by_role("alert")).to_contain_text("rotated")
-    page.get_by_label("Link or token").fill(f"{server.http}/#token={token}")
-    button(page, "Sign in").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert "Tidy up" not in page.title()
+    for given, refusal in ((server.agent_token, "agent token"), (f"{server.http}/#token={token}", None)):
+        page.get_by_label("Link or token").fill(given)
+        button(page, "Sign in").click()
+        if refusal:
+            expect(page.get_by_role("alert")).to_contain_text(refusal)
     expect(button(page, "Send")).to_be_enabled()
     expect(composer(page)).to_have_value("kept")
-    stranger = visit(server, link=server.http)
-    expect(stranger.get_by_role("heading", name="Sign in")).to_be_visible()
+
+    other = page.context.new_page()
+    other.goto(f"{server.http}/#token={server.token}&chat={chat.id}")
+    expect(other.get_by_text("This link's token was not used")).to_be_visible()
+    expect(button(other, "Send")).to_be_enabled()
+
+    button(page, "Settings and rules").click()
+    button(page, "Sign out").click()
+    button(page.get_by_role("dialog", name="Sign out?"), "Sign out").click()
+    expect(other.get_by_role("heading", name="Sign in")).to_be_visible()
+    other.wait_for_function("() => !document.title.includes('Tidy up') && document.readyState == 'complete'")
+    server.kill()
+    other.get_by_label("Link or token").fill("anything")
+    button(other, "Sign in").click()
+    expect(other.get_by_role("alert")).to_contain_text("does not answer")
+    assert "Tidy up" not in other.content()
+
+
+def test_an_edit_whose_answer_was_lost_is_said_to_have_landed(proxy, agent_chat, root, visit):
+    pending = agent_chat.propose(root / "a.txt", "old\n", "new\n")
+    page = visit(None, link=proxy.link)
+    button(page, "Edit").click()
+    page.get_by_label("Text to accept").fill("mine\n")
+    proxy.deaf_after = b'"old_text"'  # the page reads the proposal once more, and then answers
+    button(page, "Accept my edit").click()
+    agent_chat.outcome(pending["op"])
+    proxy.cut()
+    expect(page.get_by_text("Applied a.txt")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    assert (root / "a.txt").read_text() == "mine\n"
 
 
 def test_a_page_in_the_background_notifies(server, chat, root, visit):

@@ -105,3 +105,12 @@ def test_markdown_keeps_html_as_text_and_makes_an_image_a_link():
     (paragraph,) = markdown_tree("<b>x</b> ![cat](http://localhost/c.png)")
     link = {"tag": "a", "href": "http://localhost/c.png", "children": ["cat"]}
     assert paragraph["children"] == ["<b>x</b> ", link]
+
+
+def test_markdown_links_bare_addresses_but_not_file_names_and_has_task_lists():
+    (tasks,) = markdown_tree("- [x] setup.py\n- [ ] see http://localhost:3000/a.")
+    link = {"tag": "a", "href": "http://localhost:3000/a", "children": ["http://localhost:3000/a"]}
+    assert [item["children"] for item in tasks["children"]] == [
+        [{"tag": "task", "done": True}, "setup.py"],
+        [{"tag": "task", "done": False}, "see ", link, "."],
+    ]

@@ -238,18 +238,19 @@ def test_accept_all_spans_chats_and_respects_dropped_hunks(server, chat, root, v
     assert [other.outcome(pending["op"])["status"] for pending in rejected] == ["rejected"] * 2
 
 
-def test_on_a_phone_the_list_unfolds_before_all_can_be_accepted(server, chat, root, visit):
-    for name in "ab":
+def test_on_a_phone_names_can_be_read_and_all_can_be_accepted(server, chat, root, visit):
+    for name in ("a", "a_long_name_for_a_file.txt"):
         chat.propose(root / name, None, "x\n")
     page = visit(server, width=390, is_mobile=True, has_touch=True)
     button(page, "Next approval").tap()
-    expect(button(page, "Accept all")).to_be_hidden()
-    button(page, "2 of 2 waiting").tap()
+    expect(button(page, "2 of 2 waiting")).to_be_visible()
     button(page, "Accept all").tap()
     expect(page.get_by_text("Applied 2 changes")).to_be_visible()
     button(page, "Show the chats").tap()
     page.get_by_role("link", name="Tidy up").tap()
     expect(transcript(page).locator(".standing")).to_have_text(["Applied"] * 2)
+    assert page.locator("summary .name").last.bounding_box()["width"] > 100
+    assert page.get_by_role("heading", name="Tidy up").bounding_box()["width"] > 150
 
 
 def test_edits_on_disk_are_shown_and_a_conflict_is_explained(server, chat, root, visit):
@@ -271,7 +272,7 @@ def test_edits_on_disk_are_shown_and_a_conflict_is_explained(server, chat, root,
         "It clashed with the file on disk. Nothing was written."
     )
     button(page, "Show my text").click()
-    assert "precious line five" in page.get_by_role("textbox", name="Your edited text").input_value()
+    assert "precious line five" in page.get_by_role("textbox", name="Your edit of a.txt").input_value()
 
 
 def test_undo_from_the_transcript_and_from_the_list_of_changes(server, connect, root, visit):
@@ -359,7 +360,7 @@ def test_an_edit_is_offered_back_when_someone_else_amends_the_change(server, cha
     page.get_by_label("Text to accept").fill("precious\n")
     chat.call("pending.resolve", id=pending["id"], action="accept", **merge)
     button(page, "Show my text").click()
-    expect(page.get_by_role("textbox", name="Your edited text")).to_have_value("precious\n")
+    expect(page.get_by_role("textbox", name="Your edit of a.txt")).to_have_value("precious\n")
 
 
 def test_an_edit_that_another_tab_sent_is_not_called_lost(server, chat, root, visit):

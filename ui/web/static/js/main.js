@@ -3,7 +3,7 @@
 import { button, fill, h } from "./base/dom.js";
 import { icon } from "./base/icons.js";
 import { onSavedElsewhere } from "./base/storage.js";
-import { toasts } from "./base/toasts.js";
+import { toast, toasts, withdraw } from "./base/toasts.js";
 import { ChatView } from "./chat/view.js";
 import { setDrawer } from "./frame/bar.js";
 import { inboxView } from "./frame/inbox-view.js";
@@ -13,10 +13,9 @@ import { applyScheme } from "./frame/settings.js";
 import { Sidebar } from "./frame/sidebar.js";
 import { signIn } from "./frame/sign-in.js";
 import { connection } from "./server/connection.js";
-import { takeTokenFromAddress } from "./server/token.js";
-import { chatLink } from "./state/directory.js";
+import { offerToken, takeTokenFromAddress, token } from "./server/token.js";
+import { chatLink, directory } from "./state/directory.js";
 
-takeTokenFromAddress();
 applyScheme();
 
 const sidebar = new Sidebar();
@@ -41,6 +40,7 @@ function route(compose = true) {
   if (view && wanted === chat) return;
   chat = wanted;
   leaving.abort();
+  if (view) withdraw("view");
   leaving = new AbortController();
   view = chat ? new ChatView(chat, compose, leaving.signal) : inboxView(leaving.signal);
   stage.replaceChildren(view.element);
@@ -76,12 +76,27 @@ function press(event) {
   return true;
 }
 
+/** @returns {Promise<boolean>} whether the address had a token that the server takes */
+async function followLink() {
+  const offered = takeTokenFromAddress();
+  if (offered === null) return false;
+  const refusal = await offerToken(offered);
+  if (!refusal) return true;
+  connection.refusal = refusal;
+  if (connection.state === "signed-out") fill(root, signIn());
+  else if (token()) toast("This link's token was not used", { detail: refusal });
+  return false;
+}
+
+connection.opened.listen(() => withdraw("offline"));
 connection.changed.listen(() => {
+  // Only a new start is sure to drop all that was shown or fetched.
+  if (connection.state === "signed-out" && directory.facts) location.reload();
   fill(root, connection.state === "signed-out" ? signIn() : frame);
   fill(status, connection.state === "offline" && offline);
 });
 addEventListener("hashchange", () => {
-  if (takeTokenFromAddress()) connection.connect();
+  followLink().then((signedIn) => signedIn && connection.connect());
   setDrawer(false);
   route();
 });
@@ -98,4 +113,4 @@ listenForKeys(press, () => view?.leaveField());
 document.body.append(root, toasts);
 root.append(frame);
 route();
-connection.start();
+followLink().then(() => connection.start());

@@ -3,6 +3,12 @@
 /** @typedef {Node | string | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Attributes */
 
+/** When the page changes under a hand that is already moving, the press must not act on what was not seen. */
+export const SETTLE_MS = 350;
+
+/** The control that last took the focus from one that left. @type {{control?: HTMLElement, until: number}} */
+let heir = { until: 0 };
+
 /**
  * @template {keyof HTMLElementTagNameMap} T
  * @param {T} tag
@@ -31,7 +37,9 @@ export function fill(parent, ...children) {
     parent,
     children.flat().flatMap((child) => (child ? [typeof child === "string" ? new Text(child) : child] : [])),
   );
-  if (place >= 0 && !focused?.isConnected) controls(parent)[place]?.focus({ preventScroll: true });
+  if (place < 0 || focused?.isConnected) return;
+  heir = { control: controls(parent)[place], until: performance.now() + SETTLE_MS };
+  heir.control?.focus({ preventScroll: true });
 }
 
 /** @param {HTMLElement} parent @returns {HTMLElement[]} */
@@ -82,9 +90,41 @@ export function oncePerFrame(draw) {
   };
 }
 
-/** @param {Child | Child[]} label @param {(event: MouseEvent) => unknown} onclick @param {Attributes} attributes */
-export const button = (label, onclick, attributes = {}) =>
-  h("button", { type: "button", class: "button", onclick, ...attributes }, label);
+/** A double press acts once, also where its second half meets the button that took this one's place, and so does a
+ * press while `onclick`'s promise is open. A button with `data-repeats` takes every press.
+ * @param {Child | Child[]} label @param {(event: MouseEvent) => unknown} onclick @param {Attributes} attributes */
+export function button(label, onclick, attributes = {}) {
+  let busy = false;
+  /** @param {MouseEvent} event */
+  function press(event) {
+    const byKey = event.isTrusted && !event.detail;
+    const again = event.detail > 1 || (byKey && heir.control === element && performance.now() < heir.until);
+    if (element.ariaDisabled === "true" || ((busy || again) && !attributes["data-repeats"])) return;
+    const work = onclick(event);
+    busy = work instanceof Promise;
+    if (work instanceof Promise) work.finally(() => (busy = false));
+  }
+  const element = h("button", { type: "button", class: "button", onclick: press, ...attributes }, label);
+  return element;
+}
+
+/** A button that its key presses too. @param {Child[]} label @param {string} key @param {() => unknown} run */
+export const keyButton = (label, key, run, kind = "") =>
+  button([...label, h("kbd", { "aria-hidden": true }, key.replace(/[A-Z]/, "⇧$&"))], run, {
+    class: `button ${kind}`,
+    "data-key": key,
+    "aria-keyshortcuts": key.replace(/[A-Z]/, "Shift+$&"),
+  });
+
+/** Press the control that has this key, or go to it if it is a field.
+ * @param {HTMLElement} scope @param {KeyboardEvent} event @returns {boolean} whether there is one */
+export function pressKey(scope, { key, repeat }) {
+  const control = scope.querySelector(`[data-key="${CSS.escape(key)}"]:not([hidden], [hidden] *)`);
+  if (!(control instanceof HTMLElement)) return false;
+  if (control instanceof HTMLTextAreaElement) control.focus();
+  else if (!repeat) control.click();
+  return true;
+}
 
 /** @param {[value: string, label: string][]} options @param {Attributes} attributes */
 export const select = (options, attributes = {}) =>
@@ -96,7 +136,11 @@ export const select = (options, attributes = {}) =>
 
 /** Make a text area as tall as its text; its CSS sets the most. @param {HTMLTextAreaElement} area */
 export function fitHeight(area) {
+  // Held meanwhile, or a neighbour that scrolls would grow for a moment and lose its place.
+  const around = area.parentElement;
+  around?.style.setProperty("min-height", `${around.offsetHeight}px`);
   area.style.height = "auto";
   if (area.value && area.scrollHeight)
     area.style.height = `${area.scrollHeight + area.offsetHeight - area.clientHeight}px`;
+  around?.style.removeProperty("min-height");
 }

@@ -7,10 +7,10 @@ import { capital, number, randomId, size } from "../base/text.js";
 import { reason, toast } from "../base/toasts.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
-import { draftsChanged, loadDraft, saveDraft, sendDraft, upload } from "../state/drafts.js";
+import { unsentChanged, loadUnsent, saveUnsent, sendUnsent, upload } from "../state/unsent.js";
 import { chip } from "./chips.js";
 
-/** @import { Draft, DraftFile } from "../state/drafts.js" */
+/** @import { Unsent, UnsentFile } from "../state/unsent.js" */
 /** @import { Parsed } from "../server/wire.js" */
 
 const PARSE_PAUSE_MS = 80;
@@ -84,7 +84,7 @@ export class Composer {
       this.#attach([...(this.#picker.files ?? [])]);
       this.#picker.value = "";
     });
-    draftsChanged.listen(() => this.#restore(), until);
+    unsentChanged.listen(() => this.#restore(), until);
     connection.changed.listen(() => this.#restore(), until);
     onSavedElsewhere(`draft:${chat.id}`, () => this.#restore(), until);
     requestAnimationFrame(() => fitHeight(this.#area));
@@ -130,32 +130,32 @@ export class Composer {
 
   #send() {
     if (this.#sendButton.ariaDisabled === "true") return;
-    sendDraft(this.#chat.id);
+    sendUnsent(this.#chat.id);
     this.#onSent();
   }
 
-  /** @param {Partial<Draft>} change */
+  /** @param {Partial<Unsent>} change */
   #change(change) {
-    saveDraft(this.#chat.id, { ...loadDraft(this.#chat.id), ...change });
+    saveUnsent(this.#chat.id, { ...loadUnsent(this.#chat.id), ...change });
     this.#restore();
   }
 
-  /** Show the stored draft, and ask for its route. */
+  /** Show what is stored, and ask for its route. */
   #restore() {
-    const draft = loadDraft(this.#chat.id);
-    if (this.#area.value !== draft.text) this.#area.value = draft.text;
-    this.#route.value = draft.route;
+    const unsent = loadUnsent(this.#chat.id);
+    if (this.#area.value !== unsent.text) this.#area.value = unsent.text;
+    this.#route.value = unsent.route;
     fitHeight(this.#area);
     clearTimeout(this.#timer);
     this.#asked++;
-    const empty = !draft.text.trim() && !draft.files.length;
+    const empty = !unsent.text.trim() && !unsent.files.length;
     this.#sendButton.ariaDisabled = String(empty || !connection.online || this.#reading > 0);
-    if (empty || !connection.online) this.#show(null, empty ? "" : "Offline. The draft is kept.");
-    else this.#timer = setTimeout(() => this.#parse(draft), PARSE_PAUSE_MS);
+    if (empty || !connection.online) this.#show(null, empty ? "" : "Offline. Your message is kept.");
+    else this.#timer = setTimeout(() => this.#parse(unsent), PARSE_PAUSE_MS);
     this.#drawChips();
   }
 
-  /** @param {Draft} draft */
+  /** @param {Unsent} unsent */
   async #parse({ text, route }) {
     const asked = this.#asked;
     if (!text.trim()) return this.#show(null, "Sends the files alone");
@@ -183,9 +183,9 @@ export class Composer {
   }
 
   #drawChips() {
-    const { files } = loadDraft(this.#chat.id);
-    const remove = (/** @type {DraftFile} */ { key }) => {
-      this.#change({ files: loadDraft(this.#chat.id).files.filter((file) => file.key !== key) });
+    const { files } = loadUnsent(this.#chat.id);
+    const remove = (/** @type {UnsentFile} */ { key }) => {
+      this.#change({ files: loadUnsent(this.#chat.id).files.filter((file) => file.key !== key) });
       removeBlob(key);
       this.focus();
     };
@@ -217,7 +217,7 @@ export class Composer {
   /** @param {File} file */
   async #add(file) {
     const chat = this.#chat.id;
-    const { files } = loadDraft(chat);
+    const { files } = loadUnsent(chat);
     const [most, mostBytes] = [
       directory.limit("attachments_per_message"),
       directory.limit("frame_bytes") * FILE_SHARE_OF_FRAME,
@@ -226,16 +226,16 @@ export class Composer {
     if (files.reduce((sum, other) => sum + other.size, file.size) > mostBytes) {
       throw new Error(`the files of one message are at most ${size(mostBytes)} in all`);
     }
-    /** @type {DraftFile} */ const added = { key: randomId(), name: file.name, size: file.size, kind: "" };
+    /** @type {UnsentFile} */ const added = { key: randomId(), name: file.name, size: file.size, kind: "" };
     await saveBlob(added.key, new Blob([await file.arrayBuffer()]));
-    this.#change({ files: [...loadDraft(chat).files, added] });
+    this.#change({ files: [...loadUnsent(chat).files, added] });
     // The server knows what it really is, and whether it may go to a model. Sending asks again.
     const parsed = await connection
       .call("input.parse", { chat, text: "", attachments: [await upload(added)] })
       .catch(() => null);
     const { kind = "", dropped } = parsed?.attachments[0] ?? {};
     this.#change({
-      files: loadDraft(chat).files.map((other) =>
+      files: loadUnsent(chat).files.map((other) =>
         other.key === added.key ? { ...added, kind, dropped } : other,
       ),
     });

@@ -8,24 +8,33 @@ import { attempt } from "../base/toasts.js";
 import { DiffView } from "../diff/view.js";
 import { modeChoice } from "../frame/new-chat.js";
 import { protectionHint } from "../frame/protection.js";
-import { undo } from "../review/answers.js";
+import { undo } from "../review/undo.js";
 import { binaryBody } from "../review/bodies.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
 
-/** @import { AppliedChange, Pending, Snapshot } from "../server/wire.js" */
+/** @import { AppliedChange, Pending } from "../server/wire.js" */
 
 const PAGE_CHANGES = 200;
 
-/** @param {Snapshot} snapshot */
-export function openChatSettings(snapshot) {
-  const { chat, title, mode } = snapshot.info;
+/** @param {import("../state/live-chat.js").LiveChat} live */
+export function openChatSettings(live) {
+  if (!live.snapshot) return;
+  const snapshot = live.snapshot;
+  const now = () => (live.snapshot ?? snapshot).info;
+  const { chat, title, mode } = now();
   const name = h("input", { value: title, maxlength: directory.limit("title_chars") });
+  let modeTouched = false;
 
   async function store() {
     const chosen = new FormData(form).get("mode");
-    if (name.value !== title) await connection.call("chat.rename", { chat, title: name.value });
-    if (chosen !== mode) await connection.call("chat.set_mode", { chat, mode: chosen });
+    const named = name.value.trim();
+    if (!named && now().title) {
+      name.setCustomValidity("A title cannot be blank.");
+      return void name.reportValidity();
+    }
+    if (named !== now().title) await connection.call("chat.rename", { chat, title: named });
+    if (chosen !== now().mode) await connection.call("chat.set_mode", { chat, mode: chosen });
     dialog.close();
   }
 
@@ -58,6 +67,17 @@ export function openChatSettings(snapshot) {
     ),
   );
   const dialog = openDialog("Chat settings", [form]);
+  form.addEventListener("input", (event) => {
+    name.setCustomValidity("");
+    modeTouched ||= event.target !== name;
+  });
+  // What the person has not touched follows the chat, so that Save never puts an old value back.
+  const closed = new AbortController();
+  dialog.addEventListener("close", () => closed.abort());
+  live.changed.listen(() => {
+    name.defaultValue = now().title;
+    if (!modeTouched) Object.assign(form.elements.namedItem("mode") ?? {}, { value: now().mode });
+  }, closed.signal);
 }
 
 /** @param {string} chat */
@@ -92,7 +112,7 @@ export function openChanges(chat) {
       const text = "This one and all that came after it in this chat, the newest first.";
       if (await confirmed(`Undo ${plural(since.length, "change")}?`, text, "Undo"))
         await undo(since.toReversed());
-      load();
+      await load();
     };
     const undoOne = () => undo([{ chat, id, path }]).then(() => load());
     return h(

@@ -7,7 +7,7 @@ import { chip } from "./chips.js";
 import { Markdown } from "./markdown.js";
 import { ToolView } from "./tool.js";
 
-/** @import { Item, PlanItem, TextItem } from "../state/timeline.js" */
+/** @import { Item, MessageItem, PlanItem, TextItem } from "../state/timeline.js" */
 /** @typedef {{element: HTMLElement, update?: (item: any) => void}} ItemView */
 
 const MESSAGE_CHARS = 2000;
@@ -18,8 +18,10 @@ export function itemView(item, surroundings) {
   switch (item.type) {
     case "tool":
       return new ToolView(surroundings);
-    case "message":
-      return { element: message(item.message) };
+    case "message": {
+      const element = h("div", "sent");
+      return { element, update: (/** @type {MessageItem} */ sent) => fill(element, message(sent.message)) };
+    }
     case "notice":
       return {
         element: h(

@@ -78,6 +78,7 @@ function build(node) {
   const { children = [], href = "" } = node;
   if (node.tag === "pre") return codeBlock(node.text ?? "", node.runs);
   if (node.tag === "code") return h("code", "", visible(children.join("")));
+  if (node.tag === "task") return h("input", { type: "checkbox", disabled: true, checked: node.done });
   if (node.tag === "softbreak") return new Text(" ");
   if (node.tag === "a" && SAFE_LINK.test(href)) {
     return h("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, children.map(build));

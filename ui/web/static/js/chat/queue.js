@@ -6,7 +6,8 @@ import { iconButton } from "../base/icons.js";
 import { plural, shorten } from "../base/text.js";
 import { attempt, toast } from "../base/toasts.js";
 import { connection } from "../server/connection.js";
-import { draftsChanged, outbox } from "../state/drafts.js";
+import { offerBack, rescue } from "../state/rescued.js";
+import { unsentChanged, outbox } from "../state/unsent.js";
 
 const TEXT_CHARS = 300;
 
@@ -22,7 +23,7 @@ export class Queue {
   /** @param {import("../state/live-chat.js").LiveChat} chat @param {AbortSignal} until */
   constructor(chat, until) {
     this.#chat = chat;
-    draftsChanged.listen(() => {
+    unsentChanged.listen(() => {
       this.#outbox = outbox();
       this.draw();
     }, until);
@@ -60,7 +61,7 @@ export class Queue {
       (route === "queue" || paused) &&
         iconButton("up", "Deliver now", () => this.#call("queue.promote", { id })),
       iconButton("edit", "Edit the message", () => this.#edit(id)),
-      iconButton("close", "Remove the message", () => this.#call("queue.remove", { id })),
+      iconButton("close", "Remove the message", () => this.#remove(id)),
     );
   }
 
@@ -69,17 +70,32 @@ export class Queue {
     return attempt("Could not change the queue", connection.call(method, { chat: this.#chat.id, ...params }));
   }
 
-  /** In a dialog, so that the typed text stays if the message is delivered meanwhile. @param {string} id */
-  async #edit(id) {
-    // The queue of an event has long texts cut.
+  /** The queue of an event has long texts cut. @param {string} id */
+  async #whole(id) {
     const listed = await attempt(
       "Could not read the queue",
       connection.call("queue.list", { chat: this.#chat.id }),
     );
     const message = listed?.queue.find((entry) => entry.id === id);
-    if (!message) return listed && toast("That message no longer waits");
+    if (listed && !message) toast("That message no longer waits");
+    return message;
+  }
+
+  /** @param {string} id */
+  async #remove(id) {
+    const message = await this.#whole(id);
+    if (!message || !(await this.#call("queue.remove", { id }))) return;
+    rescue("A message that you took out of the queue", message.text);
+    offerBack("Removed the message");
+  }
+
+  /** In a dialog, so that the typed text stays if the message is delivered meanwhile. @param {string} id */
+  async #edit(id) {
+    const message = await this.#whole(id);
+    if (!message) return;
     const area = h("textarea", { rows: 6, autofocus: true }, message.text);
-    const store = async () => (await this.#call("queue.edit", { id, text: area.value })) && dialog.close();
+    const store = async () =>
+      (await this.#call("queue.edit", { id, text: area.value })) && dialog.close("saved");
     area.addEventListener(
       "keydown",
       (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && store(),
@@ -93,6 +109,11 @@ export class Queue {
       [field("Text", area), h("footer", "", buttons)],
       "medium",
     );
+    dialog.addEventListener("close", () => {
+      if (dialog.returnValue === "saved" || area.value === area.defaultValue) return;
+      rescue("Your edit of a queued message", area.value);
+      offerBack("Your edit was not saved");
+    });
   }
 }
 

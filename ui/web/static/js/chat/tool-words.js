@@ -1,6 +1,7 @@
 /** How a tool call is put to a person: what it is, and how it stands. */
 
-import { capital } from "../base/text.js";
+import { capital, number } from "../base/text.js";
+import { withoutOldHalves } from "../state/inbox.js";
 
 /** @import { IconName } from "../base/icons.js" */
 /** @import { Approval, ToolItem } from "../state/timeline.js" */
@@ -35,7 +36,7 @@ const ENDINGS = {
 /** @param {unknown} value */
 const text = (value) => (typeof value === "string" ? value : "");
 
-/** @param {ToolItem} item */
+/** @param {Pick<ToolItem, "tool" | "args" | "outcome">} item */
 export function describe({ tool, args, outcome }) {
   const [icon, verb] =
     TOOLS.get(tool) ?? /** @type {[IconName, string]} */ (["settings", capital(tool.replaceAll("_", " "))]);
@@ -50,22 +51,58 @@ export function describe({ tool, args, outcome }) {
   };
 }
 
+/** The ids of the changes that a call proposed or landed. A move counts once. @param {ToolItem} item */
+export function changeIds({ approvals, landed }) {
+  const held = approvals.map(({ pending }) => pending).filter(({ path }) => path);
+  const known = new Set(held.map(({ id }) => id));
+  return [
+    ...withoutOldHalves(held).map(({ id }) => id),
+    ...[...landed.keys()].filter((id) => !known.has(id)),
+  ];
+}
+
 /** @param {ToolItem} item @returns {Standing} */
-export function standing({ outcome, cancelling, running, approvals, landed, undone, tool }) {
+export function standing(item) {
+  const { outcome, cancelling, running, approvals, childWaits, tool } = item;
   if (!outcome) {
     if (cancelling) return ["Cancelling…", "busy"];
-    if (approvals.some(({ resolution }) => !resolution)) return ["Waiting for you", "warn"];
+    if (childWaits.size || approvals.some(({ resolution }) => !resolution))
+      return ["Waiting for you", "warn"];
     return [tool === "run_shell" && !running ? "Queued" : "Running", "busy"];
   }
   if (approvals.length === 1 && approvals[0].resolution === "expired")
     return ["Expired at a restart", "warn"];
   if (outcome.code === "not_found") return ["Not found", ""];
-  if (outcome.status !== "ok") return ENDINGS[outcome.status] ?? [capital(outcome.status), ""];
-  if (outcome.signal) return [`Signal ${outcome.signal}`, "bad"];
-  if (outcome.exit_code) return [`Exit ${outcome.exit_code}`, "bad"];
-  if (!landed.size) return [outcome.exit_code === 0 ? "Done" : "", ""];
-  if (undone.length >= landed.size) return ["Undone", ""];
-  return [outcome.merged ? "Applied with changes" : "Applied", "good"];
+  const landing = landingOf(item);
+  const exit = outcome.signal
+    ? `Signal ${outcome.signal}`
+    : outcome.exit_code
+      ? `Exit ${outcome.exit_code}`
+      : "";
+  /** @type {Standing | undefined} */
+  const ending =
+    outcome.status !== "ok"
+      ? (ENDINGS[outcome.status] ?? [capital(outcome.status), ""])
+      : exit
+        ? [exit, "bad"]
+        : undefined;
+  if (ending) return landing && item.landed.size ? [`${ending[0]} · ${landing[0]}`, ending[1]] : ending;
+  if (outcome.job) return ["Started", ""];
+  return landing ?? [outcome.exit_code === 0 || tool === "delegate" ? "Done" : "", ""];
+}
+
+/** How much of what a call changed is on disk. @param {ToolItem} item @returns {Standing | undefined} */
+function landingOf(item) {
+  const { landed, undone, outcome, approvals } = item;
+  const ids = changeIds(item);
+  const applied = ids.filter((id) => landed.has(id));
+  const standing = applied.filter((id) => !undone.includes(id)).length;
+  if (!ids.length) return undefined;
+  if (applied.length && !standing) return ["Undone", ""];
+  if (standing === ids.length) return [outcome?.merged ? "Applied with changes" : "Applied", "good"];
+  if (outcome?.exit_code === undefined && approvals.length === 1 && !standing)
+    return ["Nothing to write", ""];
+  return [`Applied ${number(standing)} of ${number(ids.length)}`, "warn"];
 }
 
 /** What became of one of a call's changes. @param {ToolItem} item @param {string} id @param {Approval} [approval] */
@@ -83,10 +120,17 @@ export function verdict({ landed, undone, outcome }, id, approval) {
 
 /** What there is to say of an outcome beyond its standing and its output. @param {ToolItem} item */
 export function explanation({ outcome, tool }) {
+  if (tool === "delegate" && outcome?.status === "ok") return outcome.text;
   if (!outcome || outcome.stdout !== undefined || outcome.code === "not_found") return "";
   if (["ok", "rejected", "cancelled"].includes(outcome.status)) return "";
   // That text tells a model what to do next, so it stays behind the fold. An undo's is for a person.
   if (outcome.status === "conflict" && tool !== "undo")
     return "It clashed with the file on disk. Nothing was written.";
   return outcome.text;
+}
+
+/** What stayed in the chat's draft, and so is not in the real folder. @param {string[]} kept */
+export function keptWords(kept) {
+  const names = kept.map((path) => (path === ".git" ? "its commits and stashes" : path));
+  return `Kept in this chat's draft, and not in your folder: ${names.join(", ")}.`;
 }

@@ -6,6 +6,7 @@ import {
   lineCounts,
   oneLine,
   pathLabel,
+  plural,
   shorten,
   spelled,
   terminalText,
@@ -14,11 +15,11 @@ import {
 } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { excerpt, unifiedRows } from "../diff/excerpt.js";
-import { undo } from "../review/answers.js";
+import { undo } from "../review/undo.js";
 import { connection } from "../server/connection.js";
 import { chatLink } from "../state/directory.js";
 import { openProposal } from "./dialogs.js";
-import { describe, explanation, standing, verdict } from "./tool-words.js";
+import { changeIds, describe, explanation, keptWords, standing, verdict } from "./tool-words.js";
 
 /** @import { Approval, ToolItem } from "../state/timeline.js" */
 /** @typedef {{chat: string, review: (id: string) => void}} Surroundings */
@@ -26,6 +27,7 @@ import { describe, explanation, standing, verdict } from "./tool-words.js";
 const TITLE_CHARS = 300;
 const LISTED_FILES = 8;
 const TAIL_CHARS = 4000;
+const STREAM_ENDS = /\[Live output stops here.*\n$/;
 
 export class ToolView {
   #summary = h("summary");
@@ -39,6 +41,7 @@ export class ToolView {
   /** @type {ToolItem | null} */ #item = null;
   #parts = new ElementCache();
   #wholeOutput = false;
+  #allFiles = false;
   #surroundings;
 
   /** @param {Surroundings} surroundings */
@@ -56,7 +59,12 @@ export class ToolView {
     const held = new Map(
       approvals.filter(({ pending }) => pending.path).map((approval) => [approval.pending.id, approval]),
     );
-    const files = [...new Set([...held.keys(), ...item.landed.keys()])];
+    const files = changeIds(item);
+    const listed = this.#allFiles ? files : files.slice(0, LISTED_FILES);
+    const listAll = () => {
+      this.#allFiles = true;
+      this.update(item);
+    };
     const single = Boolean(path) && files.length === 1;
     const title = () =>
       path
@@ -85,8 +93,13 @@ export class ToolView {
       why && parts.get(["why"], () => h("p", "why", spelled(why))),
       outcome?.diff &&
         parts.get(["diff"], () => excerpt(unifiedRows(outcome.diff ?? ""), outcome.path ?? path)),
-      !single && files.slice(0, LISTED_FILES).map((id) => this.#file(item, id, held.get(id))),
-      files.length > LISTED_FILES && h("p", "file hint", `and ${files.length - LISTED_FILES} more files`),
+      !single && listed.map((id) => this.#file(item, id, held.get(id))),
+      files.length > listed.length &&
+        parts.get(["more", files.length], () =>
+          h("p", "", button(`Show all ${plural(files.length, "file")}`, listAll, { class: "rest" })),
+        ),
+      outcome?.remarks?.map((remark) => parts.get([remark], () => h("p", "caution", spelled(remark)))),
+      outcome?.kept && parts.get(["kept"], () => h("p", "hint", spelled(keptWords(outcome.kept ?? [])))),
       [...notes].map((note) =>
         parts.get(["note", note], () => h("p", "note", h("span", "hint", "Note "), note)),
       ),
@@ -103,7 +116,8 @@ export class ToolView {
   #drawOutput({ outcome, output }) {
     const kept = [outcome?.stdout, outcome?.stderr].filter(Boolean).join("");
     // What streamed has both streams in their true order, and is used where it is whole.
-    const text = (kept.length > output.length ? kept : output).trimEnd();
+    const whole = output.length >= kept.length && !(outcome && STREAM_ENDS.test(output.slice(-200)));
+    const text = (whole ? output : kept).trimEnd();
     if (!text) return null;
     const area = this.#output;
     const cut = !this.#wholeOutput && text.length > TAIL_CHARS;
@@ -125,15 +139,17 @@ export class ToolView {
       path = item.landed.get(id) ?? "",
       added = 0,
       removed = 0,
+      moved_from,
     } = approval?.pending ?? {};
     const fate = verdict(item, id, approval);
     return this.#parts.get([id, fate], () =>
       h(
         "p",
-        `file kind-${kind}`,
-        icon(kind),
+        `file kind-${moved_from ? "rename" : kind}`,
+        icon(moved_from ? "rename" : kind),
+        moved_from && [pathLabel(moved_from), "→"],
         pathLabel(path),
-        lineCounts(added, removed),
+        !moved_from && lineCounts(added, removed),
         h("span", "standing", fate),
         approval?.resolution === "expired" &&
           button("Show", () => openProposal(approval.pending), { class: "rest" }),
@@ -142,16 +158,18 @@ export class ToolView {
   }
 
   /** The one thing to do about the call now. @param {ToolItem} item */
-  #action({ op, outcome, approvals, landed, undone, running, cancelling }) {
+  #action({ op, outcome, approvals, landed, undone, running, cancelling, child }) {
     const { chat, review } = this.#surroundings;
     const waiting = approvals.find(({ resolution }) => !resolution)?.pending.id;
     if (waiting)
       return this.#parts.get(["review", waiting], () =>
         iconButton("onward", "Show in the review", () => review(waiting)),
       );
-    if (running && !outcome && !cancelling) {
+    if ((running || child) && !outcome && !cancelling) {
       const stop = () => attempt("Could not stop it", connection.call("op.cancel", { chat, op }));
-      return this.#parts.get(["stop"], () => iconButton("stop", "Stop this command", stop));
+      return this.#parts.get(["stop", child], () =>
+        iconButton("stop", child ? "Stop the child chat" : "Stop this command", stop),
+      );
     }
     const changes = [...landed]
       .filter(([id]) => !undone.includes(id))

@@ -25,6 +25,7 @@ export class Transcript {
     new Map();
   #following = true;
   #lastTop = 0;
+  #lastHeight = 0;
   /** The window: its size, and unless it follows the end, the key of its last item. */
   #size = FIRST_ITEMS;
   /** @type {string | null} */ #lastKey = null;
@@ -113,13 +114,17 @@ export class Transcript {
   }
 
   #scrolled() {
-    const top = this.#scroller.scrollTop;
     const atEnd = this.#fromEnd() < END_PIXELS && (this.#lastKey ?? this.#newestKey()) === this.#newestKey();
     if (atEnd) this.#lastKey = null;
-    if (atEnd || top < this.#lastTop) this.#following = atEnd;
-    this.#lastTop = top;
+    if (atEnd || this.#rise() > 0) this.#following = atEnd;
     this.#holdPlace(false);
     this.#redraw();
+  }
+
+  /** How far the person has scrolled up. When the dock shrinks, the browser does so by itself. */
+  #rise() {
+    const { scrollTop, clientHeight } = this.#scroller;
+    return this.#lastTop - scrollTop - Math.max(0, clientHeight - this.#lastHeight);
   }
 
   #newestKey() {
@@ -131,11 +136,12 @@ export class Transcript {
     if (!scroller.clientHeight) return;
     const moved = this.#anchor?.element.isConnected ? this.#anchor.element.offsetTop - this.#anchor.top : 0;
     // A scroll upwards whose event has not come yet must not be taken back.
-    const leaving = scroller.scrollTop < this.#lastTop - 1 && this.#fromEnd() >= END_PIXELS && !moved;
+    const leaving = this.#rise() > 1 && this.#fromEnd() >= END_PIXELS && !moved;
     if (toEnd && leaving) this.#following = false;
     else if (toEnd) scroller.scrollTop = scroller.scrollHeight;
     else if (moved && !this.#following) scroller.scrollTop += moved;
     this.#lastTop = scroller.scrollTop;
+    this.#lastHeight = scroller.clientHeight;
     const elements = [...this.#views.values()].map(({ element }) => element);
     const element = elements.find(({ offsetTop }) => offsetTop >= scroller.scrollTop) ?? elements.at(-1);
     this.#anchor = element ? { element, top: element.offsetTop } : null;

@@ -12,6 +12,7 @@ import { LiveChat } from "../state/live-chat.js";
 import { Activity } from "./activity.js";
 import { Composer } from "./composer.js";
 import { openChanges, openChatSettings } from "./dialogs.js";
+import { Jobs } from "./jobs.js";
 import { Queue } from "./queue.js";
 import { Transcript } from "./transcript.js";
 
@@ -22,6 +23,7 @@ export class ChatView {
   #review;
   #transcript;
   #activity;
+  #jobs;
   #queue;
   #composer;
   #panes;
@@ -43,10 +45,18 @@ export class ChatView {
     this.#compose = compose;
     this.#review = new Review({ chat: id, context: () => null }, until);
     this.#transcript = new Transcript(chat, (pending) => this.#goToReview(pending), until);
-    this.#activity = new Activity(chat, () => this.#goToReview());
+    this.#activity = new Activity(chat, () => this.#goToReview(), until);
+    this.#jobs = new Jobs(chat, until);
     this.#queue = new Queue(chat, until);
     this.#composer = new Composer(chat, () => this.#transcript.follow(), until);
-    const dock = h("div", "dock", this.#activity.element, this.#queue.element, this.#composer.element);
+    const dock = h(
+      "div",
+      "dock",
+      this.#jobs.element,
+      this.#activity.element,
+      this.#queue.element,
+      this.#composer.element,
+    );
     const conversation = h(
       "section",
       { class: "conversation", "aria-label": "Conversation" },
@@ -108,7 +118,8 @@ export class ChatView {
     this.#count.textContent = number(pending.size);
     if (!pending.size) this.#showPane("chat");
     this.#review.show([...pending.values()]);
-    for (const part of [this.#activity, this.#queue, this.#composer, this.#transcript]) part.draw();
+    for (const part of [this.#jobs, this.#activity, this.#queue, this.#composer, this.#transcript])
+      part.draw();
     if (this.#drawn) return;
     this.#drawn = true;
     if (this.element.contains(document.activeElement)) return;
@@ -123,7 +134,7 @@ export class ChatView {
     const { chat, workspace, agent, mode, parent } = snapshot.info;
     const title = chatTitle(snapshot.info);
     const parentTitle = parent && directory.title(parent);
-    const settings = () => openChatSettings(this.#chat.snapshot ?? snapshot);
+    const settings = () => openChatSettings(this.#chat);
     const parts = this.#parts;
     const scripted = directory.facts?.agents.find(({ name }) => name === agent)?.kind === "scripted";
     const facts = `${workspace} · ${agent ?? "no agent"}${scripted ? " (scripted)" : ""}${tokens(this.#chat.timeline.usage)}`;

@@ -10,19 +10,26 @@ import { Lines } from "./lines.js";
 import { RowScroller } from "./scroller.js";
 import { wordMarks } from "./words.js";
 
-/** @import { PendingDetail } from "../server/wire.js" */
+/** @import { Sides } from "../server/wire.js" */
 /** @import { Stretch, Unfolded } from "./layout.js" */
 /** @typedef {"old" | "new"} Side */
-/** @typedef {{dropped: Set<number>, toggle: (hunk: number) => void}} Choice */
+/** With an `edit`, the hunks cannot be chosen.
+ * @typedef {{state: () => {dropped: number[], edit?: object}, toggle: (hunk: number) => void}} Choice */
+/** `at` gives what stands under a line, and `add` starts a remark there. Lines count from 0.
+ * @typedef {{at: (side: Side, line: number) => HTMLElement | undefined,
+ *   add: (side: Side, line: number) => void}} LineRemarks */
 
 const UNFOLD_LINES = 20;
 const HUNK_OFFSET_PIXELS = 96;
+const REPEATS = { "data-repeats": true };
 
 export class DiffView {
   element = h("div", { class: "diff scrolls", tabindex: 0, role: "group", "aria-label": "Diff" });
   /** The hunk that the keys act on. */ current = 0;
 
+  #sides;
   #hunks;
+  #remarks;
   #choice;
   #colours;
   #layout;
@@ -31,8 +38,11 @@ export class DiffView {
   /** @type {Unfolded} */ #unfolded = new Map();
   /** @type {Map<number, ReturnType<typeof wordMarks>>} */ #marks = new Map();
 
-  /** @param {PendingDetail} detail @param {Choice} [choice] where hunks can be dropped */
-  constructor(detail, choice) {
+  /** @param {Sides} detail @param {Choice} [choice] where hunks can be dropped @param {LineRemarks} [remarks] */
+  constructor(detail, choice, remarks) {
+    this.#sides = detail;
+    this.#remarks = remarks;
+    this.element.classList.toggle("takes-remarks", Boolean(remarks));
     this.#hunks = detail.hunks;
     this.#choice = choice;
     this.lines = { old: new Lines(detail.old_text), new: new Lines(detail.new_text) };
@@ -44,8 +54,10 @@ export class DiffView {
     const digits = String(Math.max(this.lines.old.count, this.lines.new.count)).length;
     this.element.style.setProperty("--digits", String(Math.max(digits, 2)));
     this.element.addEventListener("click", (event) => {
-      const row = /** @type {HTMLElement} */ (event.target).closest("[data-hunk]");
+      const target = /** @type {HTMLElement} */ (event.target);
+      const row = target.closest("[data-hunk]");
       if (row) this.#point(Number(row.getAttribute("data-hunk")));
+      if (target.matches(".number, .sign")) this.#remarkOn(target.parentElement);
     });
   }
 
@@ -76,6 +88,27 @@ export class DiffView {
     if (offset < 0 || offset > this.element.clientHeight * 0.6) this.#scroller.show(row, HUNK_OFFSET_PIXELS);
   }
 
+  /** Whether some of the current hunk can be seen. */
+  inView() {
+    return this.#rowsInView().some((row) => Number(row.getAttribute("data-hunk")) === this.current);
+  }
+
+  /** Make the first hunk that can be seen the current one, or else bring the current one into view. */
+  pointAtView() {
+    const [row] = this.#rowsInView();
+    if (row) this.#point(Number(row.getAttribute("data-hunk")));
+    else this.reveal();
+  }
+
+  /** Start a remark on the last line of the current hunk that can be seen. */
+  remarkOnHunk() {
+    if (!this.inView()) this.reveal();
+    const row = this.#rowsInView().findLast(
+      (other) => other.getAttribute("data-hunk") === String(this.current),
+    );
+    this.#remarkOn(row?.matches(".line") ? row : [...(row?.querySelectorAll("[data-side]") ?? [])].at(-1));
+  }
+
   /** Show more lines on both sides of the current hunk. */
   widen() {
     const offset = this.#scroller.offsetOf(this.#layout.hunkRows[this.current]) ?? HUNK_OFFSET_PIXELS;
@@ -93,6 +126,33 @@ export class DiffView {
     this.#scroller.close();
   }
 
+  #rowsInView() {
+    const { top, bottom } = this.element.getBoundingClientRect();
+    return [...this.element.querySelectorAll("[data-hunk]")].filter((row) => {
+      const box = row.getBoundingClientRect();
+      return box.bottom > top && box.top < bottom;
+    });
+  }
+
+  /** @param {Element | null | undefined} element a line */
+  #remarkOn(element) {
+    const side = /** @type {Side | null} */ (element?.getAttribute("data-side") ?? null);
+    if (!element || !side || !this.#remarks) return;
+    const line = Number(element.getAttribute("data-line"));
+    this.#remarks.add(side, line);
+    element.append(this.#remarks.at(side, line) ?? "");
+    element.querySelector("textarea")?.focus();
+  }
+
+  /** @param {HTMLElement} element @param {Side} side @param {number} line */
+  #remarkable(element, side, line) {
+    if (!this.#remarks) return element;
+    Object.assign(element.dataset, { side, line });
+    const remark = this.#remarks.at(side, line);
+    if (remark) element.append(remark);
+    return element;
+  }
+
   #arrange() {
     const options = { split: this.#split, heads: Boolean(this.#choice), unfolded: this.#unfolded };
     this.#layout = new Layout(this.#hunks, this.lines.old.count, options);
@@ -107,10 +167,13 @@ export class DiffView {
   /** @param {Element} row */
   #style(row) {
     const hunk = Number(row.getAttribute("data-hunk"));
-    const dropped = Boolean(this.#choice?.dropped.has(hunk));
+    const state = this.#choice?.state();
+    const dropped = Boolean(state?.dropped.includes(hunk));
+    row.classList.toggle("clash", Boolean(this.#sides.clashes?.includes(hunk)));
     row.classList.toggle("dropped", dropped);
     row.classList.toggle("current", hunk === this.current && this.#hunks.length > 1);
-    if (row.matches(".head")) Object.assign(row.querySelector("input") ?? {}, { checked: !dropped });
+    if (row.matches(".head"))
+      Object.assign(row.querySelector("input") ?? {}, { checked: !dropped, disabled: Boolean(state?.edit) });
   }
 
   /** @param {number} hunk @param {"top" | "bottom"} end @param {number} lines */
@@ -148,10 +211,10 @@ export class DiffView {
       button(`Show ${plural(hidden, "unchanged line")}`, open("top", hidden), { class: "all" }),
       many &&
         hunk > 0 &&
-        iconButton("down", `Show the next ${UNFOLD_LINES} lines`, open("top", UNFOLD_LINES)),
+        iconButton("down", `Show the next ${UNFOLD_LINES} lines`, open("top", UNFOLD_LINES), REPEATS),
       many &&
         hunk < this.#hunks.length &&
-        iconButton("up", `Show the ${UNFOLD_LINES} lines before`, open("bottom", UNFOLD_LINES)),
+        iconButton("up", `Show the ${UNFOLD_LINES} lines before`, open("bottom", UNFOLD_LINES), REPEATS),
     );
   }
 
@@ -165,6 +228,7 @@ export class DiffView {
       h("input", { type: "checkbox", "aria-label": `Keep hunk ${index + 1}`, onchange }),
       h("span", "verdict"),
       h("span", "", `hunk ${number(index + 1)} of ${number(this.#hunks.length)}`),
+      h("span", "tag bad", "Clashes with the disk"),
       lineCounts(hunk.new_count, hunk.old_count),
     );
   }
@@ -172,13 +236,10 @@ export class DiffView {
   /** @param {number} oldLine @param {number} newLine */
   #same(oldLine, newLine) {
     const cell = () => this.#cell("new", newLine, []);
-    if (!this.#split) return lineElement("same", [oldLine + 1, newLine + 1], cell());
-    return h(
-      "div",
-      "pair",
-      lineElement("same", [oldLine + 1], cell()),
-      lineElement("same", [newLine + 1], cell()),
-    );
+    const numbers = this.#split ? [newLine + 1] : [oldLine + 1, newLine + 1];
+    const line = this.#remarkable(lineElement("same", numbers, cell()), "new", newLine);
+    if (!this.#split) return line;
+    return h("div", "pair", lineElement("same", [oldLine + 1], cell()), line);
   }
 
   /** @param {Stretch} stretch @param {number} at */
@@ -206,11 +267,8 @@ export class DiffView {
     this.#marks.set(stretch.hunk, marks);
     const line = stretch[side] + at;
     const numbers = this.#split ? [line + 1] : side === "old" ? [line + 1, null] : [null, line + 1];
-    return lineElement(
-      side === "old" ? "removed" : "added",
-      numbers,
-      this.#cell(side, line, marks(side, at)),
-    );
+    const cell = this.#cell(side, line, marks(side, at));
+    return this.#remarkable(lineElement(side === "old" ? "removed" : "added", numbers, cell), side, line);
   }
 
   /** @param {Side} side @param {number} line */

@@ -1,9 +1,8 @@
 /** One review of all that waits, across chats. */
 
-import { button, fill, h, oncePerFrame } from "../base/dom.js";
+import { button, fill, h, keyButton, oncePerFrame } from "../base/dom.js";
 import { plural, visibleName } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
-import { keyButton } from "../review/card.js";
 import { Review } from "../review/review.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";

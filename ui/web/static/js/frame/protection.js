@@ -40,8 +40,9 @@ export function protectionBadge(facts) {
   const label = facts.path_guard ? commands : `${commands}, no path guard`;
   const tone = kind === "none" ? "bad" : confined && facts.path_guard ? "good" : "warn";
   const explain = () => openDialog(label, [h("p", "", protectionText(facts))]);
-  return button([icon(tone === "good" ? "shield" : "unshielded"), label], explain, {
+  return button([icon(tone === "good" ? "shield" : "unshielded"), h("span", "label", label)], explain, {
     class: `protection ${tone}`,
     title: protectionText(facts),
+    "aria-label": label,
   });
 }

@@ -58,7 +58,14 @@ async function listRules(list) {
 }
 
 async function signOut() {
-  if (!(await confirmed("Sign out?", "This browser forgets its token and its drafts.", "Sign out"))) return;
+  if (
+    !(await confirmed(
+      "Sign out?",
+      "This browser forgets its token, and all that you typed and did not send.",
+      "Sign out",
+    ))
+  )
+    return;
   await forgetAll();
   location.reload();
 }

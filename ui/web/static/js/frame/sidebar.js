@@ -6,6 +6,7 @@ import { age, number, visibleName } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { chatLink, chatTitle, directory } from "../state/directory.js";
 import { inbox } from "../state/inbox.js";
+import { rescued, rescuedChanged, showRescued } from "../state/rescued.js";
 import { notificationsButton } from "./attention.js";
 import { showKeys } from "./keys.js";
 import { openNewChat } from "./new-chat.js";
@@ -41,6 +42,7 @@ export class Sidebar {
   });
   #list = h("div", "chats scrolls");
   #more = button("Show older chats", () => this.#showMore(), { class: "button quiet" });
+  #rescued = iconButton("edit", "Text that you typed", showRescued);
   element = h(
     "nav",
     { class: "sidebar", "aria-label": "Chats" },
@@ -59,12 +61,16 @@ export class Sidebar {
       "",
       iconButton("settings", "Settings and rules", openSettings),
       iconButton("keys", "Keyboard shortcuts", showKeys, { class: "button quiet square keyboard-only" }),
+      this.#rescued,
       notificationsButton(),
     ),
   );
 
   constructor() {
     for (const signal of [directory.changed, inbox.changed]) signal.listen(this.#redraw);
+    const offerTexts = () => (this.#rescued.hidden = !rescued().length);
+    rescuedChanged.listen(offerTexts);
+    offerTexts();
     setInterval(this.#redraw, AGE_REFRESH_MS);
   }
 

@@ -2,26 +2,46 @@
 
 import { Lines } from "../diff/lines.js";
 
-/** @import { PendingDetail } from "../server/wire.js" */
+/** @import { Sides } from "../server/wire.js" */
 
+export const MARKERS = { start: "<<<<<<< on disk", middle: "=======", end: ">>>>>>> proposed" };
 const ENDINGS = /(\r\n|\r|\n)/;
 
-/** The proposal without its dropped hunks. @param {PendingDetail} detail @param {number[]} dropped */
-export function keptLines(detail, dropped) {
-  const proposed = new Lines(detail.new_text);
-  if (!dropped.length) return proposed;
-  let [text, at] = ["", 0];
-  for (const index of dropped.toSorted((a, b) => a - b)) {
-    const hunk = detail.hunks[index];
-    text += proposed.slice(at, hunk.new_start - 1) + hunk.old_text;
+/** The proposal without its dropped hunks, and with both sides of the `clashes` that are kept.
+ * @param {Sides} sides @param {number[]} dropped @param {number[]} clashes
+ * @returns {{lines: Lines, starts: number[]}} with the line, from 0, at which each hunk now starts */
+export function keptLines({ hunks, new_text }, dropped, clashes = []) {
+  const proposed = new Lines(new_text);
+  const [without, both] = [new Set(dropped), new Set(clashes)];
+  const ending = proposed.hasBareFeeds || proposed.count < 2 ? "\n" : "\r\n";
+  const ended = (/** @type {string} */ text) => (text && !text.endsWith("\n") ? text + ending : text);
+  let [text, at, shift] = ["", 0, 0];
+  const starts = hunks.map((hunk, index) => {
+    const start = hunk.new_start - 1 + shift;
+    if (!without.has(index) && !both.has(index)) return start;
+    const parts = [MARKERS.start, hunk.old_text, MARKERS.middle, hunk.new_text, MARKERS.end];
+    text += proposed.slice(at, hunk.new_start - 1);
+    text += without.has(index) ? hunk.old_text : parts.map(ended).join("");
     at = hunk.new_start - 1 + hunk.new_count;
-  }
-  return new Lines(text + proposed.slice(at, proposed.count));
+    shift += hunk.old_count + (without.has(index) ? -hunk.new_count : 3);
+    return start;
+  });
+  return { lines: at || text ? new Lines(text + proposed.slice(at, proposed.count)) : proposed, starts };
 }
 
-/** @param {PendingDetail} detail @param {number[]} dropped @param {import("./decisions.js").Edit} edit */
-export function amendedText(detail, dropped, { from, to, text }) {
-  const lines = keptLines(detail, dropped);
+/** Whether an edit still shows both sides of a clash. @param {import("./decisions.js").Edit | undefined} edit */
+export const unresolved = (edit) =>
+  Boolean(edit?.clashes?.length && [MARKERS.start, MARKERS.end].some((marker) => edit.text.includes(marker)));
+
+/** The indexes of the hunks that are kept. @param {number} count @param {number[]} dropped */
+export function keptHunks(count, dropped) {
+  const without = new Set(dropped);
+  return [...Array(count).keys()].filter((index) => !without.has(index));
+}
+
+/** @param {Sides} sides @param {number[]} dropped @param {import("./decisions.js").Edit} edit */
+export function amendedText(sides, dropped, { from, to, text, clashes }) {
+  const { lines } = keptLines(sides, dropped, clashes);
   const edited = withEndingsOf(lines.slice(from, to), text);
   // Else the last edited line would run into one that the editor did not show.
   const open = to < lines.count && edited && !/[\r\n]$/.test(edited);

@@ -1,6 +1,7 @@
 /** What stands in place of a diff, for approvals that have none. */
 
 import { h } from "../base/dom.js";
+import { icon } from "../base/icons.js";
 import { hasHidden, number, plural, size, visible } from "../base/text.js";
 import { paintLines } from "../diff/code.js";
 import { highlight } from "../server/render.js";
@@ -45,7 +46,18 @@ export function commandBody({ command = "", suggested_rules: rules = [] }) {
   );
 }
 
-/** @param {import("../server/wire.js").PendingDetail} detail */
+/** @param {"" | "warn" | "bad"} kind @param {string} title @param {string} text
+ * @param {import("../base/dom.js").Child[]} actions */
+export const banner = (kind, title, text, ...actions) =>
+  h(
+    "div",
+    `banner ${kind}`,
+    icon("warning"),
+    h("p", "grow", title && h("strong", "", `${title} `), visible(text)),
+    actions,
+  );
+
+/** @param {import("../server/wire.js").Sides} sides */
 export function binaryBody({ path = "", old_data, new_data }) {
   /** @param {string} label @param {string | undefined} base64 */
   const side = (label, base64) => {
@@ -57,7 +69,7 @@ export function binaryBody({ path = "", old_data, new_data }) {
   return h(
     "div",
     "plain-body scrolls",
-    h("p", "", "This is not a text file, so it is taken whole or not at all."),
+    h("p", "", "This file has no diff to show, so it is taken whole or not at all."),
     h("div", "sides", side("Before", old_data), side("After", new_data)),
   );
 }

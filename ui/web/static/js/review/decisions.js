@@ -1,54 +1,39 @@
-/** What a person has prepared for an approval and not yet sent. It outlasts a reload. */
+/** What a person has prepared for a change and not yet sent. It outlasts a reload, and tabs share it. */
 
-import { openDialog } from "../base/dialog.js";
-import { h } from "../base/dom.js";
 import { keysAfter, load, save } from "../base/storage.js";
-import { toast } from "../base/toasts.js";
-import { inbox } from "../state/inbox.js";
+import { rescue } from "../state/rescued.js";
 
-/** `text` takes the place of lines `from` up to `to` of the proposal, less its dropped hunks.
- * @typedef {{from: number, to: number, text: string}} Edit */
-/** `sent` tells other tabs that an answer with this decision is on its way.
- * @typedef {{dropped: number[], note: string, edit?: Edit, sent?: boolean}} Decision */
+/** `text` takes the place of lines `from` up to `to` of the text that the editor started from.
+ * `clashes` are the hunks that it showed with both sides.
+ * @typedef {{from: number, to: number, text: string, clashes?: number[]}} Edit */
+/** `sent` is the answer that is on its way with this decision. `basis` names the texts that it was made on, where
+ * those can change.
+ * @typedef {{dropped: number[], note: string, edit?: Edit, sent?: import("../server/wire.js").Action,
+ *   basis?: string, about?: {chat: string, path?: string, time?: number}}} Decision */
 
-/** The approvals whose answers are on their way. @type {Set<string>} */
-export const answering = new Set();
+/** How the keys of a draft's files begin. */
+export const DRAFT_KEYS = "draft:";
 
-/** @param {string} id @returns {Decision} */
-export const decisionFor = (id) => load(`decision:${id}`) ?? { dropped: [], note: "" };
+/** @param {string} key an approval's id, or the key of a draft's file @returns {Decision} */
+export const decisionFor = (key) => load(`decision:${key}`) ?? { dropped: [], note: "" };
+
+export const decisionKeys = () => keysAfter("decision:");
 
 /** @param {Decision} decision */
 export const isBlank = (decision) => !decision.dropped.length && !decision.note.trim() && !decision.edit;
 
-/** @param {string} id @param {Partial<Decision>} change */
-export function decide(id, change) {
-  const decision = { ...decisionFor(id), sent: false, ...change };
-  save(`decision:${id}`, isBlank(decision) ? null : decision);
+/** @param {string} key @param {Partial<Decision>} change */
+export function decide(key, change) {
+  const decision = { ...decisionFor(key), sent: undefined, ...change };
+  save(`decision:${key}`, isBlank(decision) ? null : decision);
 }
 
-/** Forget a decision. Text that was edited and did not land is offered for copying first.
- * @param {string} id @param {boolean} settled whether the edit landed, or was rejected by its author
- * @param {Decision} decision as it was sent, since another tab may have forgotten it by now */
-export function forget(id, settled, { edit } = decisionFor(id)) {
-  save(`decision:${id}`, null);
-  if (!edit || settled) return;
-  const show = () => {
-    const area = h(
-      "textarea",
-      { class: "source", readonly: true, "aria-label": "Your edited text" },
-      edit.text,
-    );
-    openDialog("Your edited text", [area], "wide");
-  };
-  const detail = "The change that you were editing no longer waits.";
-  toast("Your edit did not land", { detail, problem: true, action: { label: "Show my text", run: show } });
-}
+/** @param {string} key */
+export const forget = (key) => save(`decision:${key}`, null);
 
-inbox.changed.listen(() => {
-  for (const id of inbox.loaded ? keysAfter("decision:") : []) {
-    if (inbox.pending.has(id) || answering.has(id)) continue;
-    // The tab that sent the answer says what came of it. Anyone else's answer leaves the edit out.
-    const answered = ["merged", "rejected"].includes(inbox.answered.get(id) ?? "");
-    forget(id, answered && Boolean(decisionFor(id).sent));
-  }
-});
+/** Keep what was typed for a decision. @param {Partial<Decision>} decision @returns {boolean} whether anything was */
+export function rescueTyped({ edit, note = "", about }) {
+  rescue(`Your note on ${about?.path ?? "a command"}`, note);
+  rescue(`Your edit of ${about?.path ?? "a file"}`, edit?.text ?? "");
+  return Boolean(note.trim() || edit?.text.trim());
+}

@@ -1,18 +1,16 @@
 /** Approvals to go through: their list, and the chosen one's card. The inbox and each chat have one. */
 
-import { ElementCache, button, fill, h, oncePerFrame } from "../base/dom.js";
+import { ElementCache, SETTLE_MS, button, fill, h, keyButton, oncePerFrame, pressKey } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
 import { lineCounts, number, oneLine, pathLabel, shorten, spelled, visibleName } from "../base/text.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
-import { answer, answersChanged } from "./answers.js";
-import { Card, keyButton } from "./card.js";
-import { answering } from "./decisions.js";
+import { withoutOldHalves } from "../state/inbox.js";
+import { answer, answering, answersChanged } from "./answers.js";
+import { Card } from "./card.js";
 
 /** @import { Action, Pending } from "../server/wire.js" */
 
-// When the page changes under a hand that is already moving, the press must not answer what was not seen.
-const SETTLE_MS = 350;
 const COMMAND_CHARS = 200;
 
 export class Review {
@@ -33,8 +31,8 @@ export class Review {
   #steps = h(
     "div",
     "steps",
-    iconButton("up", "Previous approval", () => this.#step(-1)),
-    iconButton("down", "Next approval", () => this.#step(1)),
+    iconButton("up", "Previous approval", () => this.#step(-1), { "data-repeats": true }),
+    iconButton("down", "Next approval", () => this.#step(1), { "data-repeats": true }),
   );
   #list = h("div", { class: "review-rows scrolls", role: "group", "aria-label": "Waiting" });
   #slot = h("div", "review-slot");
@@ -61,8 +59,9 @@ export class Review {
     until.addEventListener("abort", () => this.#card?.close());
   }
 
-  /** @param {Pending[]} pendings oldest first */
-  show(pendings) {
+  /** @param {Pending[]} all oldest first */
+  show(all) {
+    const pendings = withoutOldHalves(all);
     const before = this.#pendings.map(({ id }) => id);
     const known = new Set(before);
     const grew = pendings.some(({ id }) => !known.has(id));
@@ -97,22 +96,11 @@ export class Review {
   }
 
   /** @param {KeyboardEvent} event @returns {boolean} whether the key is one of the review's */
-  press({ key, repeat }) {
-    const card = this.#card;
-    const diff = card?.diff?.element.isConnected ? card.diff : null;
-    const step = "jn".includes(key) ? 1 : -1;
-    if (key === "j" || key === "k") diff?.move(step) || this.#step(step);
-    else if (key === "n" || key === "p") this.#step(step);
-    else if (key === "o") diff?.widen();
-    else if (key === "x" && diff) {
-      card?.toggle(diff.current);
-      diff.reveal();
-    } else {
-      const control = this.element.querySelector(`[data-key="${CSS.escape(key)}"]:not([hidden])`);
-      if (!(control instanceof HTMLElement)) return false;
-      if (control instanceof HTMLTextAreaElement) control.focus();
-      else if (!repeat) control.click();
-    }
+  press(event) {
+    const { key } = event;
+    if (this.#card?.change?.press(key)) return true;
+    if (!["j", "k", "n", "p"].includes(key)) return pressKey(this.element, event);
+    this.#step("jn".includes(key) ? 1 : -1);
     return true;
   }
 
@@ -147,8 +135,7 @@ export class Review {
 
   /** @param {Action} action */
   #answerAll(action) {
-    if (this.#all[0].ariaDisabled === "true") return;
-    this.#card?.storeDecision();
+    this.#card?.choices.store();
     answer(this.#pendings, action);
   }
 
@@ -182,7 +169,7 @@ export class Review {
   }
 
   /** @param {Pending} pending */
-  #row({ id, kind, path, command = "", added = 0, removed = 0, remarks = [] }) {
+  #row({ id, kind, path, command = "", added = 0, removed = 0, remarks = [], moved_from }) {
     const label = path
       ? pathLabel(path)
       : h("span", "path", h("span", "name", visibleName(shorten(oneLine(command), COMMAND_CHARS))));
@@ -190,8 +177,9 @@ export class Review {
     const said = spelled(remarks.join(" "));
     const flag =
       said && h("span", { class: "flag", role: "img", "aria-label": said, title: said }, icon("warning"));
-    return button([icon(kind), label, flag, lineCounts(added, removed)], () => this.choose(id), {
-      class: `review-row kind-${kind}`,
+    const end = moved_from ? h("span", "counts hint", "renamed") : lineCounts(added, removed);
+    return button([icon(moved_from ? "rename" : kind), label, flag, end], () => this.choose(id), {
+      class: `review-row kind-${moved_from ? "rename" : kind}`,
     });
   }
 }

@@ -2,7 +2,7 @@
 
 import { Signal } from "../base/signal.js";
 import { number } from "../base/text.js";
-import { encode, post, token } from "./token.js";
+import { encode, refusalOf, token } from "./token.js";
 
 /** @import { ChatEvent, ChatInfo, Results } from "./wire.js" */
 
@@ -11,10 +11,27 @@ const LAST_RETRY_MS = 4000;
 const HEARTBEAT_MS = 15_000;
 const PATIENCE_MS = 15_000;
 
+/** The server's own words for these hold ids, or are meant for a program. @type {Record<string, string>} */
+const PLAIN_WORDS = {
+  unknown_chat: "this chat no longer exists.",
+  unknown_op: "it has already ended.",
+  unknown_pending: "it no longer waits.",
+  unknown_change: "it was already undone, or is no longer kept.",
+  unknown_entry: "that message no longer waits.",
+  unknown_rule: "that rule was already removed.",
+  unknown_workspace: "the server no longer has that project.",
+  unknown_file: "the draft no longer changes that file.",
+  unknown_method: "this page and the server are of different versions. Reload the page.",
+  stale_draft: "the draft changed meanwhile, so nothing was done. Look at it again.",
+  no_agent: "this chat has no agent. Start a line with $ to run a command, or make a new chat with an agent.",
+  still_running: "the disk is slow to answer, and the write may still land.",
+  internal: "the server met a fault. Its log has the details.",
+};
+
 class CallError extends Error {
   /** @param {string} code one of the server's, or `offline` @param {string} message */
   constructor(code, message) {
-    super(message);
+    super(PLAIN_WORDS[code] ?? message);
     this.code = code;
   }
 }
@@ -24,6 +41,7 @@ export const failedWith = (error, ...codes) => error instanceof CallError && cod
 
 class Connection {
   /** @type {"connecting" | "online" | "offline" | "signed-out"} */ state = "connecting";
+  /** Why it is signed out, if it has tried a token. */ refusal = "";
   changed = new Signal();
   opened = new Signal();
   /** @type {Signal<ChatEvent[]>} */ events = new Signal();
@@ -117,9 +135,12 @@ class Connection {
     this.#hangUp();
     if (this.online) this.#enter("offline");
     const tried = token();
-    const response = await post("signin", null, LAST_RETRY_MS).catch(() => null);
+    const refusal = await refusalOf(tried);
     if (this.#socket) return;
-    if (response?.status === 401 && tried === token()) return this.#enter("signed-out");
+    if (refusal && tried === token()) {
+      this.refusal = refusal;
+      return this.#enter("signed-out");
+    }
     this.#enter("offline");
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.connect(), this.#retryMs);

@@ -5,7 +5,7 @@ import { post } from "./token.js";
 
 /** @typedef {[length: number, colour: string][]} Runs */
 /** @typedef {string | {tag: string, children?: MarkdownNode[], href?: string, start?: number, align?: string,
- *   text?: string, language?: string, runs?: Runs[] | null}} MarkdownNode */
+ *   text?: string, language?: string, runs?: Runs[] | null, done?: boolean}} MarkdownNode */
 
 const RENDER_CHARS = 200_000;
 const TRIES = 3;

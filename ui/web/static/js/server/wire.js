@@ -11,14 +11,19 @@
 
 /** @typedef {{id: string, chat: string, op: string, kind: PendingKind, hunks: Hunk[], truncated: boolean,
  *   time?: number, path?: string, command?: string, hunk_count?: number, added?: number, removed?: number,
- *   binary?: boolean, remarks?: string[], turn?: string, suggested_rules?: string[]}} Pending */
+ *   binary?: boolean, remarks?: string[], turn?: string, suggested_rules?: string[],
+ *   moved_from?: string, moved_to?: string}} Pending */
+
+/** Both sides of a file's change. `clashes` are the hunks that would replace an edit on disk.
+ * @typedef {{kind: string, path?: string, hunks: Hunk[], old_text: string, new_text: string, binary?: boolean,
+ *   old_data?: string, new_data?: string, clashes?: number[]}} Sides */
 
 /** @typedef {Pending & {old_text: string, new_text: string, old_data?: string, new_data?: string,
  *   disk?: "unchanged" | "mergeable" | "conflict", conflict?: string, resolution?: Resolution}} PendingDetail */
 
 /** @typedef {{op: string, status: string, text: string, code?: string, path?: string, diff?: string,
  *   merged?: boolean, note?: string, changes?: string[], exit_code?: number, signal?: number, stdout?: string,
- *   stderr?: string, truncated?: boolean, job?: string}} Outcome */
+ *   stderr?: string, truncated?: boolean, job?: string, kept?: string[], remarks?: string[]}} Outcome */
 
 /** @typedef {{kind: "overlay" | "copy" | "none", confined: boolean, summary: string}} Protection */
 
@@ -29,7 +34,7 @@
 /** @typedef {{op: string, tool: string, state: "queued" | "held" | "running", seq: number,
  *   args?: Record<string, any>, parent?: string, cancel_requested?: boolean}} OpenOp */
 
-/** @typedef {{name: string, kind: string, size: number, path?: string, dropped?: string}} Attachment */
+/** @typedef {{name: string, kind: string, size: number, sha256?: string, path?: string, dropped?: string}} Attachment */
 /** @typedef {{id: string, text: string, route: Route, attachments?: Attachment[]}} Message */
 /** @typedef {{route: Route, reason: string, text: string, attachments: Attachment[]}} Parsed */
 /** @typedef {{id: string, result: "applied" | "started" | "rejected" | "conflict" | "failed", text?: string}} Answered */
@@ -57,7 +62,7 @@
  *   | {type: "input_delivered", op: string, messages: Message[]}
  *   | {type: "queue_changed", queue: Message[], paused: boolean}
  *   | {type: "usage", op: string, input_tokens: number, output_tokens: number, context_tokens?: number}
- *   | {type: "notice", op: string, kind: string, text: string}
+ *   | {type: "notice", op: string, kind: string, text: string, attachments?: string[]}
  *   | {type: "plan_changed", op: string, entries: PlanEntry[]}
  *   | {type: "child_started", op: string, child: string}
  *   | {type: "chat_changed", title: string, mode: Mode}
@@ -73,8 +78,9 @@
  *   "pending.resolve_all": {results: Answered[]}, "change.list": {changes: AppliedChange[]},
  *   "change.undo": {results: Answered[]}, "input.parse": Parsed, "input.send": Parsed,
  *   "queue.list": {queue: Message[]}, "rule.list": {rules: Rule[]},
+ *   "job.read": {running: boolean, stdout: string, stderr: string},
  * } & Record<
- *   "chat.unwatch" | "chat.rename" | "chat.set_mode" | "chat.cancel" | "chat.delete" | "op.cancel" |
+ *   "chat.unwatch" | "chat.rename" | "chat.set_mode" | "job.stop" | "chat.delete" | "op.cancel" |
  *   "queue.edit" | "queue.remove" | "queue.promote" | "queue.resume" | "rule.remove", {}
  * >} Results */
 

@@ -45,4 +45,13 @@ class Inbox {
   }
 }
 
+/** A move waits as a delete and a create, and an answer to one counts for both. So only the create is shown.
+ * @param {Pending[]} pendings */
+export function withoutOldHalves(pendings) {
+  const moved = new Set(
+    pendings.flatMap(({ op, moved_from }) => (moved_from ? [`${op}/${moved_from}`] : [])),
+  );
+  return pendings.filter(({ op, path, moved_to }) => !moved_to || !moved.has(`${op}/${path}`));
+}
+
 export const inbox = new Inbox();

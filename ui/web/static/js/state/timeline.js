@@ -3,7 +3,7 @@
 /** @import { ChatEvent, Message, OpenOp, Outcome, Pending, PlanEntry, Resolution } from "../server/wire.js" */
 
 /** `stamp` is the `seq` of the last event that changed the item. @typedef {{key: string, stamp: number}} Base */
-/** @typedef {Base & {type: "message", message: Message}} MessageItem */
+/** @typedef {Base & {type: "message", message: Message, turn?: string}} MessageItem `turn` is the one that it began */
 /** @typedef {Base & {type: "text" | "reasoning", text: string}} TextItem */
 /** @typedef {Base & {type: "notice", text: string, problem?: boolean}} NoticeItem */
 /** @typedef {Base & {type: "plan", entries: PlanEntry[]}} PlanItem */
@@ -11,20 +11,22 @@
 /** `landed` has the path of each applied change, by its id.
  * @typedef {Base & {type: "tool", op: string, tool: string, args: Record<string, any>, parent?: string,
  *   running: boolean, cancelling: boolean, output: string, approvals: Approval[],
- *   landed: Map<string, string>, undone: string[], child?: string, outcome?: Outcome}} ToolItem */
+ *   landed: Map<string, string>, undone: string[], child?: string, childWaits: Set<string>,
+ *   outcome?: Outcome}} ToolItem */
 /** @typedef {MessageItem | TextItem | NoticeItem | PlanItem | ToolItem} Item */
-
-const LIVE_OUTPUT_CHARS = 32_000;
 
 export class Timeline {
   /** @type {Item[]} */ items = [];
   /** Of the last model request. @type {{input_tokens: number, output_tokens: number, context_tokens?: number} | null} */
   usage = null;
+  /** When the last event came, apart from a job's output. */ lastTime = 0;
 
   #chat;
   /** @type {Set<string>} */ #turns = new Set();
   /** @type {Map<string, ToolItem>} */ #tools = new Map();
   /** By the id of an approval or a change. @type {Map<string, ToolItem>} */ #owners = new Map();
+  /** By the child chat's id. @type {Map<string, ToolItem>} */ #children = new Map();
+  /** @type {Set<string>} */ #begun = new Set();
   /** @type {Map<string, PlanItem>} */ #plans = new Map();
   /** What each turn's present model request has streamed. @type {Map<string, TextItem[]>} */ #streamed =
     new Map();
@@ -46,9 +48,15 @@ export class Timeline {
     const base = { key: String(event.seq), stamp: event.seq };
     const tool = "op" in event ? this.#tools.get(event.op) : undefined;
     if (tool) tool.stamp = event.seq;
+    if (tool?.tool !== "job") this.lastTime = event.time ?? this.lastTime;
     switch (event.type) {
       case "op_started":
         this.#streamed.delete(event.parent ?? "");
+        // The start of a long turn may lie before the events at hand.
+        if (event.parent && !this.#tools.has(event.parent)) {
+          this.#turns.add(event.parent);
+          this.#begun.add(event.parent);
+        }
         this.#start(event);
         break;
       case "op_running":
@@ -58,24 +66,23 @@ export class Timeline {
         if (tool) tool.cancelling = true;
         break;
       case "child_started":
-        if (tool) tool.child = event.child;
+        if (tool) this.#children.set((tool.child = event.child), tool);
         break;
       case "output":
         if (event.stream === "text" || event.stream === "reasoning")
           this.#stream(event.op, event.stream, event.text, base);
-        else if (tool) tool.output = (tool.output + event.text).slice(-LIVE_OUTPUT_CHARS);
+        else if (tool) tool.output = tool.output + event.text;
         break;
       case "pending_added":
-        if (event.pending.chat !== this.#chat) break;
-        this.#owner(event.pending.op, event.pending.id, event.seq).approvals.push({ pending: event.pending });
+        this.#hold(event.pending, event.seq);
         break;
       case "change_applied":
         this.#owner(event.op, event.id, event.seq).landed.set(event.id, event.path);
         break;
       case "pending_resolved": {
-        const approval = this.#touch(event.id, event.seq)?.approvals.find(
-          ({ pending }) => pending.id === event.id,
-        );
+        const owner = this.#touch(event.id, event.seq);
+        owner?.childWaits.delete(event.id);
+        const approval = owner?.approvals.find(({ pending }) => pending.id === event.id);
         if (approval)
           Object.assign(approval, { resolution: event.resolution, note: event.note, hunks: event.hunks });
         break;
@@ -89,7 +96,9 @@ export class Timeline {
       case "input_delivered":
         this.#streamed.delete(event.op);
         for (const message of event.messages) {
-          this.items.push({ ...base, key: `${event.seq}:${message.id}`, type: "message", message });
+          const turn = this.#turns.has(event.op) && !this.#begun.has(event.op) ? event.op : undefined;
+          this.#begun.add(event.op);
+          this.items.push({ ...base, key: `${event.seq}:${message.id}`, type: "message", message, turn });
         }
         break;
       case "usage":
@@ -98,6 +107,7 @@ export class Timeline {
         break;
       case "notice":
         if (event.kind === "retry") this.#discardStreamed(event.op);
+        this.#markRefused(event.attachments ?? [], event.seq);
         this.items.push({ ...base, type: "notice", text: event.text });
         break;
       case "plan_changed":
@@ -121,12 +131,32 @@ export class Timeline {
       approvals: [],
       landed: new Map(),
       undone: [],
+      childWaits: new Set(),
     };
     /** @type {ToolItem} */
     const item = { type: "tool", key: `op:${op}`, stamp: seq, op, tool, args, parent, ...blank };
     this.#tools.set(op, item);
     this.items.push(item);
     return item;
+  }
+
+  /** @param {Pending} pending @param {number} seq */
+  #hold(pending, seq) {
+    if (pending.chat === this.#chat)
+      return void this.#owner(pending.op, pending.id, seq).approvals.push({ pending });
+    const delegate = this.#children.get(pending.chat);
+    if (delegate) this.#owner(delegate.op, pending.id, seq).childWaits.add(pending.id);
+  }
+
+  /** @param {string[]} hashes of the files that the model answered without @param {number} seq */
+  #markRefused(hashes, seq) {
+    for (const item of hashes.length ? this.items : []) {
+      for (const file of (item.type === "message" && item.message.attachments) || []) {
+        if (!hashes.includes(file.sha256 ?? "")) continue;
+        file.dropped = "the provider refused it";
+        item.stamp = seq;
+      }
+    }
   }
 
   /** The item that shows an approval or a change. @param {string} op @param {string} id @param {number} seq */

@@ -1,30 +1,31 @@
-/** Messages that the server does not have yet: each chat's draft, and those on their way. */
+/** Messages that the server does not have yet: what is in each chat's composer, and those on their way. */
 
 import { Signal } from "../base/signal.js";
 import { keysAfter, load, loadBlob, removeBlob, save } from "../base/storage.js";
 import { randomId } from "../base/text.js";
-import { reason, toast } from "../base/toasts.js";
+import { complain, toast, withdraw } from "../base/toasts.js";
 import { connection, failedWith } from "../server/connection.js";
 import { directory } from "./directory.js";
+import { rescue } from "./rescued.js";
 
-/** @typedef {import("../server/wire.js").Attachment & {key: string}} DraftFile its bytes are stored under `key` */
-/** @typedef {{text: string, route: string, files: DraftFile[]}} Draft an empty `route` leaves it to the server */
-/** @typedef {Draft & {id: string, chat: string, time: number}} Outgoing */
+/** @typedef {import("../server/wire.js").Attachment & {key: string}} UnsentFile its bytes are stored under `key` */
+/** @typedef {{text: string, route: string, files: UnsentFile[]}} Unsent an empty `route` leaves it to the server */
+/** @typedef {Unsent & {id: string, chat: string, time: number}} Outgoing */
 
 const RETRY_MS = 1000;
 
-/** A draft came back, or the outbox changed. */
-export const draftsChanged = new Signal();
+/** A message came back, or the outbox changed. */
+export const unsentChanged = new Signal();
 let flushing = false;
 
-/** @param {string} chat @returns {Draft} */
-export const loadDraft = (chat) => load(`draft:${chat}`) ?? { text: "", route: "", files: [] };
+/** @param {string} chat @returns {Unsent} */
+export const loadUnsent = (chat) => load(`draft:${chat}`) ?? { text: "", route: "", files: [] };
 
-/** @param {string} chat @param {Draft} draft */
-export function saveDraft(chat, draft) {
-  const empty = !draft.text && !draft.route && !draft.files.length;
-  if (!save(`draft:${chat}`, empty ? null : draft) && !empty) {
-    toast("The draft will not outlast a reload", {
+/** @param {string} chat @param {Unsent} unsent */
+export function saveUnsent(chat, unsent) {
+  const empty = !unsent.text && !unsent.route && !unsent.files.length;
+  if (!save(`draft:${chat}`, empty ? null : unsent) && !empty) {
+    toast("Your message will not outlast a reload", {
       detail: "The browser's storage is full or off.",
       problem: true,
     });
@@ -38,17 +39,17 @@ export const outbox = () =>
     .filter(Boolean)
     .sort((a, b) => a.time - b.time);
 
-/** Send a chat's draft. It is kept, and sent again under the same id, until the server has answered.
+/** Send what is in a chat's composer. It is kept, and sent again under the same id, until the server has answered.
  * @param {string} chat */
-export function sendDraft(chat) {
-  const message = { ...loadDraft(chat), id: randomId(), chat, time: Date.now() };
+export function sendUnsent(chat) {
+  const message = { ...loadUnsent(chat), id: randomId(), chat, time: Date.now() };
   save(`draft:${chat}`, null);
   save(`outbox:${message.id}`, message);
-  draftsChanged.emit();
+  unsentChanged.emit();
   flush();
 }
 
-/** A file as the wire takes it. @param {DraftFile} file @returns {Promise<{name: string, data: string}>} */
+/** A file as the wire takes it. @param {UnsentFile} file @returns {Promise<{name: string, data: string}>} */
 export async function upload({ key, name }) {
   const blob = await loadBlob(key);
   if (!blob) throw new Error(`the browser no longer has ${name}; attach it again`);
@@ -74,7 +75,7 @@ async function flush() {
       if (load(`outbox:${message.id}`)) giveBack(message, error); // else another tab has sent it
     }
     save(`outbox:${message.id}`, null);
-    draftsChanged.emit();
+    unsentChanged.emit();
   }
   flushing = false;
 }
@@ -90,6 +91,7 @@ async function deliver({ id, chat, text, route, files }) {
     attachments,
   });
   save(`outbox:${id}`, null);
+  withdraw(`send:${chat}`);
   for (const file of files) removeBlob(file.key);
   const dropped = sent.attachments
     .filter((file) => file.dropped)
@@ -100,17 +102,18 @@ async function deliver({ id, chat, text, route, files }) {
 
 /** @param {Outgoing} message @param {unknown} error */
 function giveBack({ chat, text, route, files }, error) {
-  const draft = loadDraft(chat);
-  saveDraft(chat, {
-    text: [text, draft.text].filter(Boolean).join("\n"),
+  const unsent = loadUnsent(chat);
+  saveUnsent(chat, {
+    text: [text, unsent.text].filter(Boolean).join("\n"),
     route,
-    files: [...files, ...draft.files],
+    files: [...files, ...unsent.files],
   });
-  toast("Not sent; the message is back in the draft", { detail: reason(error), problem: true });
+  complain("Not sent; the message is back in the composer", error, `send:${chat}`);
 }
 
 connection.opened.listen(flush);
 directory.deleted.listen((chat) => {
-  for (const file of loadDraft(chat).files) removeBlob(file.key);
+  rescue("A message to a deleted chat", loadUnsent(chat).text);
+  for (const file of loadUnsent(chat).files) removeBlob(file.key);
   save(`draft:${chat}`, null);
 });
