@@ -1,5 +1,6 @@
 import { button, h } from "./dom.js";
 import { iconButton } from "./icons.js";
+import { spelled } from "./text.js";
 import { toasts } from "./toasts.js";
 
 /** Open a modal dialog, which leaves the page once it is closed.
@@ -29,13 +30,23 @@ export function openDialog(title, content, kind) {
   return dialog;
 }
 
-/** @param {string} title @param {string} text @param {string} verb @returns {Promise<boolean>} */
+/** A signal for what should end with a dialog. @param {HTMLDialogElement} dialog */
+export function closing(dialog) {
+  const closed = new AbortController();
+  dialog.addEventListener("close", () => closed.abort());
+  return closed.signal;
+}
+
+/** @param {string} title @param {string | string[]} text @param {string} verb @returns {Promise<boolean>} */
 export function confirmed(title, text, verb) {
   const buttons = [
     button("Cancel", () => dialog.close(), { autofocus: true }),
     button(verb, () => dialog.close("yes"), { class: "button danger" }),
   ];
-  const dialog = openDialog(title, [h("p", "", text), h("footer", "", buttons)]);
+  const dialog = openDialog(title, [
+    ...[text].flat().map((line) => h("p", "", spelled(line))),
+    h("footer", "", buttons),
+  ]);
   return new Promise((resolve) =>
     dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")),
   );

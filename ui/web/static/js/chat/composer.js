@@ -7,7 +7,7 @@ import { capital, number, randomId, size } from "../base/text.js";
 import { reason, toast } from "../base/toasts.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
-import { unsentChanged, loadUnsent, saveUnsent, sendUnsent, upload } from "../state/unsent.js";
+import { unsentChanged, loadUnsent, saveUnsent, sendUnsent, upload, wireRoute } from "../state/unsent.js";
 import { chip } from "./chips.js";
 
 /** @import { Unsent, UnsentFile } from "../state/unsent.js" */
@@ -24,6 +24,8 @@ const ROUTES = {
   interrupt: "Interrupts the turn",
   coalesce: "Joins your last line",
   shell: "Runs on the real folder, unasked",
+  draft: "Runs in the draft",
+  turn: "Starts a turn",
 };
 
 export class Composer {
@@ -114,7 +116,9 @@ export class Composer {
       ? "Message the agent, or $ to run a command"
       : "$ to run a command";
     this.#area.placeholder = busy ? "Steer the agent, or queue what comes next" : idle;
-    if (busy === this.#busy) return;
+    const offerReal = this.#chat.snapshot?.info.draft && !this.#route.querySelector("[value=real]");
+    if (offerReal) this.#route.append(h("option", { value: "real" }, "Shell, on the real folder"));
+    if (busy === this.#busy && !offerReal) return;
     this.#busy = busy;
     this.#restore();
   }
@@ -128,9 +132,13 @@ export class Composer {
     this.#send();
   }
 
+  #inDraft() {
+    return Boolean(this.#chat.snapshot?.info.draft) && this.#route.value !== "real";
+  }
+
   #send() {
     if (this.#sendButton.ariaDisabled === "true") return;
-    sendUnsent(this.#chat.id);
+    sendUnsent(this.#chat.id, this.#inDraft());
     this.#onSent();
   }
 
@@ -163,11 +171,11 @@ export class Composer {
       const parsed = await connection.call("input.parse", {
         chat: this.#chat.id,
         text,
-        route: route || undefined,
+        route: wireRoute(route),
       });
-      const starts = !this.#busy && parsed.route !== "shell";
-      if (asked === this.#asked)
-        this.#show(parsed, starts ? "Starts a turn" : (ROUTES[parsed.route] ?? parsed.route));
+      const shell = parsed.route === "shell";
+      const way = shell ? (this.#inDraft() ? "draft" : "shell") : this.#busy ? parsed.route : "turn";
+      if (asked === this.#asked) this.#show(parsed, ROUTES[way] ?? way);
     } catch (error) {
       if (asked === this.#asked) this.#show(null, reason(error));
     }

@@ -1,6 +1,6 @@
 /** A chat's dialogs: its settings, its applied changes, and a proposal that no longer waits. */
 
-import { confirmed, field, openDialog } from "../base/dialog.js";
+import { closing, confirmed, field, openDialog } from "../base/dialog.js";
 import { button, fill, h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { age, pathLabel, plural, spelled } from "../base/text.js";
@@ -12,6 +12,7 @@ import { undo } from "../review/undo.js";
 import { binaryBody } from "../review/bodies.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
+import { fork } from "./rewind.js";
 
 /** @import { AppliedChange, Pending } from "../server/wire.js" */
 
@@ -40,8 +41,14 @@ export function openChatSettings(live) {
 
   async function remove() {
     const text =
-      "Its work is cancelled, and its history, its undo and its child chats are removed. Files stay as they are.";
-    if (!(await confirmed("Delete this chat?", text, "Delete"))) return;
+      "Its work is cancelled, and its history, its undo and its child chats are removed. Your files stay as they are.";
+    const draft = await connection.call("draft.get", { chat }).catch(() => null);
+    const files = Math.max(now().draft?.files ?? 0, draft?.files.length ?? 0);
+    const counts = { "changed file": files, commit: draft?.commits.length, "stashed change": draft?.stashes };
+    const work = Object.entries(counts).flatMap(([noun, count]) => (count ? [plural(count, noun)] : []));
+    const lost = `Its draft holds ${work.join(" and ")} that you have not taken. That work is lost for good.`;
+    const verb = work.length ? "Delete with its draft" : "Delete";
+    if (!(await confirmed("Delete this chat?", work.length ? [lost, text] : text, verb))) return;
     if (!(await attempt("Could not delete the chat", connection.call("chat.delete", { chat })))) return;
     dialog.close();
     location.hash = "inbox";
@@ -57,12 +64,16 @@ export function openChatSettings(live) {
     "form",
     { onsubmit },
     field("Title", name),
-    modeChoice(mode),
+    modeChoice(mode, now()),
     protectionHint(snapshot),
     h(
       "footer",
       "",
       button("Delete chat", remove, { class: "button quiet reject apart" }),
+      now().draft &&
+        button([icon("branch"), "Fork"], () => fork(chat).then(() => dialog.close()), {
+          title: "A new chat with this conversation and draft",
+        }),
       h("button", "button primary", "Save"),
     ),
   );
@@ -72,16 +83,14 @@ export function openChatSettings(live) {
     modeTouched ||= event.target !== name;
   });
   // What the person has not touched follows the chat, so that Save never puts an old value back.
-  const closed = new AbortController();
-  dialog.addEventListener("close", () => closed.abort());
   live.changed.listen(() => {
     name.defaultValue = now().title;
     if (!modeTouched) Object.assign(form.elements.namedItem("mode") ?? {}, { value: now().mode });
-  }, closed.signal);
+  }, closing(dialog));
 }
 
-/** @param {string} chat */
-export function openChanges(chat) {
+/** @param {import("../state/live-chat.js").LiveChat} live */
+export function openChanges({ id: chat }) {
   const list = h("ul", "rows");
   /** @type {AppliedChange[]} */ let changes = [];
   openDialog("Applied changes", [list], "medium");

@@ -1,10 +1,11 @@
 /** The items of a transcript as elements, each able to follow its item as it changes. */
 
 import { button, fill, h } from "../base/dom.js";
-import { icon } from "../base/icons.js";
+import { icon, iconButton } from "../base/icons.js";
 import { plural, spelled } from "../base/text.js";
 import { chip } from "./chips.js";
 import { Markdown } from "./markdown.js";
+import { openRewind } from "./rewind.js";
 import { ToolView } from "./tool.js";
 
 /** @import { Item, MessageItem, PlanItem, TextItem } from "../state/timeline.js" */
@@ -20,7 +21,15 @@ export function itemView(item, surroundings) {
       return new ToolView(surroundings);
     case "message": {
       const element = h("div", "sent");
-      return { element, update: (/** @type {MessageItem} */ sent) => fill(element, message(sent.message)) };
+      const update = (/** @type {MessageItem} */ { message: sent, turn }) => {
+        const back = () => openRewind(surroundings.chat, turn ?? "", sent.text);
+        fill(
+          element,
+          turn && surroundings.hasDraft() && iconButton("history", "Rewind or fork from here", back),
+          message(sent),
+        );
+      };
+      return { element, update };
     }
     case "notice":
       return {
@@ -29,6 +38,7 @@ export function itemView(item, surroundings) {
           item.problem ? "notice problem" : "notice",
           item.problem && icon("warning"),
           h("span", "", spelled(item.text)),
+          item.kind === "kept" && button("Show", surroundings.showDraft, { class: "rest" }),
         ),
       };
     case "text": {

@@ -9,6 +9,10 @@ import { connection } from "../server/connection.js";
 const READ_MS = 1500;
 const TAIL_CHARS = 8000;
 
+/** @param {import("../server/wire.js").Port} port */
+const link = ({ port, url }) =>
+  h("a", { href: url, title: url, target: "_blank", rel: "noopener noreferrer" }, `:${port}`);
+
 export class Jobs {
   element = h("ul", { class: "jobs scrolls", "aria-label": "Jobs" });
   #rows = new ElementCache();
@@ -46,6 +50,10 @@ export class Jobs {
           output.textContent = text;
           latest.textContent = text.slice(text.lastIndexOf("\n") + 1);
         }
+        const listed = read && (await connection.call("job.list", { chat }).catch(() => null));
+        const ports = listed?.jobs.find((other) => other.job === job)?.ports ?? [];
+        if (listed && links.textContent !== ports.map(({ port }) => `:${port}`).join(""))
+          fill(links, ports.map(link));
         await new Promise((resolve) => setTimeout(resolve, READ_MS));
       }
     };

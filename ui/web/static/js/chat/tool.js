@@ -22,7 +22,8 @@ import { openProposal } from "./dialogs.js";
 import { changeIds, describe, explanation, keptWords, standing, verdict } from "./tool-words.js";
 
 /** @import { Approval, ToolItem } from "../state/timeline.js" */
-/** @typedef {{chat: string, review: (id: string) => void}} Surroundings */
+/** @typedef {{chat: string, review: (id: string) => void, hasDraft: () => boolean,
+ *   showDraft: () => void}} Surroundings */
 
 const TITLE_CHARS = 300;
 const LISTED_FILES = 8;
@@ -99,7 +100,18 @@ export class ToolView {
           h("p", "", button(`Show all ${plural(files.length, "file")}`, listAll, { class: "rest" })),
         ),
       outcome?.remarks?.map((remark) => parts.get([remark], () => h("p", "caution", spelled(remark)))),
-      outcome?.kept && parts.get(["kept"], () => h("p", "hint", spelled(keptWords(outcome.kept ?? [])))),
+      item.hosts.length > 0 &&
+        parts.get([item.hosts], () => h("p", "hint", spelled(`Reached ${item.hosts.join(", ")}`))),
+      outcome?.kept &&
+        parts.get(["kept"], () =>
+          h(
+            "p",
+            "hint",
+            spelled(keptWords(outcome.kept ?? [])),
+            " ",
+            button("Show", this.#surroundings.showDraft, { class: "rest" }),
+          ),
+        ),
       [...notes].map((note) =>
         parts.get(["note", note], () => h("p", "note", h("span", "hint", "Note "), note)),
       ),

@@ -3,6 +3,7 @@
 import { button, fill, h, oncePerFrame } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { emptyState } from "../frame/bar.js";
+import { openNewChat } from "../frame/new-chat.js";
 import { itemView } from "./items.js";
 
 const FIRST_ITEMS = 50;
@@ -35,11 +36,11 @@ export class Transcript {
   #chat;
   #surroundings;
 
-  /** @param {import("../state/live-chat.js").LiveChat} chat @param {(id: string) => void} review
+  /** @param {import("../state/live-chat.js").LiveChat} chat @param {import("./tool.js").Surroundings} surroundings
    * @param {AbortSignal} until */
-  constructor(chat, review, until) {
+  constructor(chat, surroundings, until) {
     this.#chat = chat;
-    this.#surroundings = { chat: chat.id, review };
+    this.#surroundings = surroundings;
     this.#scroller.addEventListener("scroll", () => this.#scrolled());
     // Someone who opens a fold wants to read it from its top.
     this.#items.addEventListener("click", (event) => {
@@ -159,6 +160,7 @@ export class Transcript {
           "command",
           "This chat has no agent",
           h("p", "", "Tool calls from other programs show here. ", shell),
+          button("New chat with an agent", openNewChat),
         );
   }
 }

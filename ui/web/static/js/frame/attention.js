@@ -2,7 +2,7 @@
 
 import { button } from "../base/dom.js";
 import { icon } from "../base/icons.js";
-import { number, spelled } from "../base/text.js";
+import { number, plural, spelled } from "../base/text.js";
 import { subject } from "../review/answers.js";
 import { chatLink, directory } from "../state/directory.js";
 import { inbox } from "../state/inbox.js";
@@ -20,8 +20,8 @@ const permission = () => (isSecureContext && "Notification" in window ? Notifica
 /** @param {string} name what the page shows */
 export function setTitle(name = place) {
   place = name;
-  const count = inbox.pending.size ? `(${number(inbox.pending.size)}) ` : "";
-  document.title = `${count}${name ? `${spelled(name)} · ` : ""}Stagedoor`;
+  const { count } = inbox;
+  document.title = `${count ? `(${number(count)}) ` : ""}${name ? `${spelled(name)} · ` : ""}Stagedoor`;
 }
 
 export function notificationsButton() {
@@ -33,19 +33,36 @@ export function notificationsButton() {
   return control;
 }
 
+/** All that a notification could tell of. */
+const news = () => [
+  ...[...inbox.pending.values()].map((pending) => ({
+    id: pending.id,
+    chat: pending.chat,
+    state: "waits for you",
+    body: `${pending.kind !== "command" ? "Review " : pending.host ? "" : "Run "}${subject(pending)}`,
+  })),
+  ...directory.needing("ready").map(({ chat, draft }) => ({
+    id: chat,
+    chat,
+    state: "is ready for review",
+    body: plural(draft?.files ?? 0, "changed file"),
+  })),
+];
+
 function announce() {
   timer = 0;
-  const fresh = [...inbox.pending.values()].filter(({ id }) => !announced?.has(id));
-  announced = new Set(inbox.pending.keys());
+  const all = news();
+  const fresh = all.filter(({ id }) => !announced?.has(id));
+  announced = new Set(all.map(({ id }) => id));
+  if (!all.length) shown?.close();
   if (!fresh.length || document.hasFocus() || permission() !== "granted") return;
   const [first] = fresh;
   const more = fresh.length > 1 ? ` and ${number(fresh.length - 1)} more` : "";
-  const body = spelled(`${first.kind === "command" ? "Run" : "Review"} ${subject(first)}${more}`);
   shown?.close();
   try {
     // With one tag, several tabs make one notification.
-    shown = new Notification(spelled(`${directory.title(first.chat)} waits for you`), {
-      body,
+    shown = new Notification(spelled(`${directory.title(first.chat)} ${first.state}`), {
+      body: spelled(first.body + more),
       tag: first.id,
     });
   } catch {
@@ -57,9 +74,11 @@ function announce() {
   };
 }
 
-inbox.changed.listen(() => {
-  setTitle();
-  if (!inbox.pending.size) shown?.close();
-  announced ??= new Set(inbox.pending.keys());
-  timer ||= setTimeout(announce, GATHER_MS);
-});
+for (const signal of [inbox.changed, directory.changed]) {
+  signal.listen(() => {
+    setTitle();
+    if (!inbox.loaded || !directory.loaded) return;
+    announced ??= new Set(news().map(({ id }) => id));
+    timer ||= setTimeout(announce, GATHER_MS);
+  });
+}

@@ -1,8 +1,9 @@
 /** The parts that every view has. */
 
-import { h } from "../base/dom.js";
+import { h, oncePerFrame } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
 import { number } from "../base/text.js";
+import { directory } from "../state/directory.js";
 import { inbox } from "../state/inbox.js";
 
 /** @import { Child } from "../base/dom.js" */
@@ -15,7 +16,8 @@ const menu = iconButton("menu", "Show the chats", () => setDrawer(true), {
   class: "button quiet square menu",
 });
 menu.append(count);
-inbox.changed.listen(() => (count.textContent = inbox.pending.size ? number(inbox.pending.size) : ""));
+const drawCount = oncePerFrame(() => (count.textContent = inbox.count ? number(inbox.count) : ""));
+for (const signal of [inbox.changed, directory.changed]) signal.listen(drawCount);
 
 /** On a narrow screen the sidebar is a drawer. @param {boolean} open */
 export function setDrawer(open) {

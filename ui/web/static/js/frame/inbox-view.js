@@ -1,28 +1,37 @@
 /** One review of all that waits, across chats. */
 
-import { button, fill, h, keyButton, oncePerFrame } from "../base/dom.js";
-import { plural, visibleName } from "../base/text.js";
+import { ElementCache, button, fill, h, keyButton, oncePerFrame } from "../base/dom.js";
+import { number, plural, visibleName } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { Review } from "../review/review.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
 import { inbox } from "../state/inbox.js";
+import { agentsSought } from "./agents.js";
 import { setTitle } from "./attention.js";
 import { emptyState, topBar } from "./bar.js";
-import { openNewChat } from "./new-chat.js";
+import { chatRow } from "./chat-row.js";
+import { canDraft, openNewChat } from "./new-chat.js";
 import { protectionBadge } from "./protection.js";
+
+const LISTED_CHATS = 24;
 
 /** @param {AbortSignal} until @returns {import("./bar.js").View} */
 export function inboxView(until) {
   const review = new Review({ context: origin }, until);
   const protection = h("div", "bar-end");
   const body = h("div", "view-body");
-  const element = h("main", "view", topBar(h("h1", "", "Inbox"), protection), body);
+  const needs = h("section", { class: "needs scrolls", "aria-label": "Chats that need you" });
+  const element = h("main", "view", topBar(h("h1", "", "Inbox"), protection), needs, body);
+  const rows = new ElementCache();
   /** @type {unknown} */ let shownFacts = null;
 
   const draw = oncePerFrame(() => {
     if (until.aborted || !inbox.loaded || !directory.loaded) return;
+    fill(needs, ...needsRows(rows));
+    rows.sweep();
     if (inbox.pending.size) fill(body, review.element);
+    else if (needs.hasChildNodes()) fill(body);
     else {
       const empty = nothingWaits();
       if (empty.textContent !== body.textContent) fill(body, empty); // a press in progress keeps its button
@@ -38,6 +47,20 @@ export function inboxView(until) {
   return { element, press: (event) => review.press(event), leaveField: () => review.focus() };
 }
 
+/** @param {ElementCache} cache */
+function needsRows(cache) {
+  const groups = {
+    "Ready for review": directory.needing("ready"),
+    "Stopped before the end": directory.needing("cut_off", "failed"),
+  };
+  return Object.entries(groups).map(([name, chats]) => [
+    chats.length > 0 && cache.get([name], () => h("h2", "", name)),
+    ...chats.slice(0, LISTED_CHATS).map((info) => chatRow(info, false, cache)),
+    chats.length > LISTED_CHATS &&
+      h("p", "hint", `The list of chats has ${number(chats.length - LISTED_CHATS)} more.`),
+  ]);
+}
+
 /** @param {import("../server/wire.js").Pending} pending */
 function origin({ chat }) {
   const workspace = directory.chats.get(chat)?.workspace;
@@ -47,34 +70,38 @@ function origin({ chat }) {
 
 function nothingWaits() {
   const [agent] = directory.facts?.agents ?? [];
-  if (agent?.kind === "scripted" && !directory.chats.size) {
-    const text = "A scripted agent, with no model, proposes changes to a sample project for you to review.";
-    const start = () => attempt("Could not start the demo", startDemo(agent.name));
-    return emptyState(
-      "edit",
-      "Try a review",
-      h("p", "", text),
-      button("Start the demo", start, { class: "button primary" }),
-    );
+  if (agent?.kind === "scripted" && !directory.chats.size) return demo(agent.name);
+  const newChat = keyButton(["New chat"], "c", openNewChat, agent ? "primary" : "");
+  if (!agent && !directory.chats.size) {
+    const text = "Stagedoor looked for these and found none. One that you install now shows up by itself.";
+    return emptyState("search", "First, get an agent", h("p", "", text), agentsSought(), newChat);
   }
   const working = [...directory.chats.values()].filter(({ status }) => status === "working").length;
   const text = working
     ? `${plural(working, "chat")} ${working === 1 ? "is" : "are"} working. What needs your answer will show here.`
-    : "Changes and commands from every chat wait here until you answer.";
-  const hint = directory.facts?.agent_hint;
-  const newChat = keyButton(["New chat"], "c", openNewChat, "primary");
-  return emptyState(
-    "inbox",
-    "Nothing waits for you",
-    h("p", "", text),
-    hint && h("p", "hint", hint),
-    newChat,
-  );
+    : "Finished drafts, changes and commands from every chat wait here until you answer.";
+  return emptyState("inbox", "Nothing waits for you", h("p", "", text), newChat);
 }
 
 /** @param {string} agent */
-async function startDemo(agent) {
-  const { chat } = await connection.call("chat.create", { agent, title: "Scripted demo" });
-  location.hash = chatLink(chat);
-  await connection.call("input.send", { chat, text: "Find and fix the bugs in this project." });
+function demo(agent) {
+  /** @param {boolean} draft */
+  async function start(draft) {
+    const params = { agent, title: "Scripted demo", draft, mode: draft ? "sandboxed" : "supervised" };
+    const { chat } = await connection.call("chat.create", params);
+    location.hash = chatLink(chat);
+    await connection.call("input.send", { chat, text: "Find and fix the bugs in this project." });
+  }
+  /** @param {string} label @param {boolean} draft */
+  const way = (label, draft) =>
+    button(label, () => attempt("Could not start the demo", start(draft)), {
+      class: draft === canDraft() ? "button primary" : "button",
+    });
+  return emptyState(
+    "edit",
+    "Try a review",
+    h("p", "", "A scripted agent, with no model, fixes a sample project for you to review."),
+    canDraft() && way("Let it finish, then review", true),
+    way("Review each step", false),
+  );
 }

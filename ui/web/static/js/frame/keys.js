@@ -22,6 +22,15 @@ const KEYS = {
     ["Ctrl+Enter", "Accept from the note or editor"],
     ["u", "Undo what you just accepted"],
   ],
+  Draft: [
+    ["n p", "Next or previous file"],
+    ["v", "Mark as viewed, and go on"],
+    ["l", "Comment on the hunk"],
+    ["a r", "Accept or discard the file"],
+    ["⇧A ⇧R", "Accept or discard all that is ticked"],
+    ["b", "Make a branch"],
+    ["f", "Use the full width"],
+  ],
   "Go to": [
     ["i", "The inbox"],
     ["[ ]", "Previous or next chat"],
@@ -31,6 +40,7 @@ const KEYS = {
   "In a chat": [
     ["/", "Write a message"],
     ["v", "Go to the review"],
+    ["d", "Go to the draft"],
     ["h", "Applied changes, to undo"],
     ["Esc", "Leave a field for the review"],
   ],

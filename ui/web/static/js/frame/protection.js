@@ -7,19 +7,27 @@ import { capital } from "../base/text.js";
 
 /** @typedef {{protection: import("../server/wire.js").Protection, path_guard: boolean}} Protected */
 
+/** @typedef {{draft?: unknown, network?: "ask"}} Setup */
+
 /** What each mode really does under this protection.
- * @param {Protected["protection"] | undefined} protection
+ * @param {Protected["protection"] | undefined} protection @param {Setup} setup
  * @returns {Record<import("../server/wire.js").Mode, string>} */
-export function modeTexts(protection) {
+export function modeTexts(protection, { draft, network }) {
   const viewless = protection?.kind === "none";
+  const reach = network ? "and ask before they reach a new host" : "with no network";
+  const asking = draft
+    ? "Every command waits for you."
+    : "Every file change and every command waits for you.";
   return {
     supervised: viewless
       ? "Commands and file tools wait for you. What a command writes lands unreviewed."
-      : "Every file change and every command waits for you.",
+      : asking,
     sandboxed: protection?.confined
-      ? "Commands run unasked, in the chat's own view. File changes wait for you."
+      ? `Commands run unasked, confined, ${reach}.${draft ? "" : " File changes wait for you."}`
       : "The same as supervised here, since commands are not confined.",
-    auto: `Nothing waits for you, but for ${viewless ? "file tools' " : ""}writes under .git and to secrets.`,
+    auto: draft
+      ? "Commands run unasked, with the network. Changes still gather in the draft."
+      : `Nothing waits for you, but for ${viewless ? "file tools' " : ""}writes under .git and to secrets.`,
   };
 }
 

@@ -2,27 +2,33 @@
 
 import { ElementCache, button, fill, h, oncePerFrame } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
-import { age, number, visibleName } from "../base/text.js";
+import { number, visibleName } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
-import { chatLink, chatTitle, directory } from "../state/directory.js";
+import { directory } from "../state/directory.js";
 import { inbox } from "../state/inbox.js";
 import { rescued, rescuedChanged, showRescued } from "../state/rescued.js";
 import { notificationsButton } from "./attention.js";
+import { chatRow } from "./chat-row.js";
 import { showKeys } from "./keys.js";
 import { openNewChat } from "./new-chat.js";
 import { openSettings } from "./settings.js";
 
 /** @import { ChatInfo } from "../server/wire.js" */
 
-const STATUSES = { waiting: "Waiting for you", working: "Working", failed: "Failed", idle: "Idle" };
-const SHOWN_CHATS = 100;
-const FILTER_FROM_CHATS = 12;
+/** `older` fetches chats of the group that the page does not have yet.
+ * @typedef {{name: string, chats: ChatInfo[], first: number, path?: string, older?: () => Promise<void>}} Group */
+
+const STEP_CHATS = 50;
+const CHATS_OF_EACH_WORKSPACE = 8;
+const SEARCH_PAUSE_MS = 120;
 const AGE_REFRESH_MS = 30_000;
 
 export class Sidebar {
   /** In the order shown. @type {string[]} */ order = [];
   /** @type {string | null} */ #open = null;
-  #shown = SHOWN_CHATS;
+  /** How many more than at first each group shows. @type {Map<string, number>} */ #more = new Map();
+  /** @type {{name: string, chats: string[]} | null} */ #found = null;
+  #timer = 0;
   #rows = new ElementCache();
   #redraw = oncePerFrame(() => this.#draw());
 
@@ -36,12 +42,15 @@ export class Sidebar {
   );
   #filter = h("input", {
     type: "search",
-    placeholder: "Filter chats",
-    "aria-label": "Filter chats",
-    oninput: this.#redraw,
+    placeholder: "Search chats",
+    "aria-label": "Search chats",
+    maxlength: 1000,
+    oninput: () => {
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#search(), SEARCH_PAUSE_MS);
+    },
   });
   #list = h("div", "chats scrolls");
-  #more = button("Show older chats", () => this.#showMore(), { class: "button quiet" });
   #rescued = iconButton("edit", "Text that you typed", showRescued);
   element = h(
     "nav",
@@ -80,67 +89,79 @@ export class Sidebar {
     this.#draw();
   }
 
-  async #showMore() {
-    this.#shown += SHOWN_CHATS;
-    if (directory.next) await attempt("Could not list more chats", directory.loadMore());
+  async #search() {
+    const query = this.#filter.value.trim();
+    const page = query ? await attempt("Could not search", directory.search(query)) : undefined;
+    if (query !== this.#filter.value.trim()) return;
+    const name = page?.next ? "The newest that match" : "Found";
+    this.#found = page ? { name, chats: page.chats.map(({ chat }) => chat) } : null;
     this.#redraw();
   }
 
-  #draw() {
-    const wanted = this.#filter.value.trim().toLowerCase();
-    const chats = [...directory.chats.values()]
-      .filter((info) =>
-        `${chatTitle(info)} ${info.workspace} ${info.agent ?? ""}`.toLowerCase().includes(wanted),
-      )
-      .sort((a, b) => b.created - a.created);
-    // Active chats keep their order among themselves, so that a row does not move with each approval.
-    const active = chats.filter(({ status }) => status === "waiting" || status === "working");
-    const rest = chats.filter(({ status }) => status !== "waiting" && status !== "working");
-    const groups = {
-      Active: active,
-      Recent: rest.sort((a, b) => b.updated - a.updated).slice(0, this.#shown),
-    };
-    this.order = Object.values(groups).flatMap((group) => group.map(({ chat }) => chat));
-    fill(
-      this.#list,
-      ...Object.entries(groups).map(([name, group]) =>
-        group.length
-          ? [this.#rows.get([name], () => h("h2", "", name)), ...group.map((info) => this.#row(info))]
-          : [],
-      ),
-      !chats.length && directory.facts && h("p", "hint", wanted ? "No chat matches." : "No chats yet."),
-      (rest.length > this.#shown || Boolean(directory.next)) && this.#more,
-    );
-    this.#rows.sweep();
-    this.#filter.hidden = directory.chats.size < FILTER_FROM_CHATS && !wanted;
-    this.#inbox.ariaCurrent = this.#open ? null : "page";
-    this.#count.textContent = inbox.pending.size ? number(inbox.pending.size) : "";
+  /** @returns {Group[]} */
+  #groups() {
+    if (this.#found) {
+      const chats = this.#found.chats.flatMap((chat) => directory.chats.get(chat) ?? []);
+      return [{ name: this.#found.name, chats, first: Infinity }];
+    }
+    const others = [...directory.chats.values()].filter(({ needs }) => !needs);
+    // Active chats keep their order among themselves, so that a row does not move with each step.
+    const active = others.filter(({ status }) => status === "working" || status === "waiting");
+    const rest = others.filter(({ status }) => status !== "working" && status !== "waiting");
+    rest.sort((a, b) => b.updated - a.updated);
+    const paths = new Map(directory.facts?.workspaces.map(({ name, path }) => [name, path]));
+    const names = [...new Set([...paths.keys(), ...rest.map(({ workspace }) => workspace)])];
+    return [
+      {
+        name: "Needs you",
+        chats: directory.needing("waiting", "ready", "cut_off", "failed"),
+        first: STEP_CHATS,
+      },
+      { name: "Working", chats: active.sort((a, b) => b.created - a.created), first: STEP_CHATS },
+      ...names.map((name) => ({
+        name,
+        path: paths.get(name) ?? "No longer served",
+        chats: rest.filter(({ workspace }) => workspace === name),
+        first: names.length > 1 ? CHATS_OF_EACH_WORKSPACE : STEP_CHATS,
+        older: directory.mayHaveOlder(name) ? () => directory.loadOlder(name) : undefined,
+      })),
+    ];
   }
 
-  /** @param {ChatInfo} info */
-  #row(info) {
-    const { chat, status, pending_count: count, parent } = info;
-    const title = chatTitle(info);
-    const facts = [info.agent, (directory.facts?.workspaces.length ?? 0) > 1 && info.workspace].filter(
-      Boolean,
-    );
-    const end = count ? number(count) : age(info.updated);
-    const row = this.#rows.get([chat, status, title, end], () =>
-      h(
-        "a",
-        { class: `nav-row chat-row ${status}`, href: chatLink(chat), title },
-        icon(status),
-        h("span", "title", parent && icon("child"), visibleName(title)),
-        h("span", count ? "badge" : "age", end),
-        h(
-          "span",
-          "facts",
-          h("span", "status", STATUSES[status] ?? status),
-          facts.map((fact) => ` · ${fact}`),
-        ),
-      ),
-    );
-    row.ariaCurrent = chat === this.#open ? "page" : null;
-    return row;
+  #draw() {
+    this.order = [];
+    const rows = this.#groups().flatMap((group) => this.#group(group));
+    const none = this.#found ? "No chat matches." : "No chats yet.";
+    fill(this.#list, rows, !rows.length && directory.loaded && h("p", "hint", none));
+    this.#rows.sweep();
+    this.#filter.hidden = !directory.chats.size && !this.#filter.value;
+    this.#inbox.ariaCurrent = this.#open ? null : "page";
+    this.#count.textContent = inbox.count ? number(inbox.count) : "";
+  }
+
+  /** @param {Group} group */
+  #group({ name, chats, first, path, older }) {
+    if (!chats.length && !older) return [];
+    const key = `${name}:${path}`;
+    const shown = chats.slice(0, first + (this.#more.get(key) ?? 0));
+    const rows = shown.map((info) => {
+      this.order.push(info.chat);
+      const row = chatRow(info, Boolean(path), this.#rows);
+      row.ariaCurrent = info.chat === this.#open ? "page" : null;
+      return row;
+    });
+    const fetch = chats.length < shown.length + STEP_CHATS && older;
+    const showMore = async () => {
+      this.#more.set(key, (this.#more.get(key) ?? 0) + STEP_CHATS);
+      if (fetch) await attempt("Could not list more chats", fetch());
+      this.#redraw();
+    };
+    const more = () =>
+      button("Show more", showMore, { class: "button quiet", "aria-label": `Show more of ${name}` });
+    return [
+      this.#rows.get([key], () => h("h2", { title: path }, path && icon("folder"), visibleName(name))),
+      ...rows,
+      ...(chats.length > shown.length || older ? [this.#rows.get([key, Boolean(fetch)], more)] : []),
+    ];
   }
 }

@@ -23,7 +23,11 @@ export const answering = new Set();
 export const answersChanged = new Signal();
 
 /** @param {Pending} pending */
-export const subject = (pending) => shorten(pending.path ?? oneLine(pending.command ?? ""), NAME_CHARS);
+export const subject = (pending) =>
+  shorten(
+    pending.path ?? (pending.host ? `Connect to ${pending.host}` : oneLine(pending.command ?? "")),
+    NAME_CHARS,
+  );
 
 /** Answer approvals in order, each with what was prepared for it.
  * @param {Pending[]} pendings @param {Action} action @param {Extras} extras */
@@ -152,7 +156,10 @@ async function report(pendings, results) {
   const all = results.flatMap((answered) => {
     const pending = byId.get(answered.id);
     const idle = answered.result === "applied" && written?.has(answered.id) === false;
-    return pending ? [{ ...answered, result: idle ? "unchanged" : answered.result, pending }] : [];
+    const allowed = pending?.host && ["started", "applied"].includes(answered.result);
+    return pending
+      ? [{ ...answered, result: idle ? "unchanged" : allowed ? "allowed" : answered.result, pending }]
+      : [];
   });
   /** @param {string[]} kinds */
   const having = (...kinds) => all.filter(({ result }) => kinds.includes(result));
@@ -170,6 +177,7 @@ async function report(pendings, results) {
   const summary = [
     ["applied", "Applied", "change"],
     ["unchanged", "Nothing to write for", "change"],
+    ["allowed", "Allowed:", "host"],
     ["started", "Started", "command"],
     ["rejected", "Rejected", "proposal"],
   ]

@@ -26,11 +26,13 @@ function commandText(command) {
 }
 
 /** @param {import("../server/wire.js").Pending} pending */
-export function commandBody({ command = "", suggested_rules: rules = [] }) {
+export function commandBody({ command = "", suggested_rules: rules = [], host }) {
   const lines = command.trimEnd().split("\n").length;
   return h(
     "div",
     { class: "plain-body scrolls", tabindex: 0, role: "group", "aria-label": "Command" },
+    host &&
+      h("p", "", "This is running, and waits to reach that host. Whatever it can read, it could send there."),
     lines > 1 && h("p", "", `This command has ${plural(lines, "line")}.`),
     hasHidden(command) && h("p", "caution", "It holds invisible characters, which are spelt out here."),
     commandText(command.replace(PADDING, namePadding)),

@@ -50,7 +50,7 @@ export class Card {
 
   /** @param {Pending} pending @param {Child} context where it comes from, or how it would run */
   constructor(pending, context) {
-    const { id, chat, path, time } = (this.pending = pending);
+    const { id, chat, path, time, host } = (this.pending = pending);
     this.choices = new Choices(id, { chat, path, time });
     if (pending.turn && pending.kind !== "command") {
       const trust = keyButton(
@@ -67,10 +67,12 @@ export class Card {
         keyButton(["Always allow"], "w", () => this.#answer("accept", { always: true }), "extra"),
       );
     }
-    const heading = path ? fileHeading(pending, pending.moved_from) : h("h2", "", "Run this command?");
+    const heading = path
+      ? fileHeading(pending, pending.moved_from)
+      : h("h2", "", host ? ["Connect to ", ...visibleName(host), "?"] : "Run this command?");
     this.element = h(
       "article",
-      { class: "card", "aria-label": path ?? "Command", onkeydown: (event) => this.#keydown(event) },
+      { class: "card", "aria-label": path ?? host ?? "Command", onkeydown: (event) => this.#keydown(event) },
       h("header", "", h("div", "what", heading, context), this.#tools),
       this.#banners,
       this.#body,
@@ -90,14 +92,17 @@ export class Card {
   /** @param {boolean} locked whether answers must wait */
   refresh(locked = this.#locked) {
     this.#locked = locked;
-    const { id, kind } = this.pending;
+    const { id, kind, host } = this.pending;
     const blocked = locked || !connection.online || answering.has(id);
     // Not `disabled`, which would take the focus away.
     this.#rejectButton.ariaDisabled = String(blocked);
     for (const accept of this.#accepts)
       accept.ariaDisabled = String(blocked || (kind !== "command" && !this.change?.acceptable));
-    this.#acceptLabel.textContent =
-      kind === "command" ? "Run" : `Accept ${this.change?.amendment ?? ""}`.trim();
+    this.#acceptLabel.textContent = host
+      ? "Allow once"
+      : kind === "command"
+        ? "Run"
+        : `Accept ${this.change?.amendment ?? ""}`.trim();
   }
 
   focus() {

@@ -94,6 +94,10 @@ export class ChangeView {
     return true;
   }
 
+  edit() {
+    if (!this.#editing) this.#toggleEditor();
+  }
+
   focus() {
     /** @type {HTMLElement | null} */ (this.element.querySelector("[tabindex]"))?.focus({
       preventScroll: true,

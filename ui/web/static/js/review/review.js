@@ -169,18 +169,22 @@ export class Review {
   }
 
   /** @param {Pending} pending */
-  #row({ id, kind, path, command = "", added = 0, removed = 0, remarks = [], moved_from }) {
+  #row({ id, kind, path, command = "", added = 0, removed = 0, remarks = [], moved_from, host }) {
     const label = path
       ? pathLabel(path)
-      : h("span", "path", h("span", "name", visibleName(shorten(oneLine(command), COMMAND_CHARS))));
+      : h("span", "path", h("span", "name", visibleName(shorten(host ?? oneLine(command), COMMAND_CHARS))));
     // "Accept all" takes these too, and a new mode or a symlink shows in no count of lines.
     const said = spelled(remarks.join(" "));
     const flag =
       said && h("span", { class: "flag", role: "img", "aria-label": said, title: said }, icon("warning"));
     const end = moved_from ? h("span", "counts hint", "renamed") : lineCounts(added, removed);
-    return button([icon(moved_from ? "rename" : kind), label, flag, end], () => this.choose(id), {
-      class: `review-row kind-${moved_from ? "rename" : kind}`,
-    });
+    return button(
+      [icon(moved_from ? "rename" : host ? "globe" : kind), label, flag, end],
+      () => this.choose(id),
+      {
+        class: `review-row kind-${moved_from ? "rename" : kind}`,
+      },
+    );
   }
 }
 

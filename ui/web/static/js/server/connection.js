@@ -4,7 +4,7 @@ import { Signal } from "../base/signal.js";
 import { number } from "../base/text.js";
 import { encode, refusalOf, token } from "./token.js";
 
-/** @import { ChatEvent, ChatInfo, Results } from "./wire.js" */
+/** @import { ChatEvent, ChatInfo, Results, Workspace } from "./wire.js" */
 
 const FIRST_RETRY_MS = 250;
 const LAST_RETRY_MS = 4000;
@@ -19,7 +19,8 @@ const PLAIN_WORDS = {
   unknown_change: "it was already undone, or is no longer kept.",
   unknown_entry: "that message no longer waits.",
   unknown_rule: "that rule was already removed.",
-  unknown_workspace: "the server no longer has that project.",
+  unknown_workspace: "the server no longer has that workspace.",
+  branch_exists: "the repository already has a branch of that name.",
   unknown_file: "the draft no longer changes that file.",
   unknown_method: "this page and the server are of different versions. Reload the page.",
   stale_draft: "the draft changed meanwhile, so nothing was done. Look at it again.",
@@ -45,7 +46,8 @@ class Connection {
   changed = new Signal();
   opened = new Signal();
   /** @type {Signal<ChatEvent[]>} */ events = new Signal();
-  /** @type {Signal<{changed?: ChatInfo[], deleted?: string[]}>} */ chats = new Signal();
+  /** @type {Signal<{changed?: ChatInfo[], deleted?: string[], workspaces?: Workspace[]}>} */ chats =
+    new Signal();
   /** The server's limit, once it is known. */ frameBytes = Infinity;
 
   /** @type {WebSocket | null} */ #socket = null;

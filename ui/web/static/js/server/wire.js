@@ -12,7 +12,7 @@
 /** @typedef {{id: string, chat: string, op: string, kind: PendingKind, hunks: Hunk[], truncated: boolean,
  *   time?: number, path?: string, command?: string, hunk_count?: number, added?: number, removed?: number,
  *   binary?: boolean, remarks?: string[], turn?: string, suggested_rules?: string[],
- *   moved_from?: string, moved_to?: string}} Pending */
+ *   moved_from?: string, moved_to?: string, host?: string}} Pending */
 
 /** Both sides of a file's change. `clashes` are the hunks that would replace an edit on disk.
  * @typedef {{kind: string, path?: string, hunks: Hunk[], old_text: string, new_text: string, binary?: boolean,
@@ -29,7 +29,18 @@
 
 /** @typedef {{chat: string, workspace: string, mode: Mode, title: string,
  *   status: "idle" | "working" | "waiting" | "failed", pending_count: number, seq: number, created: number,
- *   updated: number, agent?: string, parent?: string}} ChatInfo */
+ *   updated: number, agent?: string, parent?: string, draft?: DraftInfo, network?: "ask", tokens?: number,
+ *   needs?: "waiting" | "cut_off" | "failed" | "ready"}} ChatInfo */
+
+/** @typedef {{files: number, added?: number, removed?: number, conflicts?: number, commits?: number}} DraftInfo */
+/** @typedef {{path: string, kind: "create" | "edit" | "delete" | "rename", from?: string, added?: number,
+ *   removed?: number, conflict?: boolean, whole?: boolean, remarks?: string[], warning?: string,
+ *   revision?: string, overlaps?: string[]}} DraftFile */
+/** @typedef {{version: string, files: DraftFile[], commits: {id: string, subject: string}[],
+ *   ignored: {path: string, files: number, bytes: number, advice?: string}[], next?: string, stashes?: number,
+ *   switched?: string, turns?: string[]}} DraftPage */
+/** @typedef {Omit<Sides, "kind"> & {version: string, file: DraftFile}} DraftDetail */
+/** @typedef {{path: string, hunks?: number[], text?: string}} FileChoice */
 
 /** @typedef {{op: string, tool: string, state: "queued" | "held" | "running", seq: number,
  *   args?: Record<string, any>, parent?: string, cancel_requested?: boolean}} OpenOp */
@@ -38,16 +49,21 @@
 /** @typedef {{id: string, text: string, route: Route, attachments?: Attachment[]}} Message */
 /** @typedef {{route: Route, reason: string, text: string, attachments: Attachment[]}} Parsed */
 /** @typedef {{id: string, result: "applied" | "started" | "rejected" | "conflict" | "failed", text?: string}} Answered */
-/** @typedef {{id: string, path: string, kind: PendingKind, seq: number, time: number, undone?: boolean}} AppliedChange */
-/** @typedef {{id: string, action: string, pattern: string, source: string, workspace?: string}} Rule */
+/** @typedef {{id: string, path: string, kind: PendingKind, seq: number, time: number, undone?: boolean,
+ *   op: string, files?: number}} AppliedChange */
+/** @typedef {{id: string, action: string, pattern: string, source: string, workspace?: string,
+ *   host?: boolean}} Rule */
+/** @typedef {{port: number, url: string}} Port */
+/** @typedef {{name: string, path: string}} Workspace */
 /** @typedef {{text: string, status: "pending" | "in_progress" | "completed"}} PlanEntry */
 /** @typedef {{chats: ChatInfo[], next?: string}} ChatPage */
 
 /** @typedef {{seq: number, pending: Pending[], info: ChatInfo, ops: OpenOp[], queue: Message[],
  *   queue_paused: boolean, protection: Protection, path_guard: boolean}} Snapshot */
 
-/** @typedef {{version: string, workspaces: {name: string, path: string}[],
- *   agents: {name: string, kind: string, model?: string}[], path_guard: boolean, protection: Protection,
+/** @typedef {{version: string, workspaces: Workspace[],
+ *   agents: {name: string, kind: string, model?: string, title?: string}[], path_guard: boolean,
+ *   agents_sought?: {name: string, title: string, how: string, install?: string}[], protection: Protection,
  *   limits: Record<string, number>, agent_hint?: string}} ServerFacts */
 
 /** @typedef {{chat: string, seq: number, time?: number, by?: string} & (
@@ -66,6 +82,10 @@
  *   | {type: "plan_changed", op: string, entries: PlanEntry[]}
  *   | {type: "child_started", op: string, child: string}
  *   | {type: "chat_changed", title: string, mode: Mode}
+ *   | {type: "draft_changed", version: string, draft: DraftInfo}
+ *   | {type: "rewound", op: string, files: boolean, conversation: boolean}
+ *   | {type: "host_reached", op: string, host: string}
+ *   | {type: "ports_changed", op: string, ports: Port[]}
  *   | {type: "chat_deleted"}
  * )} ChatEvent */
 
@@ -79,7 +99,11 @@
  *   "change.undo": {results: Answered[]}, "input.parse": Parsed, "input.send": Parsed,
  *   "queue.list": {queue: Message[]}, "rule.list": {rules: Rule[]},
  *   "job.read": {running: boolean, stdout: string, stderr: string},
+ *   "job.list": {jobs: {job: string, ports?: Port[]}[]}, "chat.fork": {chat: string},
+ *   "draft.get": DraftPage, "draft.file": DraftDetail, "draft.branch": {commit: string},
+ *   "draft.accept": {result: "applied" | "conflict" | "failed", id?: string, conflicts?: string[], text?: string},
  * } & Record<
+ *   "draft.discard" | "chat.rewind" | "workspace.add" | "workspace.remove" |
  *   "chat.unwatch" | "chat.rename" | "chat.set_mode" | "job.stop" | "chat.delete" | "op.cancel" |
  *   "queue.edit" | "queue.remove" | "queue.promote" | "queue.resume" | "rule.remove", {}
  * >} Results */

@@ -2,6 +2,7 @@
 
 import { Signal } from "../base/signal.js";
 import { connection } from "../server/connection.js";
+import { directory } from "./directory.js";
 
 /** @import { ChatEvent, Pending, Resolution } from "../server/wire.js" */
 
@@ -17,6 +18,11 @@ class Inbox {
   constructor() {
     connection.opened.listen(() => this.#watch().catch((error) => connection.recover(error)));
     connection.events.listen((events) => this.#apply(events));
+  }
+
+  /** How many approvals and drafts wait for an answer. */
+  get count() {
+    return withoutOldHalves([...this.pending.values()]).length + directory.needing("ready").length;
   }
 
   async #watch() {

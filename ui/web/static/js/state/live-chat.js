@@ -134,6 +134,11 @@ export class LiveChat {
         return Object.assign(snapshot, { queue: event.queue, queue_paused: event.paused });
       case "chat_changed":
         return Object.assign(snapshot.info, { title: event.title, mode: event.mode });
+      case "draft_changed":
+        return snapshot.info.draft && (snapshot.info.draft = event.draft);
+      case "usage":
+        return (snapshot.info.tokens =
+          (snapshot.info.tokens ?? 0) + event.input_tokens + event.output_tokens);
       case "chat_deleted":
         return (this.gone = true);
     }

@@ -5,14 +5,14 @@
 /** `stamp` is the `seq` of the last event that changed the item. @typedef {{key: string, stamp: number}} Base */
 /** @typedef {Base & {type: "message", message: Message, turn?: string}} MessageItem `turn` is the one that it began */
 /** @typedef {Base & {type: "text" | "reasoning", text: string}} TextItem */
-/** @typedef {Base & {type: "notice", text: string, problem?: boolean}} NoticeItem */
+/** @typedef {Base & {type: "notice", text: string, kind?: string, problem?: boolean}} NoticeItem */
 /** @typedef {Base & {type: "plan", entries: PlanEntry[]}} PlanItem */
 /** @typedef {{pending: Pending, resolution?: Resolution, note?: string, hunks?: number[]}} Approval */
 /** `landed` has the path of each applied change, by its id.
  * @typedef {Base & {type: "tool", op: string, tool: string, args: Record<string, any>, parent?: string,
  *   running: boolean, cancelling: boolean, output: string, approvals: Approval[],
  *   landed: Map<string, string>, undone: string[], child?: string, childWaits: Set<string>,
- *   outcome?: Outcome}} ToolItem */
+ *   hosts: string[], outcome?: Outcome}} ToolItem */
 /** @typedef {MessageItem | TextItem | NoticeItem | PlanItem | ToolItem} Item */
 
 export class Timeline {
@@ -108,7 +108,13 @@ export class Timeline {
       case "notice":
         if (event.kind === "retry") this.#discardStreamed(event.op);
         this.#markRefused(event.attachments ?? [], event.seq);
-        this.items.push({ ...base, type: "notice", text: event.text });
+        this.items.push({ ...base, type: "notice", text: event.text, kind: event.kind });
+        break;
+      case "host_reached":
+        if (tool && !tool.hosts.includes(event.host)) tool.hosts.push(event.host);
+        break;
+      case "rewound":
+        this.#rewind(event, base);
         break;
       case "plan_changed":
         this.#plan(event.op, event.entries, base);
@@ -131,6 +137,7 @@ export class Timeline {
       approvals: [],
       landed: new Map(),
       undone: [],
+      hosts: [],
       childWaits: new Set(),
     };
     /** @type {ToolItem} */
@@ -199,6 +206,15 @@ export class Timeline {
     const item = { ...base, type, text };
     streamed.push(item);
     this.items.push(item);
+  }
+
+  /** @param {{op: string, files: boolean, conversation: boolean}} rewound @param {Base} base */
+  #rewind({ op, files, conversation }, base) {
+    const start = this.items.findIndex((item) => item.type === "message" && item.turn === op);
+    // A turn that is not among the items began before all of them.
+    if (conversation) this.items.splice(Math.max(0, start));
+    const what = [files && "the draft", conversation && "the conversation"].filter(Boolean).join(" and ");
+    this.items.push({ ...base, type: "notice", text: `Rewound ${what}.` });
   }
 
   /** @param {string} op */

@@ -10,7 +10,7 @@ import { rescue } from "./rescued.js";
 
 /** @typedef {import("../server/wire.js").Attachment & {key: string}} UnsentFile its bytes are stored under `key` */
 /** @typedef {{text: string, route: string, files: UnsentFile[]}} Unsent an empty `route` leaves it to the server */
-/** @typedef {Unsent & {id: string, chat: string, time: number}} Outgoing */
+/** @typedef {Unsent & {id: string, chat: string, time: number, inDraft?: boolean}} Outgoing */
 
 const RETRY_MS = 1000;
 
@@ -39,15 +39,24 @@ export const outbox = () =>
     .filter(Boolean)
     .sort((a, b) => a.time - b.time);
 
-/** Send what is in a chat's composer. It is kept, and sent again under the same id, until the server has answered.
- * @param {string} chat */
-export function sendUnsent(chat) {
-  const message = { ...loadUnsent(chat), id: randomId(), chat, time: Date.now() };
+/** Send what is in a chat's composer. @param {string} chat @param {boolean} inDraft where a command runs */
+export function sendUnsent(chat, inDraft) {
+  const message = loadUnsent(chat);
   save(`draft:${chat}`, null);
-  save(`outbox:${message.id}`, message);
+  send(chat, { ...message, inDraft });
+}
+
+/** The message is kept, and sent again under the same id, until the server has answered.
+ * @param {string} chat @param {Unsent & {inDraft?: boolean}} message */
+export function send(chat, message) {
+  const id = randomId();
+  save(`outbox:${id}`, { ...message, id, chat, time: Date.now() });
   unsentChanged.emit();
   flush();
 }
+
+/** The page's own route `real` is a command on the real folder, in a chat with a draft. @param {string} route */
+export const wireRoute = (route) => (route === "real" ? "shell" : route || undefined);
 
 /** A file as the wire takes it. @param {UnsentFile} file @returns {Promise<{name: string, data: string}>} */
 export async function upload({ key, name }) {
@@ -81,13 +90,14 @@ async function flush() {
 }
 
 /** @param {Outgoing} message */
-async function deliver({ id, chat, text, route, files }) {
+async function deliver({ id, chat, text, route, files, inDraft }) {
   const attachments = await Promise.all(files.map(upload));
   const sent = await connection.call("input.send", {
     chat,
     id,
     text,
-    route: route || undefined,
+    route: wireRoute(route),
+    in_draft: inDraft || undefined,
     attachments,
   });
   save(`outbox:${id}`, null);
@@ -100,14 +110,20 @@ async function deliver({ id, chat, text, route, files }) {
     toast("Not every file reached the agent", { detail: dropped.join("\n"), problem: true });
 }
 
-/** @param {Outgoing} message @param {unknown} error */
-function giveBack({ chat, text, route, files }, error) {
+/** Put a message before what is in a chat's composer. @param {string} chat @param {Unsent} message */
+export function putBack(chat, { text, route, files }) {
   const unsent = loadUnsent(chat);
   saveUnsent(chat, {
     text: [text, unsent.text].filter(Boolean).join("\n"),
     route,
     files: [...files, ...unsent.files],
   });
+  unsentChanged.emit();
+}
+
+/** @param {Outgoing} message @param {unknown} error */
+function giveBack({ chat, ...message }, error) {
+  putBack(chat, message);
   complain("Not sent; the message is back in the composer", error, `send:${chat}`);
 }
 
