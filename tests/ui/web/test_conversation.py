@@ -23,12 +23,13 @@ def test_a_new_chat_takes_its_workspace_agent_and_mode(serve, model, root, tmp_p
     button(page.get_by_role("main"), "New chat").click()
     page.get_by_label("Workspace").select_option("second")
     page.get_by_label("Agent", exact=True).select_option("other")
-    page.get_by_role("radio", name="Sandboxed").check()
+    expect(page.get_by_role("radio", name="Sandboxed")).to_be_checked()
     button(page, "Create chat").click()
     expect(composer(page)).to_be_focused()
     program = connect(server)
     (info,) = program.call("chat.list")["chats"]
     assert (info["workspace"], info["agent"], info["mode"]) == ("second", "other", "sandboxed")
+    assert (info["draft"], info["network"]) == ({"files": 0}, "ask")
 
     button(page, "Chat settings").click()
     page.get_by_label("Title").fill("Renamed")
@@ -45,7 +46,7 @@ def test_a_new_chat_takes_its_workspace_agent_and_mode(serve, model, root, tmp_p
 def test_one_press_takes_a_newcomer_to_the_demos_review(serve, root, visit):
     create_sample(root)
     page = visit(serve('[agents.demo]\nkind = "scripted"\n'))
-    button(page, "Start the demo").click()
+    button(page, "Review each step").click()
     expect(button(page, "Accept")).to_be_enabled()
     expect(page.locator(".heading")).to_contain_text("(scripted)")
 
@@ -65,9 +66,9 @@ def test_the_list_tells_the_four_states_apart(agent_server, agent_chat, model, r
     failed.outcome(failed.call("input.send", text="go")["op"])
     working.call("input.send", text="go")
     waiting.propose(root / "a", None, "a")
-    states = ["Waiting for you", "Working", "Failed", "Idle"]
+    states = ["Waiting for you", "Failed", "Working", "Idle"]
     expect(page.get_by_role("navigation").locator(".status")).to_have_text(states)
-    page.keyboard.type("]]]")
+    page.keyboard.type("]]")
     expect(transcript(page)).to_contain_text("no such model")
 
 
@@ -137,7 +138,7 @@ def test_pasted_and_dropped_files_are_chips_that_outlast_a_reload(agent_server, 
     assert "pasted words" in sent and "dropped words" in sent and "hush" not in sent
 
 
-def test_a_refused_message_returns_to_the_draft(server, chat, visit):
+def test_a_refused_message_returns_to_the_composer(server, chat, visit):
     page = visit(server, chat)
     say(page, "is anyone there?")
     expect(page.get_by_role("alert")).to_contain_text("agent")
@@ -145,7 +146,7 @@ def test_a_refused_message_returns_to_the_draft(server, chat, visit):
 
 
 @pytest.mark.parametrize("text", ["e" * 12_000, "é" * 6000], ids=["ascii", "accents"])
-def test_a_message_over_the_frame_limit_returns_to_the_draft(serve, model, connect, visit, text):
+def test_a_message_over_the_frame_limit_returns_to_the_composer(serve, model, connect, visit, text):
     server = serve("[limits]\nframe_bytes = 10000\n" + model.config())
     sockets = []
     page = visit(

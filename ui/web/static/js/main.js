@@ -8,7 +8,7 @@ import { ChatView } from "./chat/view.js";
 import { setDrawer } from "./frame/bar.js";
 import { inboxView } from "./frame/inbox-view.js";
 import { listenForKeys, showKeys } from "./frame/keys.js";
-import { openNewChat } from "./frame/new-chat.js";
+import { openNewChat, openNewChatIn } from "./frame/new-chat.js";
 import { applyScheme } from "./frame/settings.js";
 import { Sidebar } from "./frame/sidebar.js";
 import { signIn } from "./frame/sign-in.js";
@@ -88,6 +88,15 @@ async function followLink() {
   return false;
 }
 
+/** `stagedoor` in a further folder opens the page on that workspace. */
+function offerWorkspace() {
+  const workspace = new URLSearchParams(location.hash.slice(1)).get("workspace");
+  if (!workspace || !directory.loaded) return;
+  history.replaceState(null, "", "#inbox");
+  openNewChatIn(workspace);
+}
+
+directory.changed.listen(offerWorkspace);
 connection.opened.listen(() => withdraw("offline"));
 connection.changed.listen(() => {
   // Only a new start is sure to drop all that was shown or fetched.
@@ -99,6 +108,7 @@ addEventListener("hashchange", () => {
   followLink().then((signedIn) => signedIn && connection.connect());
   setDrawer(false);
   route();
+  offerWorkspace();
 });
 sidebar.element.addEventListener("click", (event) => {
   if (/** @type {HTMLElement} */ (event.target).closest("a")) setDrawer(false);

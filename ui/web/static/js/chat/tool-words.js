@@ -38,8 +38,8 @@ const text = (value) => (typeof value === "string" ? value : "");
 
 /** @param {Pick<ToolItem, "tool" | "args" | "outcome">} item */
 export function describe({ tool, args, outcome }) {
-  const [icon, verb] =
-    TOOLS.get(tool) ?? /** @type {[IconName, string]} */ (["settings", capital(tool.replaceAll("_", " "))]);
+  const name = capital(tool.replace(/^mcp__(.+?)__/, "$1: ").replaceAll("_", " "));
+  const [icon, verb] = TOOLS.get(tool) ?? /** @type {[IconName, string]} */ (["settings", name]);
   const sought = [args.pattern, args.glob].map(text).filter(Boolean).join(" in ");
   const path = text(args.path) || outcome?.path || (tool === "list_directory" ? "." : "");
   return {

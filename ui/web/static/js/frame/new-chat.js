@@ -43,7 +43,10 @@ export const modeChoice = (chosen, setup) =>
     chosen,
   );
 
-export function openNewChat() {
+export const openNewChat = () => openNewChatIn(null);
+
+/** @param {string | null} place a workspace; by default the last one used */
+export function openNewChatIn(place) {
   const facts = directory.facts;
   if (!facts) return toast("A new chat needs the server, and the page is offline");
   const workspace = select(
@@ -128,14 +131,14 @@ export function openNewChat() {
     ),
   );
   mode.addEventListener("change", () => (mode.dataset.picked = String(chosen("mode"))));
-  recall(workspace);
+  recall(workspace, place);
   drawAgents();
   const dialog = openDialog("New chat", [form], "medium");
   directory.changed.listen(drawAgents, closing(dialog));
 }
 
-/** @param {HTMLSelectElement} control */
-function recall(control) {
-  const last = load(`last:${control.name}`);
+/** @param {HTMLSelectElement} control @param {string | null} [wanted] */
+function recall(control, wanted) {
+  const last = wanted ?? load(`last:${control.name}`);
   if (last && [...control.options].some(({ value }) => value === last)) control.value = last;
 }
