@@ -3,17 +3,33 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.ui.web.driving import PATIENCE_MS, Program, launch_chromium
+from tests.ui.web.driving import PATIENCE_MS, Program, launch_chromium, launch_firefox
 
 
 # Not for the whole session: Playwright holds an asyncio loop in this thread, which other tests would meet.
 @pytest.fixture(scope="module")
-def browser():
+def driver():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = launch_chromium(playwright)
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def chromium(driver):
+    with launch_chromium(driver) as browser:
         yield browser
-        browser.close()
+
+
+@pytest.fixture
+def firefox(driver):
+    with launch_firefox(driver) as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(request):
+    """Chromium, unless the test is parametrized indirectly with `firefox`."""
+    return request.getfixturevalue(getattr(request, "param", "chromium"))
 
 
 @pytest.fixture

@@ -21,6 +21,13 @@ def launch_chromium(playwright):
     return playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
+def launch_firefox(playwright):
+    """A stock Firefox, driven over WebDriver BiDi."""
+    path = os.environ.get("FIREFOX") or shutil.which("firefox-esr") or shutil.which("firefox")
+    assert path, "this test needs Firefox: put it on PATH, or set FIREFOX to its path"
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+
+
 class Program:
     """A blocking client, since Playwright's API is."""
 

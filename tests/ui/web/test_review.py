@@ -12,7 +12,7 @@ OLD = numbered(60)
 NEW = numbered(60, at5="line five", at30="line thirty", at55="line fifty-five")
 
 
-@pytest.mark.parametrize("width", [1440, 390])
+@pytest.mark.parametrize(("browser", "width"), [("firefox", 1440), ("chromium", 390)], indirect=["browser"])
 def test_keeping_some_hunks_lands_exactly_those(server, chat, root, visit, width):
     pending = chat.propose(root / "a.txt", OLD, NEW)
     page = visit(server, chat, width=width)

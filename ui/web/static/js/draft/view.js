@@ -49,7 +49,7 @@ export class DraftView {
   #slot = h("div", "review-slot");
   #note = h("textarea", {
     rows: 1,
-    "aria-label": "Note for the agent",
+    "aria-label": "Note on the draft",
     placeholder: "Note for the agent",
     "data-key": "m",
   });
