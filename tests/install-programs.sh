@@ -10,6 +10,7 @@ have git || missing+=(git)
 have openssl || missing+=(openssl)
 have nginx || missing+=(nginx)
 have "${CHROMIUM:-chromium}" chromium-browser google-chrome google-chrome-stable || missing+=(chromium)
+have "${FIREFOX:-firefox-esr}" firefox || missing+=(firefox-esr)
 [ ${#missing[@]} -gt 0 ] || exit 0
 
 echo "The tests need: ${missing[*]}"
@@ -27,7 +28,7 @@ if have apt-get; then
         fi
     done
 elif have brew; then
-    brew install "${missing[@]}"
+    brew install "${missing[@]/firefox-esr/firefox}"
 else
     echo "Install them with your package manager, and run this again." >&2
     exit 1
