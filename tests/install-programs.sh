@@ -9,6 +9,8 @@ missing=()
 have git || missing+=(git)
 have openssl || missing+=(openssl)
 have nginx || missing+=(nginx)
+have zsh || missing+=(zsh)
+have fish || missing+=(fish)
 have "${CHROMIUM:-chromium}" chromium-browser google-chrome google-chrome-stable || missing+=(chromium)
 have "${FIREFOX:-firefox-esr}" firefox || missing+=(firefox-esr)
 [ ${#missing[@]} -gt 0 ] || exit 0
