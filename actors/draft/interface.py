@@ -23,6 +23,8 @@ class NeverRan(Refusal):
 class Collected(Struct, frozen=True):
     paths: list[str]  # to offer for review, in an order in which they can be applied
     kept: list[str] = []  # what stays in the layer: topmost git-ignored and .git paths, new empty folders
+    moves: dict[str, str] = {}  # for a new path, the deleted one that it was moved from; both are in `paths`
+    cautions: dict[str, str] = {}  # paths that wait for a person in every mode, each with the reason
 
 
 class View(Protocol):
