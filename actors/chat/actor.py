@@ -7,10 +7,10 @@ from copy import copy
 from functools import partial
 
 from stagedoor.actors.chat import recovery
+from stagedoor.actors.chat.budget import Account
 from stagedoor.actors.chat.dispatch import Dispatch
 from stagedoor.actors.chat.messages import ChatMessage, Disconnected, Drain, Mirror, Request, Resume, Sync
 from stagedoor.actors.chat.ports import Ports
-from stagedoor.actors.chat.review.budget import Account
 from stagedoor.actors.chat.services import Directory, Services
 from stagedoor.actors.chat.step import Ledger, Thunk
 from stagedoor.actors.journal.actor import Commit, query

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from stagedoor.actors.chat.budget import Account
 from stagedoor.actors.chat.conversation.children import Children
 from stagedoor.actors.chat.conversation.inputs import Inputs
 from stagedoor.actors.chat.conversation.queue import Queue
@@ -11,7 +12,6 @@ from stagedoor.actors.chat.messages import Caller, Request
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import reports
 from stagedoor.actors.chat.review.approvals import Approvals, within_budget
-from stagedoor.actors.chat.review.budget import Account
 from stagedoor.actors.chat.review.landing import Lane
 from stagedoor.actors.chat.review.offers import Offers
 from stagedoor.actors.chat.review.staging import Staging

@@ -8,8 +8,8 @@ import trio
 
 from stagedoor.actors.agent.interface import Agent, Surroundings
 from stagedoor.actors.agent.settings import AgentSettings
+from stagedoor.actors.chat.budget import Budget
 from stagedoor.actors.chat.messages import ChatMessage
-from stagedoor.actors.chat.review.budget import Budget
 from stagedoor.actors.draft.interface import Views
 from stagedoor.actors.journal.actor import JournalMessage
 from stagedoor.actors.journal.rows import ChatRow

@@ -8,8 +8,8 @@ from typing import Any
 
 import trio
 
+from stagedoor.actors.chat.budget import Budget
 from stagedoor.actors.chat.directory import Chats
-from stagedoor.actors.chat.review.budget import Budget
 from stagedoor.actors.chat.services import Agents, Services
 from stagedoor.actors.door.router import Operator, Router
 from stagedoor.actors.door.task import Door

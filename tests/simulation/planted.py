@@ -5,9 +5,9 @@ from unittest.mock import patch
 from msgspec import structs
 
 from stagedoor.actors.chat.actor import Chat
+from stagedoor.actors.chat.budget import Account
 from stagedoor.actors.chat.conversation.queue import Queue
 from stagedoor.actors.chat.review.approvals import Approvals
-from stagedoor.actors.chat.review.budget import Account
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.door.outbox import Outbox
 from stagedoor.actors.door.watchers import Watchers

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from stagedoor.actors.chat.budget import Account
 from stagedoor.actors.chat.messages import Caller, Mirror
 from stagedoor.actors.chat.ports import Ports
-from stagedoor.actors.chat.review.budget import Account
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.shell.rules.book import make_rule
