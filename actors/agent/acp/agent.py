@@ -7,11 +7,11 @@ import trio
 
 from stagedoor.actors.agent.acp.blocks import BlockMaker, recap
 from stagedoor.actors.agent.acp.exchange import Exchange
-from stagedoor.actors.agent.acp.mail import Mail
+from stagedoor.actors.agent.acp.narration import Narration
 from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.program import prepare
 from stagedoor.actors.agent.acp.session import Session
-from stagedoor.actors.agent.acp.speech import Speech
+from stagedoor.actors.agent.acp.unheard import Unheard
 from stagedoor.actors.agent.history import Entry, UserEntry
 from stagedoor.actors.agent.interface import Surroundings, Turn, TurnFailed
 from stagedoor.actors.agent.settings import AcpSettings
@@ -70,56 +70,58 @@ class AcpAgent:
             reply.fail(TurnFailed("agent_stopped", f"{self._name} was stopped with its chat."))
 
     async def _take_turn(self, turn: Turn, cancel: trio.Event) -> str:
-        speech, unheard = Speech(turn), []
+        narration, entries = Narration(turn), []
         await self._retire_if_spent()
         try:
             history = [] if self._session else await turn.history()
-            unheard = await turn.take_input()
-            await self._warn(speech)
+            entries = await turn.take_input()
+            await self._warn(narration)
             if self._session is None:
                 earlier = await self._chat.stored_session()
                 self._session = await self._start(earlier, cancel)
                 if self._session and not self._session.loaded:
-                    unheard[:0] = self._introduction(self._session, history if earlier else [], speech)
+                    entries[:0] = self._introduction(self._session, history if earlier else [], narration)
             if session := self._session:
-                speech.hide(session.process.program.keys)
+                narration.hide(session.process.program.keys)
                 takes = session.facts.agent_capabilities.prompt_capabilities
-                warn = partial(speech.notice, "attachment")
+                warn = partial(narration.notice, "attachment")
                 blocks = BlockMaker(takes, session.process.root, self._surroundings.attachment_data, warn)
-                mail = Mail(session, turn, blocks, self._chat.services.limits.agent_stop_seconds)
-                mail.add_messages(unheard)
+                unheard = Unheard(session, turn, blocks, self._chat.services.limits.agent_stop_seconds)
+                unheard.add_messages(entries)
                 try:
-                    await self._converse(session, turn, speech, mail, cancel)
+                    await self._converse(session, turn, narration, unheard, cancel)
                 finally:
-                    unheard = mail.take()
-            return speech.answer
+                    entries = unheard.take()
+            return narration.answer
         finally:
-            self._keep_for_later(unheard)
+            self._keep_for_later(entries)
             await self._retire_if_spent()
 
     async def _converse(
-        self, session: Session, turn: Turn, speech: Speech, mail: Mail, cancel: trio.Event
+        self, session: Session, turn: Turn, narration: Narration, unheard: Unheard, cancel: trio.Event
     ) -> None:
         for _ in range(_MAX_PROMPTS):
-            stopped = await Exchange(session, self._chat, turn, speech, mail, cancel).run()
+            stopped = await Exchange(session, self._chat, turn, narration, unheard, cancel).run()
             if stopped is None:
                 return
             if stopped.stop_reason in _STOPS:
                 raise TurnFailed(stopped.stop_reason, _STOPS[stopped.stop_reason])
             if session.process.failure:
                 raise session.process.failure
-            if not mail.urgent:
+            if not unheard.urgent:
                 return
-            mail.add_messages(await turn.take_input())
+            unheard.add_messages(await turn.take_input())
         raise TurnFailed("too_many_steps", f"The turn was stopped after {_MAX_PROMPTS} prompts.")
 
-    def _introduction(self, session: Session, lost: list[Entry], speech: Speech) -> list[UserEntry]:
+    def _introduction(self, session: Session, lost: list[Entry], narration: Narration) -> list[UserEntry]:
         advice = session.process.program.preset.overlay_advice
         entries = (
             [UserEntry(text=f"[{advice}]")] if advice and self._chat.services.protection.confined else []
         )
         if lost:
-            speech.notice("new_session", f"{self._name} could not load its session, and was given a recap.")
+            narration.notice(
+                "new_session", f"{self._name} could not load its session, and was given a recap."
+            )
             entries.append(recap(lost))
         return entries
 
@@ -159,13 +161,13 @@ class AcpAgent:
             self._session = None
             await session.process.close()
 
-    async def _warn(self, speech: Speech) -> None:
+    async def _warn(self, narration: Narration) -> None:
         warnings = [_UNHELD.get(self._chat.services.protection.kind)]
         warnings += [_NETWORK] * (await self._chat.mode() == "sandboxed")
         for warning in warnings:
             if warning and warning not in self._warned:
                 self._warned.add(warning)
-                speech.notice("protection", warning.format(name=self._name))
+                narration.notice("protection", warning.format(name=self._name))
 
     def _keep_for_later(self, entries: list[UserEntry]) -> None:
         for entry in entries:

@@ -9,13 +9,13 @@ import trio
 from stagedoor.actors.agent.acp import schema
 from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import Breach, CallError, Request
-from stagedoor.actors.agent.acp.desk import Desk
 from stagedoor.actors.agent.acp.files import FileService
-from stagedoor.actors.agent.acp.mail import Mail
+from stagedoor.actors.agent.acp.narration import Narration
 from stagedoor.actors.agent.acp.permissions import Permissions
 from stagedoor.actors.agent.acp.session import Blocks, Session
-from stagedoor.actors.agent.acp.speech import Speech
 from stagedoor.actors.agent.acp.terminals import Terminals
+from stagedoor.actors.agent.acp.unheard import Unheard
+from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import AgentOp, Host
 from stagedoor.actors.agent.interface import Turn, TurnFailed
 from stagedoor.actors.workspace.changes import Refusal
@@ -29,21 +29,27 @@ Handler = Callable[[Any], Awaitable[dict[str, Any]]]
 
 class Exchange:
     def __init__(
-        self, session: Session, chat: Host, turn: Turn, speech: Speech, mail: Mail, cancel: trio.Event
+        self,
+        session: Session,
+        chat: Host,
+        turn: Turn,
+        narration: Narration,
+        unheard: Unheard,
+        cancel: trio.Event,
     ) -> None:
         self._session = session
         self._process = session.process
         self._chat = chat
         self._turn = turn
-        self._speech = speech
-        self._mail = mail
+        self._narration = narration
+        self._unheard = unheard
         self._cancel = cancel
         self._ops: list[AgentOp] = []  # that may still be open
         self._open_requests = 0
         self._collecting = False
 
     async def run(self) -> schema.Stopped | None:
-        """Send what is in the mail. None after a cancel. Raises `TurnFailed`."""
+        """Send what the agent has yet to hear. None after a cancel. Raises `TurnFailed`."""
         try:
             result = await self._run()
         except Exception:
@@ -61,10 +67,10 @@ class Exchange:
         async with trio.open_nursery() as timers:
             async with trio.open_nursery() as self._tasks:
                 self._equip(timers)
-                await self._desk.refresh()
+                await self._writes.refresh()
                 if not self._cancel.is_set():
-                    result = await self._prompt(await self._mail.take_blocks())
-                    timers.start_soon(self._close_desk_on_cancel)
+                    result = await self._prompt(await self._unheard.take_blocks())
+                    timers.start_soon(self._close_writes_on_cancel)
                     self._call_off()
             await self._settle()
             timers.cancel_scope.cancel()
@@ -76,7 +82,7 @@ class Exchange:
             if kind in ("tool_call", "tool_call_update"):
                 self._calls.update(msgspec.convert(update, schema.CallUpdate), first=kind == "tool_call")
             else:
-                self._speech.updated(kind, update)
+                self._narration.updated(kind, update)
         except msgspec.ValidationError as error:
             raise Breach(f"sent a wrong {kind} update ({error})") from None
 
@@ -89,13 +95,13 @@ class Exchange:
         self._tasks.start_soon(self._serve, request)
 
     def _equip(self, timers: trio.Nursery) -> None:
-        process, mail = self._process, self._mail
+        process, unheard = self._process, self._unheard
         self._calls = calls = Calls(
             process.root, self._chat.services.limits, timers, self._new_op, self._written
         )
-        self._desk = desk = Desk(process, calls, mail)
-        permissions = Permissions(process, self._chat, calls, desk, mail)
-        self._terminals = terminals = Terminals(process.root, calls, desk, permissions, self._tasks)
+        self._writes = writes = Writes(process, calls, unheard)
+        permissions = Permissions(process, self._chat, calls, writes, unheard)
+        self._terminals = terminals = Terminals(process.root, calls, writes, permissions, self._tasks)
         self._handlers: dict[str, tuple[type[schema.Shape], Handler]] = {
             "session/request_permission": (schema.PermissionRequest, permissions.answer),
             "terminal/create": (schema.TerminalRequest, terminals.create),
@@ -105,19 +111,19 @@ class Exchange:
             "terminal/release": (schema.TerminalName, terminals.release),
         }
         if process.program.preset.writes != "itself":
-            files = FileService(self._session, self._chat, calls, desk)
+            files = FileService(self._session, self._chat, calls, writes)
             self._handlers["fs/read_text_file"] = schema.ReadRequest, files.read
             self._handlers["fs/write_text_file"] = schema.WriteRequest, files.write
 
     def _new_op(self, tool: str, args: dict[str, Any]) -> AgentOp:
-        self._speech.pause()
+        self._narration.pause()
         op = self._chat.start(self._turn.op, self._turn.new_op(), tool, args)
         self._ops = [*(each for each in self._ops if not each.ended), op]
         return op
 
     def _written(self) -> None:
         async def collect() -> None:
-            async with self._desk.cleared():
+            async with self._writes.cleared():
                 self._collecting = False
 
         if not self._collecting:
@@ -141,8 +147,8 @@ class Exchange:
 
     async def _prompt(self, blocks: Blocks) -> schema.Stopped | TurnFailed:
         self._process.audience = self
-        self._mail.steering = self._session.facts.can_steer
-        self._tasks.start_soon(self._mail.forward_steers)
+        self._unheard.steering = self._session.facts.can_steer
+        self._tasks.start_soon(self._unheard.forward_steers)
         result: schema.Stopped | TurnFailed
         try:
             async with trio.open_nursery() as nursery:
@@ -154,38 +160,38 @@ class Exchange:
                 nursery.cancel_scope.cancel()
         finally:
             self._process.audience = None
-            self._mail.stop_steering()
-        self._speech.pause()
-        self._speech.stopped(None if isinstance(result, TurnFailed) else result.usage)
+            self._unheard.stop_steering()
+        self._narration.pause()
+        self._narration.stopped(None if isinstance(result, TurnFailed) else result.usage)
         return result
 
-    async def _close_desk_on_cancel(self) -> None:
+    async def _close_writes_on_cancel(self) -> None:
         await self._cancel.wait()
-        self._desk.closed = True
+        self._writes.closed = True
 
     async def _enforce_cancel(self) -> None:
         """The chat has withdrawn what was held, which answers the requests that waited for it."""
-        await self._close_desk_on_cancel()
-        self._mail.stop_steering()
+        await self._close_writes_on_cancel()
+        self._unheard.stop_steering()
         self._session.cancel()
         seconds = self._chat.services.limits.agent_stop_seconds
         await trio.sleep(seconds)
-        self._speech.notice("killed", f"The agent did not stop in {seconds:g} s, and was killed.")
+        self._narration.notice("killed", f"The agent did not stop in {seconds:g} s, and was killed.")
         self._session.spent = True
         self._process.kill("agent_stopped", "did not obey a cancel")
 
     def _call_off(self) -> None:
         """The prompt is over, so nobody waits for a permission or a terminal any more."""
-        self._desk.prompt_is_over = True
+        self._writes.prompt_is_over = True
         self._terminals.stop_all()
         for op in self._ops:
             op.withdraw()
         self._session.ran_commands |= self._calls.ran_command
         if self._cancel.is_set():
-            self._desk.closed = True
+            self._writes.closed = True
 
     async def _settle(self) -> None:
-        calls, desk, session = self._calls, self._desk, self._session
+        calls, writes, session = self._calls, self._writes, self._session
         unfinished = calls.take_open()
         if not self._cancel.is_set() and not self._process.failure:
             calls.written += [call for call in unfinished if call.running and call.may_write]
@@ -193,14 +199,14 @@ class Exchange:
                 if call not in calls.written:
                     calls.conclude(call, None if call.running else ("cancelled", "The agent did not run it."))
             unfinished = []
-            await desk.sweep()
+            await writes.sweep()
         if not self._cancel.is_set() and not self._process.failure:
             return
         # No message stops a command that an agent has left running, but the end of its process tree does.
         if session.ran_commands or session.spent or unfinished:
             session.spent = True
             await self._process.stop()
-        lost = await desk.discard()
+        lost = await writes.discard()
         ending: tuple[Status, str] = ("cancelled", "Cancelled: it was stopped, with all that it started.")
         if not self._cancel.is_set():
             ending = "lost", "The agent ended before this did."
@@ -210,5 +216,5 @@ class Exchange:
         if lost:
             names = ", ".join(lost[:_NAMED_PATHS]) + ", …" * (len(lost) > _NAMED_PATHS)
             text = f"The turn was cut short, so these changes were discarded unreviewed: {names}"
-            self._speech.notice("discarded", text)
-            self._mail.add_news(text)
+            self._narration.notice("discarded", text)
+            self._unheard.add_news(text)

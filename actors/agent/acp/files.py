@@ -9,8 +9,8 @@ from stagedoor.actors.agent.acp import schema
 from stagedoor.actors.agent.acp.call import Call
 from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import CallError
-from stagedoor.actors.agent.acp.desk import Desk
 from stagedoor.actors.agent.acp.session import Session
+from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import Host
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.interface import Collected
@@ -35,17 +35,17 @@ class _OneChange:
 
 
 class FileService:
-    def __init__(self, session: Session, chat: Host, calls: Calls, desk: Desk) -> None:
+    def __init__(self, session: Session, chat: Host, calls: Calls, writes: Writes) -> None:
         self._process = session.process
         self._view = session.process.view
         self._reads = session.reads
         self._chat = chat
         self._calls = calls
-        self._desk = desk
+        self._writes = writes
 
     async def read(self, request: schema.ReadRequest) -> dict[str, Any]:
         try:
-            async with self._desk.cleared():
+            async with self._writes.cleared():
                 text = await self._text(self._relative(request.path))
         except Refusal as refusal:
             if refusal.code != "not_found" or not self._process.program.preset.reads_before_create:
@@ -66,8 +66,8 @@ class FileService:
                 schema.CallUpdate(tool_call_id="", kind="edit", raw_input={"path": path, "content": ""})
             )
         assert call is not None
-        async with self._desk.cleared():
-            if self._desk.closed:
+        async with self._writes.cleared():
+            if self._writes.closed:
                 raise CallError(schema.REQUEST_CANCELLED, "The turn was cancelled. Nothing was written.")
             self._calls.begin(call)
             try:
@@ -116,13 +116,13 @@ class FileService:
         report = await self._calls.op_of(call).review(_OneChange(change))
         call.reports.append(report)
         landed = report.statuses == ["ok"]
-        self._desk.note(report, told=not landed and self._process.program.preset.passes_errors_on)
+        self._writes.note(report, told=not landed and self._process.program.preset.passes_errors_on)
         if self._view:
             # Some agents also write the file themselves. That is the change that was just decided.
-            await self._desk.refresh()
+            await self._writes.refresh()
             with suppress(Refusal):
                 if await self._view.change(path):
-                    await self._desk.refresh([path])
+                    await self._writes.refresh([path])
         if not landed:
             raise Refusal("not_applied", report.text)
         # What was proposed, not what landed: after a merge, the next write must read first.

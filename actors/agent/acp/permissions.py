@@ -9,10 +9,10 @@ import msgspec
 
 from stagedoor.actors.agent.acp.call import EDITS, Call
 from stagedoor.actors.agent.acp.calls import Calls
-from stagedoor.actors.agent.acp.desk import Desk
-from stagedoor.actors.agent.acp.mail import Mail
 from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.schema import PermissionRequest
+from stagedoor.actors.agent.acp.unheard import Unheard
+from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import AgentOp, Host, Permit
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.paths import is_under_git
@@ -28,41 +28,43 @@ _OUTSIDE = "This is outside the workspace, where nothing is held for review or c
 
 
 class Permissions:
-    def __init__(self, process: AgentProcess, chat: Host, calls: Calls, desk: Desk, mail: Mail) -> None:
+    def __init__(
+        self, process: AgentProcess, chat: Host, calls: Calls, writes: Writes, unheard: Unheard
+    ) -> None:
         self._granted: list[Call] = []  # commands that may yet come back as terminals
         self._process = process
         self._preset = process.program.preset
         self._chat = chat
         self._calls = calls
-        self._desk = desk
-        self._mail = mail
+        self._writes = writes
+        self._unheard = unheard
 
     async def answer(self, request: PermissionRequest) -> dict[str, Any]:
-        desk, call = self._desk, self._calls.merge(request.tool_call)
+        writes, call = self._writes, self._calls.merge(request.tool_call)
         options = {option.kind: option.option_id for option in reversed(request.options)}
-        known = len(desk.overruled)
+        known = len(writes.overruled)
         call.asking = True
         try:
             await self._calls.edits_ended()
-            await desk.catch_up()
-            if not desk.takes_requests:
+            await writes.catch_up()
+            if not writes.takes_requests:
                 return _CANCELLED
             op = self._calls.op_of(call)
             # A standing permission would let later calls go unasked.
             if "allow_once" in options:
-                permit = await self._decide(call, op, set(desk.overruled[known:]))
+                permit = await self._decide(call, op, set(writes.overruled[known:]))
             else:
                 permit = op.refuse("agent_protocol", "The agent offers no way to allow this only once.")
             if permit.news:
                 subject = shorten(call.command or call.facts.title or call.kind, _NAMED_CHARS)
-                self._mail.add_news(f"About `{subject}`: {permit.news}", urgent=permit.urgent)
+                self._unheard.add_news(f"About `{subject}`: {permit.news}", urgent=permit.urgent)
             if permit.allowed:
-                async with desk.cleared():
-                    await desk.refresh()
-                await self._mail.deliver()
+                async with writes.cleared():
+                    await writes.refresh()
+                await self._unheard.deliver()
         finally:
             call.asking = False
-        if not desk.takes_requests:
+        if not writes.takes_requests:
             return _CANCELLED
         if not permit.allowed:
             call.running = False

@@ -11,8 +11,8 @@ from stagedoor.actors.agent.acp import schema
 from stagedoor.actors.agent.acp.call import script_of
 from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import CallError
-from stagedoor.actors.agent.acp.desk import Desk
 from stagedoor.actors.agent.acp.permissions import Permissions
+from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import AgentOp
 from stagedoor.protocol.shapes import Outcome
 
@@ -37,11 +37,11 @@ class _Terminal:
 
 class Terminals:
     def __init__(
-        self, root: str, calls: Calls, desk: Desk, permissions: Permissions, nursery: trio.Nursery
+        self, root: str, calls: Calls, writes: Writes, permissions: Permissions, nursery: trio.Nursery
     ) -> None:
         self._root = root
         self._calls = calls
-        self._desk = desk
+        self._writes = writes
         self._permissions = permissions
         self._nursery = nursery
         self._terminals: dict[str, _Terminal] = {}
@@ -50,8 +50,8 @@ class Terminals:
         if len(self._terminals) >= _MAX_TERMINALS:
             raise CallError(schema.INTERNAL_ERROR, f"{_MAX_TERMINALS} terminals are open. Release some.")
         command = self._command(request)
-        await self._desk.catch_up()
-        if not self._desk.takes_requests:
+        await self._writes.catch_up()
+        if not self._writes.takes_requests:
             raise CallError(schema.REQUEST_CANCELLED, "The turn is over. Nothing was run.")
         op = self._calls.new_op("run_shell", {"command": command})
         self._terminals[op.id] = terminal = _Terminal(op, request.output_byte_limit)
@@ -113,6 +113,6 @@ class Terminals:
 
     async def _run(self, terminal: _Terminal, command: str) -> None:
         outcome = await terminal.op.run_command(command)
-        await self._desk.refresh()
+        await self._writes.refresh()
         terminal.outcome = outcome
         terminal.ended.set()

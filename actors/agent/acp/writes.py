@@ -7,9 +7,9 @@ import trio
 
 from stagedoor.actors.agent.acp.call import Call
 from stagedoor.actors.agent.acp.calls import Calls
-from stagedoor.actors.agent.acp.mail import Mail
 from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.schema import CallUpdate
+from stagedoor.actors.agent.acp.unheard import Unheard
 from stagedoor.actors.agent.host import Report
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.interface import Collected, View
@@ -30,17 +30,17 @@ class _Share:
         return await self._view.change(path)
 
 
-class Desk:
+class Writes:
     """An agent does not wait for a review. But whatever it asks next does, so it acts on decided files."""
 
-    def __init__(self, process: AgentProcess, calls: Calls, mail: Mail) -> None:
+    def __init__(self, process: AgentProcess, calls: Calls, unheard: Unheard) -> None:
         self.closed = False  # nothing more is offered
         self.prompt_is_over = False
         self.overruled: list[str] = []  # paths that did not land as they were written, in order
         self._process = process
         self._view = process.view
         self._calls = calls
-        self._mail = mail
+        self._unheard = unheard
         self._turns = trio.StrictFIFOLock()
 
     @property
@@ -89,7 +89,7 @@ class Desk:
         if report.merged or any(status != "ok" for status in report.statuses):
             self.overruled += report.decided
         if report.surprises:
-            self._mail.add_news("\n".join(report.surprises), urgent=bool(report.notes) and not told)
+            self._unheard.add_news("\n".join(report.surprises), urgent=bool(report.notes) and not told)
 
     def _take_written(self) -> list[Call]:
         calls, self._calls.written = self._calls.written, []
@@ -115,7 +115,7 @@ class Desk:
                     self._calls.conclude(call)
         if collected.paths:
             await self.refresh(collected.paths)
-            await self._mail.deliver()
+            await self._unheard.deliver()
 
     def _share_out(self, calls: list[Call], paths: list[str]) -> dict[Call, list[str]]:
         """A path goes to the last call that named it, or else to the last that named none."""

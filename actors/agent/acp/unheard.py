@@ -12,7 +12,7 @@ _NEWS_CHARS = 32_000
 _NEWS_ITEMS = 200
 
 
-class Mail:
+class Unheard:
     def __init__(self, session: Session, turn: Turn, blocks: BlockMaker, patience_seconds: float) -> None:
         self.urgent = False  # it calls for a prompt of its own
         self.steering = False  # a prompt runs that may be steered

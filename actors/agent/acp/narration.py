@@ -19,7 +19,7 @@ _PLAN_STEPS = 500
 _LINE_CHARS = 2000
 
 
-class Speech:
+class Narration:
     def __init__(self, turn: Turn) -> None:
         self.answer = ""  # the last thing that it said
         self._turn = turn
@@ -94,10 +94,10 @@ class Speech:
     def _count(self, tokens: schema.Tokens, window: int | None) -> None:
         read = tokens.cached_read_tokens or 0
         cached = read + (tokens.cached_write_tokens or 0)
-        apart = tokens.total_tokens >= tokens.input_tokens + tokens.output_tokens + cached
+        cache_is_extra = tokens.total_tokens >= tokens.input_tokens + tokens.output_tokens + cached
         usage = Usage(
             op=self._turn.op,
-            input_tokens=tokens.input_tokens + cached * apart,
+            input_tokens=tokens.input_tokens + cached * cache_is_extra,
             output_tokens=tokens.output_tokens,
             cached_tokens=read,
             context_tokens=window,
