@@ -20,7 +20,7 @@ PLAN, STARTED, FAILED = "plan", "started", "failed"  # files in the view's folde
 
 NEWNS, NEWIPC, NEWUSER, NEWPID, NEWNET = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
 RDONLY, NOSUID, NODEV, NOEXEC, REMOUNT, RECURSIVE, PRIVATE = 1, 2, 4, 8, 32, 0x4000, 0x40000
-OPEN_TREE, MOVE_MOUNT, MOUNT_SETATTR = 428, 429, 442  # the same on every architecture in use
+OPEN_TREE, MOVE_MOUNT, PIDFD_OPEN, MOUNT_SETATTR = 428, 429, 434, 442  # the same on every architecture in use
 AT_FDCWD, AT_RECURSIVE, OPEN_TREE_CLONE, MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 1, 4, 24, 38
 AF_INET, SOCK_DGRAM, SIOCSIFFLAGS, IFF_UP = 2, 2, 0x8914, 1
@@ -81,18 +81,38 @@ def write(path: str, text: str) -> None:
         file.write(os.fsencode(text))
 
 
-def enter_namespaces(network: bool) -> None:
+def describe(error: OSError) -> bytes:
+    return os.fsencode(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def create_namespaces(kinds: int) -> None:
     user, group = os.geteuid(), os.getegid()
-    call("creating namespaces", "unshare", NEWUSER | NEWNS | NEWPID | NEWIPC | (0 if network else NEWNET))
+    call("creating namespaces", "unshare", kinds)
     write("/proc/self/setgroups", "deny")
     write("/proc/self/uid_map", f"{user} {user} 1")
     write("/proc/self/gid_map", f"{group} {group} 1")
+
+
+def start_loopback() -> None:
+    probe = call("starting loopback", "socket", AF_INET, SOCK_DGRAM, 0)
+    request = b"lo".ljust(16, b"\0") + IFF_UP.to_bytes(2, sys.byteorder) + bytes(22)
+    call("starting loopback", "ioctl", probe, SIOCSIFFLAGS, request)
+    os.close(probe)
+
+
+def join_holder(pid: str, shared: int, own: int = 0) -> None:
+    """Take a copy of its mounts."""
+    holder = call("finding the overlay", "syscall", PIDFD_OPEN, int(pid), 0)
+    call("entering the overlay", "setns", holder, NEWUSER | NEWNS | shared)
+    os.close(holder)
+    call("creating namespaces", "unshare", NEWNS | own)
+
+
+def enter_namespaces(network: bool) -> None:
+    create_namespaces(NEWUSER | NEWNS | NEWPID | NEWIPC | (0 if network else NEWNET))
     mount("none", "/", RECURSIVE | PRIVATE)
     if not network:
-        probe = call("starting loopback", "socket", AF_INET, SOCK_DGRAM, 0)
-        request = b"lo".ljust(16, b"\0") + IFF_UP.to_bytes(2, sys.byteorder) + bytes(22)
-        call("starting loopback", "ioctl", probe, SIOCSIFFLAGS, request)
-        os.close(probe)
+        start_loopback()
 
 
 def mount_overlay(folder: str, layer: str, root: str) -> None:
@@ -184,6 +204,10 @@ def become(argv: list[str], environment: dict[str, str]) -> None:
         for capability in range(int(file.read()) + 1):
             prctl(PR_CAPBSET_DROP, capability)
     prctl(PR_SET_NO_NEW_PRIVS, 1)
+    execute(argv, environment)
+
+
+def execute(argv: list[str], environment: dict[str, str]) -> None:
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ, *STOP_SIGNALS):
         _signal.signal(number, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
@@ -238,6 +262,63 @@ def given_environment() -> dict[str, str]:
     return {name: value for name, _, value in pairs if name}
 
 
+def start(cwd: str, argv: list[str], environment: dict[str, str]) -> None:
+    reading, writing = os.pipe()
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, STOP_SIGNALS)
+    if init := os.fork():
+        os.close(writing)
+        end_like(init, reading)
+    prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
+    prctl(PR_SET_DUMPABLE, 0)
+    os.setsid()
+    mount_proc()
+    os.chdir(cwd)
+    if command := os.fork():
+        serve_as_init(command, writing)
+    become(argv, environment)
+
+
+def split(words: list[str], size: int) -> tuple[list[list[str]], list[str]]:
+    """The groups of `size` words before `--`, and the command after it."""
+    end = words[::size].index("--") * size
+    return [words[at : at + size] for at in range(0, end, size)], words[end + 1 :]
+
+
+def enter(holder: str, report: str, network: str, cwd: str, *words: str) -> None:
+    failed = os.open(report, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    steps, argv = split(list(words), 3)
+    environment = given_environment()
+    try:
+        join_holder(holder, NEWNET if network == "closed" else 0, NEWPID | NEWIPC)
+        prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
+        mount("none", "/", RECURSIVE | PRIVATE)
+        arrange(
+            [(target, source or None) for verb, target, source in steps if verb != "link"],
+            {target: source for verb, target, source in steps if verb == "link"},
+            [target for verb, target, _ in steps if verb == "read"],
+        )
+        start(cwd, argv, environment)
+    except OSError as error:
+        os.write(failed, describe(error))
+        os.write(2, b"stagedoor: cannot set up the view: " + describe(error) + b"\n")
+        os._exit(SETUP_FAILED)
+
+
+def visit(holder: str, *words: str) -> None:
+    overlays, argv = split(list(words), 2)
+    environment = {**given_environment(), "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+    try:
+        cwd = os.getcwd()
+        join_holder(holder, 0)
+        for target, tree in [(target, clone(source)) for target, source in overlays]:
+            attach(tree, target)
+        os.chdir(cwd)
+    except OSError as error:
+        os.write(2, b"stagedoor: cannot enter the draft: " + describe(error) + b"\n")
+        os._exit(SETUP_FAILED)
+    execute(argv, environment)
+
+
 def run(folder: str, cwd: str, argv: list[str]) -> None:
     started, failed = (os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT) for name in (STARTED, FAILED))
     with open(f"{folder}/{PLAN}", "rb") as file:
@@ -249,19 +330,7 @@ def run(folder: str, cwd: str, argv: list[str]) -> None:
         mount_overlay(folder, plan["layer"], plan["root"])
         arrange(plan["mounts"], plan["links"], plan["read_only"])
         os.write(started, b"%d" % os.getpid())
-        reading, writing = os.pipe()
-        _signal.pthread_sigmask(_signal.SIG_BLOCK, STOP_SIGNALS)
-        if init := os.fork():
-            os.close(writing)
-            end_like(init, reading)
-        prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
-        prctl(PR_SET_DUMPABLE, 0)
-        os.setsid()
-        mount_proc()
-        os.chdir(cwd)
-        if command := os.fork():
-            serve_as_init(command, writing)
-        become(argv, environment)
+        start(cwd, argv, environment)
     except OSError as error:
         reason = os.fsencode(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         os.write(failed, reason)
@@ -279,7 +348,11 @@ def remount(launcher: str, root: str) -> None:
 
 def main() -> None:
     action, subject, *rest = sys.argv[1:]
-    if action == "run":
+    if action == "enter":
+        enter(subject, *rest)
+    elif action == "visit":
+        visit(subject, *rest)
+    elif action == "run":
         run(subject, rest[0], rest[1:])
     else:
         remount(subject, *rest)

@@ -14,6 +14,27 @@ RUNTIME_FOLDERS = ("/run", "/var/run")
 CACHES = {"npm_config_cache": "{home}/.npm", "UV_CACHE_DIR": "{cache}/uv", "GOCACHE": "{cache}/go-build"}
 
 
+def plan_view(
+    overlays: Mapping[str, str],
+    temp: str,
+    hidden: Sequence[str],
+    writable: Sequence[str],
+    readable: Sequence[str],
+    *,
+    network: bool,
+) -> list[tuple[str, str, str]]:
+    """The launcher's steps, outermost first: `write`, `read`, `hide` or `link`, a target, and a source."""
+    root = next(iter(overlays))
+    mounts, links = plan_mounts(root, overlays[root], temp, hidden, writable, network=network)
+    steps = {path: ("read", path) for path in plan_glimpses(readable, root, hidden)}
+    for target, source in mounts:
+        if source != target or not any(lies_in(target, lower) for lower in overlays):
+            steps[target] = ("write", source) if source else ("hide", "")
+    steps |= {lower: ("write", mount) for lower, mount in overlays.items()}
+    steps |= {path: ("link", destination) for path, destination in links.items()}
+    return [(verb, target, source) for target, (verb, source) in sorted(steps.items())]
+
+
 def plan_mounts(
     root: str, overlay: str, temp: str, hidden: Sequence[str], writable: Sequence[str], *, network: bool
 ) -> tuple[list[tuple[str, str | None]], dict[str, str]]:

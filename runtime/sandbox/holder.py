@@ -1,0 +1,132 @@
+"""Overlays that stay mounted while processes come and go. Linux 5.13 or later. Every method blocks."""
+
+import errno
+import os
+import socket
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+
+from stagedoor.runtime.sandbox.apparmor import with_user_namespaces
+from stagedoor.runtime.sandbox.holding import GRACE_SECONDS, KILL_SECONDS, end_members
+from stagedoor.runtime.sandbox.mounts import mounts_below, plan_view, private_caches
+from stagedoor.runtime.sandbox.processes import Launch
+from stagedoor.runtime.sandbox.programs import program
+
+ANSWER_SECONDS = 20
+
+
+class Layer(Struct, frozen=True):
+    """An overlay, shown at `lower`'s own path. All three are real paths of folders that exist.
+
+    `fsync` does nothing through it: what must outlive a power cut is synced by its path in `upper`.
+    """
+
+    lower: str
+    upper: str
+    work: str
+
+
+class Holder:
+    """A process that keeps `layers` mounted until `stop`, or until this process dies. Raises `OSError`.
+
+    The first layer is the workspace. `folder` is for scratch, and no command may be able to write there.
+    """
+
+    def __init__(self, folder: str, layers: Sequence[Layer]) -> None:
+        assert layers
+        self._mounts = {layer.lower: f"{folder}/mount-{number}" for number, layer in enumerate(layers)}
+        self._turn = threading.Lock()
+        self._namespace: int | None = None
+        for mount in self._mounts.values():
+            os.makedirs(mount, exist_ok=True)
+        words = [path for it in layers for path in (it.lower, it.upper, it.work, self._mounts[it.lower])]
+        self._channel, theirs = socket.socketpair()
+        self._channel.settimeout(ANSWER_SECONDS)
+        with theirs:
+            try:
+                self._process = subprocess.Popen(
+                    with_user_namespaces(program("holding", *words)),
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=theirs.fileno(),
+                    cwd="/",
+                    env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                    start_new_session=True,
+                )
+            except OSError:
+                self._channel.close()
+                raise
+        self.pid = self._process.pid  # not reaped before `stop`, so it names no other process
+        try:
+            self._await_answer()
+            self._namespace = os.open(f"/proc/{self.pid}/ns/user", os.O_RDONLY)
+        except OSError as error:
+            self.stop()
+            if inner := [point for layer in layers for point in mounts_below(layer.lower)]:
+                raise OSError(f"{error} (another file system is mounted at {inner[0]})") from error
+            raise
+
+    def top(self, lower: str) -> str:
+        """Where this process finds an overlay. What it writes there is heard by the watchers inside."""
+        return f"/proc/{self.pid}/root{self._mounts[lower]}"
+
+    def remount(self) -> None:
+        """Make the overlays forget the names that they have looked up, but for those in use."""
+        with self._turn:
+            self._channel.sendall(b"r")
+            self._await_answer()
+
+    def launch(
+        self,
+        launch: Launch,
+        *,
+        report: str,
+        temp: str,
+        hidden: Sequence[str],
+        writable: Sequence[str],
+        readable: Sequence[str],
+        network: bool,
+    ) -> Launch:
+        """How to run it in the overlays, with the rest of the machine read-only and `temp` as its /tmp.
+
+        Without `network` it has the holder's loopback. If it cannot be set up, the file `report` says why.
+        """
+        steps = plan_view(self._mounts, temp, hidden, writable, readable, network=network)
+        words = [word for step in steps for word in step]
+        place = (str(self.pid), report, "open" if network else "closed", launch.cwd)
+        caches = private_caches(launch.env, [target for verb, target, _ in steps if verb == "write"])
+        env = {**launch.env, **caches, "TMPDIR": "/tmp", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
+        return Launch(program("launcher", "enter", *place, *words, "--", *launch.argv), "/", env)
+
+    def visit(self) -> list[str]:
+        """What to put before a person's own command, for it to see the overlays and be otherwise free."""
+        words = [path for pair in sorted(self._mounts.items()) for path in pair]
+        return program("launcher", "visit", str(self.pid), *words, "--")
+
+    def stop(self) -> None:
+        """End what still runs in the overlays. They are then gone, unless a file under `top` is open."""
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+            self._channel.settimeout(GRACE_SECONDS + KILL_SECONDS + 1)
+            while self._channel.recv(4096):
+                pass
+        self._channel.close()
+        self._process.kill()
+        self._process.wait()
+        if (namespace := self._namespace) is not None:
+            self._namespace = None
+            end_members(os.fstat(namespace))  # in case the holder was killed
+            os.close(namespace)
+
+    def _await_answer(self) -> None:
+        said = b""
+        while not said.endswith(b"\n"):
+            if not (chunk := self._channel.recv(4096)):
+                raise OSError(errno.ESRCH, "the process that holds the overlay has ended")
+            said += chunk
+        if said.strip():
+            raise OSError(said.decode(errors="replace").strip().rpartition("\n")[2])
