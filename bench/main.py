@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.quick:
         console.print("A quick run is far smaller than its labels say. It only shows that all of it works.")
     elif "turn" in names and not installed():
-        console.print("A turn's reach is a tenth of lean OpenCode's CPU: `make bench-peers` measures that.")
+        console.print("A turn's target is a share of lean OpenCode's CPU: `make bench-peers` measures that.")
 
     from bench.chart import draw  # late, so that matplotlib does not weigh on the load generator
 

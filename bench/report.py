@@ -54,13 +54,12 @@ def amount(value: float, unit: str) -> str:
 
 
 def table(results: dict[str, Result], *, judged: bool) -> Table:
-    shown = Table("Benchmark", "What", "Figure", "Reach", "", caption=machine())
+    shown = Table("Benchmark", "What", "Figure", "Target", "", caption=machine())
     for name, result in results.items():
         for number, figure in enumerate(result.figures):
-            reach = "" if figure.reach is None else f"≤ {figure.reach:g}"
             verdict = {None: "", True: "[green]met", False: "[red]missed"}[figure.met if judged else None]
             shown.add_row(
-                "" if number else name, figure.what, amount(figure.value, figure.unit), reach, verdict
+                "" if number else name, figure.what, amount(figure.value, figure.unit), figure.bound, verdict
             )
         shown.add_section()
     return shown

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.files import Files
 from bench.process import Process, running, throwaway_environment
+from bench.released import check_out
 from bench.run import Run, expect
 from bench.wire import Wire
 
@@ -47,7 +48,7 @@ class Server:
 
 
 @asynccontextmanager
-async def serve_in(scratch: Path, config: str = "") -> AsyncIterator[Server]:
+async def serve_in(scratch: Path, config: str = "", *, released: bool = False) -> AsyncIterator[Server]:
     """Start on the state that `scratch` holds, if any. At the end, every accepted file must be there."""
     project = scratch / "project"
     project.mkdir(exist_ok=True)
@@ -55,6 +56,8 @@ async def serve_in(scratch: Path, config: str = "") -> AsyncIterator[Server]:
     command: list[str | Path] = [Path(sys.executable).with_name("stagedoor"), "serve", project, "--port", "0"]
     command += ["--state", scratch / "state", "--config", scratch / "config.toml"]
     environment = throwaway_environment(scratch / "home")
+    if released:
+        environment["PYTHONPATH"] = str(check_out())
     async with running(command, environment, scratch, scratch / "server.log") as process:
         server = Server(process, scratch, Files(project))
         await process.until(server.announced)
@@ -67,8 +70,8 @@ async def serve_in(scratch: Path, config: str = "") -> AsyncIterator[Server]:
 
 
 @asynccontextmanager
-async def serve(run: Run, config: str = "") -> AsyncIterator[Server]:
+async def serve(run: Run, config: str = "", *, released: bool = False) -> AsyncIterator[Server]:
     if not run.quick:
         os.sync()  # what an earlier benchmark left to write out is not this one's cost
-    async with serve_in(run.scratch(), config) as server:
+    async with serve_in(run.scratch(), config, released=released) as server:
         yield server

@@ -10,6 +10,7 @@ ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
     "latency": latency.measure,
     "turn": turn.measure,
     "waiting": scale.measure_waiting,
+    "recovery": scale.measure_recovery,
     "history": scale.measure_history,
     "search": search.measure,
     "fanout": fanout.measure,

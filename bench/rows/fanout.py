@@ -34,5 +34,5 @@ async def measure(run: Run) -> list[Figure]:
         each_us = (await saturate(server.process, [rename], seconds)).cpu_us / watchers
     return [
         Figure("Server CPU per event and watcher, at 100", each_us, "µs"),
-        Figure("Cost of a watcher", each_us / await echo_cpu_us(run), "echoes", reach=1),
+        Figure("Cost of a watcher", each_us / await echo_cpu_us(run), "echoes", target=1),
     ]

@@ -35,10 +35,10 @@ async def measure(run: Run) -> list[Figure]:
     median, bare_median = statistics.median(seconds), statistics.median(bare_seconds)
     return [
         Figure("Time for 1 GB of output", median, "s"),
-        Figure("1 GB of output, against a pipe to /dev/null", median / bare_median, "times", reach=3),
+        Figure("1 GB of output, against a pipe to /dev/null", median / bare_median, "times", target=3),
         Figure("Memory of a silent command's processes", silent_bytes / 1e6, "MB"),
-        Figure("Memory that 1 GB of output adds", max(memory) / 1e6, "MB", reach=20),
-        Figure("State that 1 GB of output adds", max(state) / 1e6, "MB", reach=10),
+        Figure("Memory that 1 GB of output adds", max(memory) / 1e6, "MB", target=20),
+        Figure("State that 1 GB of output adds", max(state) / 1e6, "MB", target=10),
     ]
 
 

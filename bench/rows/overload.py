@@ -14,7 +14,7 @@ from bench.wire import Refused
 
 _TIMES_TOP_RATE = 3
 _IDLE_RATE = 50
-# The short run is over before it could reach the real limit.
+# The short run is over before it could meet the real limit.
 _QUICK_CONFIG = "[limits]\ntool_calls_at_work = 8\n"
 
 

@@ -31,6 +31,6 @@ async def _starts(run: Run, scratch: Path, what: str) -> list[Figure]:
             cpu.append(server.process.cpu_seconds())
             memory.append(server.process.memory_bytes() / 1e6)
     return [
-        Figure(f"CPU to start, {what}", statistics.median(cpu), "s", reach=0.5),
-        Figure(f"Memory at start, {what}", statistics.median(memory), "MB", reach=60),
+        Figure(f"CPU to start, {what}", statistics.median(cpu), "s", target=0.5),
+        Figure(f"Memory at start, {what}", statistics.median(memory), "MB", target=60),
     ]

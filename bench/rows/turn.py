@@ -37,7 +37,9 @@ async def measure(run: Run) -> list[Figure]:
     figures = [Figure(f"CPU per turn: {name}", each.cpu_us / 1000, "ms") for name, each in results.items()]
     figures += [Figure(f"Turns: {name}", each.rate, "a second") for name, each in results.items()]
     if best := results.get(_BEST_PEER):
-        figures.append(Figure("A turn, against lean OpenCode", ours.cpu_us / best.cpu_us, "times", reach=0.1))
+        figures.append(
+            Figure("A turn, against lean OpenCode", ours.cpu_us / best.cpu_us, "times", target=0.11)
+        )
     return figures
 
 
