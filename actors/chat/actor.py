@@ -40,7 +40,7 @@ class Chat(Actor[ChatMessage]):
         self._services = services
         self._directory = directory
         self._new = new
-        self._account = Account(services.budget)
+        self._account: Account | None = None
         self._absent: RpcError | None = None  # why there is no chat here to talk to
         self._listed: object = None  # what the chat list last heard
         self._unpublished: list[list[Thunk]] = []  # the replies of each commit that is under way
@@ -64,6 +64,7 @@ class Chat(Actor[ChatMessage]):
         self._ledger = ledger = Ledger(stored.row, stored.known_ops, services.now)
         ledger.closing = "shutdown" if self._directory.draining else None
         self._ports = Ports(ledger, self.mailbox, self.nursery, services, self._directory)
+        self._account = Account(services.budget, stored.row.holder)
         self._rules = rules = Dispatch(stored, ledger, self._ports, self._account)
         self._listed = None if self._new else _listing_of(stored.row)
         recovery.conclude(stored, findings, ledger, rules.approvals, rules.queue)
@@ -99,6 +100,7 @@ class Chat(Actor[ChatMessage]):
             self._ledger.send(message.reply, None)
         elif isinstance(message, Drain):
             self._ledger.closing = self._ledger.closing or "shutdown"
+            self._ledger.row.cut_off |= bool(self._ledger.ops)
             rules.cancel_all("the server, as it stops")
             self._when_quiet.append(partial(self._ledger.send, message.reply, None))
         rules.settle()
@@ -145,7 +147,8 @@ class Chat(Actor[ChatMessage]):
         return not (self._unpublished or self.mailbox.owed or len(self.mailbox) or self._ports.awaited)
 
     def ended(self) -> None:
-        self._account.close()
+        if self._account:
+            self._account.close()
         if not self.mailbox.closed:  # a crash: the next life must recover before the chat may rest
             self._directory.rest(self._id, None)
 
@@ -231,7 +234,7 @@ class Chat(Actor[ChatMessage]):
 
 
 def _listing_of(row: ChatRow) -> object:
-    return row.status, row.pending_count, row.title, row.mode
+    return row.status, row.pending_count, row.title, row.mode, row.cut_off
 
 
 def _run_all(thunks: list[Thunk]) -> None:

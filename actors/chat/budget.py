@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from stagedoor.protocol.limits import Limits
+from stagedoor.runtime.quota import Holder, Quota
 
 
 class Budget:
@@ -10,16 +11,17 @@ class Budget:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self.count = 0
-        self.bytes = 0
+        self.count = Quota(limits.pending_total)
+        self.bytes = Quota(limits.pending_bytes)
         self.waiting: dict[Account, Callable[[], None]] = {}
 
 
 class Account:
-    __slots__ = ("_budget", "_bytes", "_count")
+    __slots__ = ("_budget", "_bytes", "_count", "_holder")
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: Budget, holder: Holder) -> None:
         self._budget = budget
+        self._holder = holder
         self._count = 0
         self._bytes = 0
 
@@ -28,10 +30,14 @@ class Account:
         budget, limits = self._budget, self._budget.limits
         if self._count >= limits.pending_per_chat:
             return f"this chat already holds {limits.pending_per_chat} approvals (pending_per_chat)"
-        if budget.count >= limits.pending_total:
+        if not budget.count.has_room():
             return f"the server already holds {limits.pending_total} approvals (pending_total)"
-        if budget.bytes + size > limits.pending_bytes:
+        if not budget.bytes.has_room(size):
             return f"the server may hold only {limits.pending_bytes} bytes of changes (pending_bytes)"
+        if not budget.count.admits(self._holder):
+            return f"the last of {limits.pending_total} approvals are kept for other chats (pending_total)"
+        if not budget.bytes.admits(self._holder, size):
+            return f"the last of {limits.pending_bytes} bytes are kept for other chats (pending_bytes)"
         return None
 
     def take(self, size: int) -> None:
@@ -52,8 +58,8 @@ class Account:
         budget = self._budget
         self._count += count
         self._bytes += size
-        budget.count += count
-        budget.bytes += size
+        budget.count.add(self._holder, count)
+        budget.bytes.add(self._holder, size)
         if count < 0 and budget.waiting:
             waiting, budget.waiting = budget.waiting, {}
             for callback in waiting.values():

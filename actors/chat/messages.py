@@ -15,6 +15,7 @@ class Caller(Struct, frozen=True, eq=False):
 
     name: str
     agent_token: bool = False
+    connection: str | None = None  # tells the clients of the agent token apart
 
 
 class Request(Struct, frozen=True):

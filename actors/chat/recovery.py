@@ -58,6 +58,7 @@ def conclude(
     changes: dict[str, list[ChangeRow]] = {}
     for row in stored.open_changes:
         changes.setdefault(row.op, []).append(row)
+    ledger.row.cut_off |= bool(stored.open_ops)
     # A turn ends after its calls.
     for op_row in sorted(stored.open_ops, key=lambda op: op.tool == "turn"):
         op = ledger.ops[op_row.op] = Op(op_row.op, op_row.tool, {}, None, op_row.fingerprint)

@@ -127,6 +127,8 @@ class Ledger:
         fingerprint: bytes = b"",
     ) -> Op:
         op = self.ops[id] = Op(id, tool, args, parent, fingerprint)
+        if not self.closing:
+            self.row.cut_off = False
         self.known_ops.add(id)
         self.step.ops[id] = OpRow(id, tool, fingerprint)
         self.emit(OpStarted(op=id, tool=tool, args=args, parent=parent, by=by))

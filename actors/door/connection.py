@@ -115,7 +115,7 @@ class Connection:
 
     def _adds_to_backlog(self, command: Command[Any]) -> bool:
         """A chat with no call under way always gets in, so that busy chats cannot shut it out."""
-        calls, held = self._router.tool_calls, self._router.services.budget.count
+        calls, held = self._router.tool_calls, self._router.services.budget.count.used
         full = calls.total - held >= self._limits.tool_calls_at_work
         return full and isinstance(command, ToolCall) and command.chat in calls.by_chat
 

@@ -108,7 +108,8 @@ class Gate:
         if hmac.compare_digest(secret, tokens.token.encode()):
             return Caller(name or ("browser" if "origin" in request.headers else "client"))
         if hmac.compare_digest(secret, tokens.agent_token.encode()):
-            return Caller(f"agent token: {name}" if name else "agent token", agent_token=True)
+            name = f"agent token: {name}" if name else "agent token"
+            return Caller(name, agent_token=True, connection=self._router.services.new_id())
         return None
 
 

@@ -86,6 +86,7 @@ class NewChats:
             updated=now,
             agent=command.agent,
             by_agent_token=caller.agent_token,
+            connection=caller.connection,
             draft=DraftInfo(files=0) if command.draft else None,
             network=command.network,
         )

@@ -18,6 +18,7 @@ from stagedoor.protocol.shapes import (
     PendingKind,
     Rule,
 )
+from stagedoor.runtime.quota import Holder
 
 # held: waits for an answer. accepted: waits for its turn to be written. writing: may be on the disk.
 ChangeState = Literal["held", "accepted", "writing", "applied", "undone", "expired"]
@@ -37,6 +38,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     parent: str | None = None
     depth: int = 0
     by_agent_token: bool = False
+    connection: str | None = None  # of the agent token, that created it
     seq: int = 0
     status: ChatStatus = "idle"
     pending_count: int = 0
@@ -48,6 +50,13 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     owner: str | None = None  # of a child chat: the chat whose draft it works in
     network: Network | None = None
     cut_off: bool = False  # a restart ended its work, and it has started none since
+    tokens: int = 0
+
+    @property
+    def holder(self) -> Holder:
+        """Whose share it draws on."""
+        groups = ("agent token", f"connection {self.connection}") if self.by_agent_token else ()
+        return Holder(self.owner or self.id, groups)
 
     @property
     def is_ready(self) -> bool:
@@ -65,8 +74,6 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
         if self.status == "failed":
             return "failed"
         return "ready" if self.is_ready else None
-
-    tokens: int = 0
 
     def info(self) -> ChatInfo:
         return ChatInfo(

@@ -170,7 +170,10 @@ class _Server:
     def state(self) -> ServerState:
         uptime = time.monotonic() - self._started
         return ServerState(
-            uptime_seconds=uptime, actors=status.actor_tree(self.root), gauges=status.gauges(self.root)
+            uptime_seconds=uptime,
+            actors=status.actor_tree(self.root),
+            gauges=status.gauges(self.root),
+            chats=status.chat_usage(self.root),
         )
 
     async def add_workspace(self, path: str) -> WorkspaceAdded:

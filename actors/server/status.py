@@ -4,12 +4,14 @@ import heapq
 import os
 import resource
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 
 import trio
 
 from stagedoor.actors.server.root import Root
-from stagedoor.protocol.commands.server import ActorStatus
+from stagedoor.actors.shell.actor import ShellRunner
+from stagedoor.protocol.commands.server import ActorStatus, ChatUsage
 from stagedoor.runtime.supervisor import Child, Supervised
 
 _SHOWN_CHATS = 20
@@ -30,13 +32,35 @@ def _status(child: Supervised) -> ActorStatus:
     return ActorStatus(name=child.name, mailbox=waiting, restarts=child.restarts)
 
 
+def _taken(root: Root) -> dict[str, Mapping[str, int]]:
+    """Of each thing that chats share, how much each has."""
+    budget = root.services.budget
+    quotas = {"pending": budget.count, "pending_bytes": budget.bytes}
+    for child in root.children:
+        if isinstance(child, Child) and isinstance(child.actor, ShellRunner):
+            quotas |= {"commands": child.actor.slots.commands, "jobs": child.actor.slots.jobs}
+    return {name: quota.by_chat for name, quota in quotas.items()}
+
+
+def chat_usage(root: Root) -> list[ChatUsage]:
+    taken = _taken(root)
+    shown = dict.fromkeys(
+        chat
+        for by_chat in taken.values()
+        for chat in heapq.nlargest(_SHOWN_CHATS, by_chat, by_chat.__getitem__)
+    )
+    return [
+        ChatUsage(chat=chat, takes={name: by_chat.get(chat, 0) for name, by_chat in taken.items()})
+        for chat in shown
+    ]
+
+
 def gauges(root: Root) -> dict[str, float]:
     usage, router, services = resource.getrusage(resource.RUSAGE_SELF), root.router, root.services
     values: dict[str, float] = {
         "connections": len(router.connections),
         "live_chats": len(root.chats.children),
-        "pending": services.budget.count,
-        "pending_bytes": services.budget.bytes,
+        **{name: sum(by_chat.values()) for name, by_chat in _taken(root).items()},
         "bytes_in_flight": router.bytes_in_flight,
         "journal_backlog": services.journal.owed,
         "tasks": trio.lowlevel.current_statistics().tasks_living,
@@ -58,6 +82,10 @@ def prometheus(root: Root) -> str:
     for name, value in gauges(root).items():
         kind = "counter" if name.endswith("_total") else "gauge"
         lines += [f"# TYPE stagedoor_{name} {kind}", f"stagedoor_{name} {value}"]
+    usage = chat_usage(root)
+    for name in usage[0].takes if usage else ():
+        lines.append(f"# TYPE stagedoor_chat_{name} gauge")
+        lines += [f'stagedoor_chat_{name}{{chat="{each.chat}"}} {each.takes[name]}' for each in usage]
     actors = [_status(child) for child in root.members()]
     for name, kind, field in (
         ("mailbox_depth", "gauge", "mailbox"),

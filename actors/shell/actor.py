@@ -19,14 +19,14 @@ class ShellRunner(Actor[ShellMessage]):
         super().__init__(mailbox)
         self._limits = limits
         self._processes = processes
-        self._slots = Slots(limits)
+        self.slots = Slots(limits)
         self._running: dict[str, Command] = {}
         self._emptied: trio.Event | None = None
 
     def receive(self, message: ShellMessage) -> None:
         match message:
             case Reserve():
-                self._slots.reserve(message)
+                self.slots.reserve(message)
             case Run():
                 self._start(message)
             case Peek(key, reply):
@@ -42,10 +42,10 @@ class ShellRunner(Actor[ShellMessage]):
                 assert_never(message)
 
     def after_batch(self) -> None:
-        self._slots.grant()
+        self.slots.grant()
 
     async def stop(self) -> None:
-        for key in self._slots.reserved():
+        for key in self.slots.reserved():
             self._stop(key)
         if self._running:
             self._emptied = trio.Event()
@@ -54,7 +54,7 @@ class ShellRunner(Actor[ShellMessage]):
     def _start(self, request: Run) -> None:
         if request.key in self._running:
             request.reply.send(Finished(ending="never_started", error="this command already runs"))
-        elif not self._slots.granted(request.key):
+        elif not self.slots.granted(request.key):
             request.reply.send(Finished(ending="never_started"))
         else:
             self._running[request.key] = command = Command(request, self._limits, self._processes)
@@ -63,11 +63,11 @@ class ShellRunner(Actor[ShellMessage]):
     async def _run(self, command: Command) -> None:
         finished = await command.run()
         del self._running[command.request.key]
-        self._slots.release(command.request.key)
+        self.slots.release(command.request.key)
         command.request.reply.send(finished)
         if self._emptied and not self._running:
             self._emptied.set()
-        self._slots.grant()
+        self.slots.grant()
 
     async def _tell_ports(self, question: Listening) -> None:
         command = self._running.get(question.key)
@@ -78,4 +78,4 @@ class ShellRunner(Actor[ShellMessage]):
         if key in self._running:
             self._running[key].stop()
         else:
-            self._slots.release(key)
+            self.slots.release(key)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from stagedoor.runtime.quota import Holder
 from stagedoor.runtime.reply import Reply
 from stagedoor.runtime.sandbox.processes import Launch
 
@@ -31,11 +32,12 @@ class Finished(Struct, frozen=True, kw_only=True):
 class Reserve(Struct, frozen=True, kw_only=True):
     """Wait for a slot. Slots go round the chats in turn. A `Stop` frees the slot, or the place in line.
 
-    A background job waits for nothing: the answer is False at once where all job slots are taken.
+    A background job waits for nothing: the answer is False at once where it may have no job slot.
     """
 
     key: str  # unique on the server
     chat: str
+    holder: Holder
     background: bool
     reply: Reply[bool]
 

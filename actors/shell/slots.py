@@ -4,6 +4,7 @@ from collections import Counter
 
 from stagedoor.actors.shell.messages import Reserve
 from stagedoor.protocol.limits import Limits
+from stagedoor.runtime.quota import Quota
 
 
 class Slots:
@@ -13,8 +14,9 @@ class Slots:
         self._limits = limits
         self._requests: dict[str, Reserve] = {}  # waiting or granted
         self._lines: dict[str, dict[str, Reserve]] = {}  # the chat whose turn is next comes first
-        self._commands = 0
-        self._jobs: Counter[str] = Counter()
+        self._jobs_of: Counter[str] = Counter()
+        self.commands = Quota(limits.commands_at_once)
+        self.jobs = Quota(limits.jobs_total)
 
     def reserved(self) -> list[str]:
         return list(self._requests)
@@ -24,12 +26,13 @@ class Slots:
         return request is not None and key not in self._lines.get(request.chat, ())
 
     def reserve(self, request: Reserve) -> None:
-        if request.key in self._requests or (request.background and not self._job_fits(request.chat)):
+        if request.key in self._requests or (request.background and not self._job_fits(request)):
             request.reply.send(False)
             return
         self._requests[request.key] = request
         if request.background:
-            self._jobs[request.chat] += 1
+            self._jobs_of[request.chat] += 1
+            self.jobs.add(request.holder, 1)
             request.reply.send(True)
         else:
             self._lines.setdefault(request.chat, {})[request.key] = request
@@ -42,9 +45,10 @@ class Slots:
             return
         chat = request.chat
         if request.background:
-            self._jobs -= Counter([chat])
+            self._jobs_of -= Counter([chat])
+            self.jobs.add(request.holder, -1)
         elif granted:
-            self._commands -= 1
+            self.commands.add(request.holder, -1)
         else:
             del self._lines[chat][key]
             if not self._lines[chat]:
@@ -53,14 +57,17 @@ class Slots:
 
     def grant(self) -> None:
         """Hand out the free slots."""
-        while self._lines and self._commands < self._limits.commands_at_once:
-            chat = next(iter(self._lines))
-            line = self._lines.pop(chat)
-            request = line.pop(next(iter(line)))
+        while self.commands.has_room() and (request := self._next_in_turn()):
+            line = self._lines.pop(request.chat)
+            del line[request.key]
             if line:
-                self._lines[chat] = line
-            self._commands += 1
+                self._lines[request.chat] = line
+            self.commands.add(request.holder, 1)
             request.reply.send(True)
 
-    def _job_fits(self, chat: str) -> bool:
-        return self._jobs[chat] < self._limits.jobs_per_chat and self._jobs.total() < self._limits.jobs_total
+    def _next_in_turn(self) -> Reserve | None:
+        firsts = (next(iter(line.values())) for line in self._lines.values())
+        return next((request for request in firsts if self.commands.admits(request.holder)), None)
+
+    def _job_fits(self, request: Reserve) -> bool:
+        return self._jobs_of[request.chat] < self._limits.jobs_per_chat and self.jobs.admits(request.holder)

@@ -75,14 +75,22 @@ class ActorStatus(Shape, kw_only=True):
     more_children: int = 0
 
 
+class ChatUsage(Shape, kw_only=True):
+    """What a chat and its children take of what all chats share."""
+
+    chat: str
+    takes: dict[str, int]  # by the name of the gauge that has the total
+
+
 class ServerState(Shape, kw_only=True):
     uptime_seconds: float
     actors: ActorStatus
     gauges: dict[str, float]
+    chats: list[ChatUsage] = []  # those that take the most of anything
 
 
 class ServerStatus(Command[ServerState], kw_only=True):
-    """The live actor tree, with mailbox depths and restarts."""
+    """The live actor tree, with mailbox depths and restarts, and what each chat takes."""
 
     method = "server.status"
     repeatable = urgent = True

@@ -144,11 +144,13 @@ class World:
         shell = self.life.member("shell").actor
         return {
             "budgets": {
-                "approvals": root.services.budget.count,
-                "bytes of approvals": root.services.budget.bytes,
+                "approvals": root.services.budget.count.used,
+                "bytes of approvals": root.services.budget.bytes.used,
                 "waiters for room": len(root.services.budget.waiting),
                 "bytes in flight": root.router.bytes_in_flight,
-                "command slots": len(shell._slots.reserved()),
+                "command slots": len(shell.slots.reserved())
+                + shell.slots.commands.used
+                + shell.slots.jobs.used,
                 "replies owed": sum(each.mailbox.owed for each in root.members() if hasattr(each, "mailbox")),
             },
             "leftovers": {

@@ -24,6 +24,10 @@ async def status(client: Client, args: Namespace) -> int:
     say(plain(f"workspace {workspace.name}: {workspace.path}") for workspace in facts.workspaces)
     say([*protection_lines(facts.protection, facts.path_guard, terminal_width(sys.stdout)), []])
     say_table(("ACTOR", "MAILBOX", "RESTARTS"), list(_tree(state.actors, "", "")))
+    if state.chats:
+        say([[]])
+        rows = [[("cyan", each.chat), *(("", f"{n:,}") for n in each.takes.values())] for each in state.chats]
+        say_table(("CHAT", *map(str.upper, state.chats[0].takes)), rows)
     if state.gauges:
         say([[]])
         rows = [[("", name), ("", f"{value:,.15g}")] for name, value in sorted(state.gauges.items())]

@@ -62,6 +62,7 @@ class Children:
             updated=services.now(),
             agent=parent.agent,
             parent=parent.id,
+            owner=parent.owner or parent.id,
             depth=parent.depth + 1,
         )
         ledger.move(op, "running")

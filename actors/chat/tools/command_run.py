@@ -58,7 +58,13 @@ class CommandRun:
         # Asked for here, not in the task, so that a chat's commands get their slots in order.
         self._slot: Future[bool] = Future()
         ports.services.shell.post(
-            Reserve(key=self.key, chat=ledger.row.id, background=tool.background, reply=self._slot.reply)
+            Reserve(
+                key=self.key,
+                chat=ledger.row.id,
+                holder=ledger.row.holder,
+                background=tool.background,
+                reply=self._slot.reply,
+            )
         )
         op.on_cancel = self._cancel
         ports.spawn(self._run)
@@ -93,7 +99,9 @@ class CommandRun:
             if not await self._slot.wait():
                 if not self.tool.background:
                     raise Refusal("cannot_start", "The command could not start: the server is stopping.")
-                raise Refusal("too_many_jobs", f"The server already runs {limits.jobs_total} jobs. Stop one.")
+                raise Refusal(
+                    "too_many_jobs", f"This chat's share of {limits.jobs_total} jobs is used up. Stop one."
+                )
             if self.tool.background:
                 await self._check_folder()
         if self._views is None or self._waiting.cancel_called:

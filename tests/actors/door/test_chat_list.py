@@ -1,6 +1,10 @@
 import itertools
+import signal
 import sqlite3
 from contextlib import closing
+
+import pytest
+import trio
 
 from stagedoor.actors.journal.database import open_database
 from stagedoor.actors.journal.listing import Cursor, Wanted, list_chats
@@ -109,3 +113,21 @@ async def test_a_key_makes_one_chat_however_often_it_is_sent(server):
         await wire.call("chat.delete", chat=made)
         await wire.call("chat.create", key="k", title="Anew")
         assert await titles(wire) == ["Anew", "Agent's"]
+
+
+@pytest.mark.parametrize("signum", [signal.SIGKILL, signal.SIGTERM])
+async def test_a_chat_cut_off_by_a_restart_comes_first_until_it_works_again(server, signum):
+    async def listed(wire):
+        chats = (await wire.call("chat.list", needs_first=True))["chats"]
+        return [(each["title"], each.get("needs")) for each in chats]
+
+    async with server.connect() as wire:
+        old, new = await wire.chat(title="Old"), await wire.chat(title="New")
+        await new.tool("list_directory")
+        await old.stage("write_file", path="a", content="a")
+        await trio.to_thread.run_sync(server.stop, signum)
+    server.start()
+    async with server.connect() as wire:
+        assert await listed(wire) == [("Old", "cut_off"), ("New", None)]
+        await wire.call("tool.call", chat=old.id, op="again", tool="list_directory", args={})
+        assert await listed(wire) == [("New", None), ("Old", None)]
