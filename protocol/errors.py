@@ -32,6 +32,8 @@ ERRORS: dict[str, tuple[int, str]] = {
     "draft_failed": (SERVER_ERROR, "The draft cannot do this; the message says why"),
     "chat_busy": (SERVER_ERROR, "Nothing was done; wait for the chat's operations, or cancel them"),
     "no_agent": (SERVER_ERROR, "The chat has no agent to give a message to"),
+    "option_refused": (SERVER_ERROR, "The agent has no such option or value, or it does not fit the chat"),
+    "agent_failed": (SERVER_ERROR, "The chat's agent could not start or answer; the message says why"),
     "merge_not_applicable": (SERVER_ERROR, "This answer cannot carry these hunks or this text"),
     "op_reused": (SERVER_ERROR, "The id was used before with other arguments"),
     "too_large": (SERVER_ERROR, "A value is over its limit"),

@@ -2,7 +2,18 @@
 
 from typing import Any, Literal
 
-from stagedoor.protocol.shapes import DraftInfo, Message, Mode, Outcome, Pending, Port, Resolution, Shape
+from stagedoor.protocol.shapes import (
+    AgentCommand,
+    AgentOption,
+    DraftInfo,
+    Message,
+    Mode,
+    Outcome,
+    Pending,
+    Port,
+    Resolution,
+    Shape,
+)
 
 
 class BaseEvent(Shape, kw_only=True, tag_field="type"):
@@ -179,6 +190,18 @@ class ChatChanged(BaseEvent, kw_only=True, tag="chat_changed"):
     by: str | None = None
 
 
+class OptionsChanged(BaseEvent, kw_only=True, tag="options_changed"):
+    """All of the agent's options, with their values."""
+
+    options: list[AgentOption]
+
+
+class CommandsChanged(BaseEvent, kw_only=True, tag="commands_changed"):
+    """All of the agent's slash commands."""
+
+    commands: list[AgentCommand]
+
+
 class ChatDeleted(BaseEvent, kw_only=True, tag="chat_deleted"):
     """The chat's last event."""
 
@@ -205,5 +228,7 @@ Event = (
     | DraftChanged
     | Rewound
     | ChatChanged
+    | OptionsChanged
+    | CommandsChanged
     | ChatDeleted
 )

@@ -17,6 +17,7 @@ ChatStatus = Literal["idle", "working", "waiting", "failed"]
 Need = Literal["waiting", "cut_off", "failed", "ready"]
 Route = Literal["steer", "queue", "interrupt", "coalesce", "shell"]
 AttachmentKind = Literal["image", "pdf", "text", "binary", "directory", "secret"]
+Answer = str | int | float | bool | list[str]
 
 
 class Shape(Struct, kw_only=True, omit_defaults=True):
@@ -64,6 +65,35 @@ class Hunk(Shape, kw_only=True):
     after: str = ""
 
 
+class Choice(Shape, kw_only=True):
+    value: str
+    title: str
+    description: str = ""
+
+
+class Field(Shape, kw_only=True):
+    """One thing that a question asks. `one` takes a `value` of its choices, and `many` a list of them."""
+
+    name: str
+    kind: Literal["text", "number", "integer", "boolean", "one", "many"]
+    title: str
+    description: str = ""
+    required: bool = False
+    choices: list[Choice] = []
+    default: Answer | None = None
+    # Of a number, of a text's length, or of how many are chosen.
+    minimum: int | float | None = None
+    maximum: int | float | None = None
+
+
+class Question(Shape, kw_only=True):
+    """What an agent asks a person: to fill in `fields`, or to visit `url`."""
+
+    text: str
+    fields: list[Field] = []
+    url: str | None = None
+
+
 class Pending(Shape, kw_only=True):
     """An approval that waits. Answer it in its own `chat`, also where a parent chat shows it."""
 
@@ -87,6 +117,9 @@ class Pending(Shape, kw_only=True):
     # A move is a create and a delete. An answer to either half counts for both.
     moved_from: str | None = None
     moved_to: str | None = None
+    # With either of these nothing runs: `kind` is `command`, and `command` says the same in plain text.
+    question: Question | None = None
+    plan: str | None = None  # in Markdown; the agent asks whether to carry it out
 
 
 class PendingDetail(Pending, kw_only=True):
@@ -142,6 +175,29 @@ class ChatInfo(Shape, kw_only=True):
     network: Network | None = None
     tokens: int = 0  # input and output, over all its `usage` events
     needs: Need | None = None  # never set for a child chat, whose parent speaks for it
+
+
+class AgentOption(Shape, kw_only=True):
+    """A setting of the agent's own. Among the categories are `model`, `effort` and `mode`."""
+
+    id: str
+    title: str
+    value: str
+    choices: list[Choice]
+    category: str = ""
+
+
+class AgentCommand(Shape, kw_only=True):
+    """The agent carries it out when a message begins with `/` and its name."""
+
+    name: str
+    description: str = ""
+    hint: str = ""  # what may follow the name
+
+
+class Controls(Shape, kw_only=True):
+    options: list[AgentOption] = []
+    commands: list[AgentCommand] = []
 
 
 class OpenOp(Shape, kw_only=True):

@@ -9,6 +9,7 @@ from stagedoor.protocol.commands.server import WorkspaceInfo
 from stagedoor.protocol.shapes import (
     ChatInfo,
     ChatStatus,
+    Controls,
     Message,
     Mode,
     Network,
@@ -37,6 +38,7 @@ class ChatCreate(Command[ChatCreated], kw_only=True):
     title: str | None = None
     draft: bool = False  # changes gather in the draft, in place of waiting one by one
     network: Network | None = None  # while `sandboxed`, ask about each host, in place of having no network
+    options: dict[str, str] = {}  # as for `agent.set_option`; a wrong one fails the first turn
     key: str | None = None  # picked by the client: a call with the same key gives the same chat
 
 
@@ -92,6 +94,7 @@ class Snapshot(Shape, kw_only=True):
     queue_paused: bool
     protection: Protection
     path_guard: bool
+    controls: Controls | None = None  # none until an ACP agent has been started, as by `agent.controls`
 
 
 class ChatWatch(ChatCommand[Snapshot], kw_only=True):

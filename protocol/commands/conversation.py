@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from stagedoor.protocol.commands.base import ChatCommand, Done
-from stagedoor.protocol.shapes import Attachment, Message, Route, Shape
+from stagedoor.protocol.shapes import Attachment, Controls, Message, Route, Shape
 
 
 class Attach(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -88,3 +88,19 @@ class QueueResume(ChatCommand[Done], kw_only=True):
     """Go on with a queue that a cancel, a failure or a restart paused."""
 
     method = "queue.resume"
+
+
+class AgentControls(ChatCommand[Controls], kw_only=True):
+    """The agent's options and slash commands. An ACP agent that has not yet told them is started."""
+
+    method = "agent.controls"
+    repeatable = True
+
+
+class AgentSetOption(ChatCommand[Controls], kw_only=True):
+    """Set one of the agent's options, named by its id or category, to a choice's value or title."""
+
+    method = "agent.set_option"
+    repeatable = True
+    option: str
+    value: str

@@ -2,7 +2,16 @@
 
 from stagedoor.protocol.commands.base import ChatCommand, Command, Done
 from stagedoor.protocol.commands.chats import Count, Seq
-from stagedoor.protocol.shapes import Action, AppliedChange, Pending, PendingDetail, Result, Shape, Standing
+from stagedoor.protocol.shapes import (
+    Action,
+    Answer,
+    AppliedChange,
+    Pending,
+    PendingDetail,
+    Result,
+    Shape,
+    Standing,
+)
 
 
 class Pendings(Shape, kw_only=True):
@@ -56,6 +65,7 @@ class PendingResolve(ChatCommand[Answered], kw_only=True):
     """Answer an approval; the result comes once it is true. Keeping no hunk is a reject.
 
     `trust_turn` lets the turn's further writes through. `always` stores the Pending's `suggested_rules`.
+    A question is accepted with `answers`, by the names of its fields.
     """
 
     method = "pending.resolve"
@@ -67,6 +77,7 @@ class PendingResolve(ChatCommand[Answered], kw_only=True):
     note: str | None = None
     trust_turn: bool = False
     always: bool = False
+    answers: dict[str, Answer] | None = None
 
 
 class Results(Shape, kw_only=True):
@@ -74,7 +85,7 @@ class Results(Shape, kw_only=True):
 
 
 class PendingResolveAll(ChatCommand[Results], kw_only=True):
-    """Answer the chat's approvals, or those of `ids` that still wait, oldest first."""
+    """Answer the chat's approvals, or those of `ids` that still wait. An accept passes over questions."""
 
     method = "pending.resolve_all"
     urgent = True
