@@ -16,10 +16,12 @@ import os
 import sys
 
 from stagedoor.runtime.sandbox import landlock, seccomp
+from stagedoor.runtime.sandbox.held import hand_over, take_over
 from stagedoor.runtime.sandbox.launcher import (
     SETUP_FAILED,
     STOP_SIGNALS,
     call,
+    drop_privileges,
     end_like,
     given_environment,
     prctl,
@@ -27,16 +29,9 @@ from stagedoor.runtime.sandbox.launcher import (
 from stagedoor.runtime.sandbox.referee import Referee
 
 NAME = b"stagedoor-guard"  # by which the keeper knows a wrapper
-PR_SET_NAME, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 15, 36, 38
-CAPABILITIES_VERSION = 0x20080522
+PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 15, 36
 
 Options = dict[str, list[str]]
-
-
-def drop_privileges() -> None:
-    prctl(PR_SET_NO_NEW_PRIVS, 1)
-    header = CAPABILITIES_VERSION.to_bytes(4, sys.byteorder) + bytes(4)
-    call("dropping capabilities", "capset", header, bytes(24))
 
 
 def restrict(options: Options, referee: _socket.socket) -> None:
@@ -45,9 +40,7 @@ def restrict(options: Options, referee: _socket.socket) -> None:
         raise OSError("it needs Linux 6.2 or later, with Landlock turned on")
     has_signals = version >= landlock.SIGNALS_VERSION
     landlock.restrict_files(options["write"], options["hide"], options["read"], signals=has_signals)
-    listener = seccomp.install(signals=not has_signals, network=bool(options["listeners"]))
-    referee.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder))])
-    os.close(listener)
+    hand_over(seccomp.install(signals=not has_signals, network=bool(options["listeners"])), referee)
 
 
 def become(argv: list[str], environment: dict[str, str]) -> None:
@@ -66,10 +59,10 @@ def serve_as_referee(options: Options, command: int, channel: _socket.socket, re
     null = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(null, stream)
-    for _, _, passed in channel.recvmsg(1, _socket.CMSG_LEN(4))[1]:
+    if (listener := take_over(channel)) is not None:
         ports = [int(port) for port in options["port"]]
         referee = Referee(options["write"], options["hide"], "".join(options["listeners"]), ports)
-        _thread.start_new_thread(referee.serve, (int.from_bytes(passed, sys.byteorder),))
+        _thread.start_new_thread(referee.serve, (listener,))
     while (ended := os.wait())[0] != command:
         pass
     try:

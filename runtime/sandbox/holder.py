@@ -1,20 +1,24 @@
 """Overlays that stay mounted while processes come and go. Linux 5.13 or later. Every method blocks."""
 
 import errno
+import hashlib
 import os
 import socket
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
 
+from stagedoor.runtime.paths import lies_in
 from stagedoor.runtime.sandbox.apparmor import with_user_namespaces
+from stagedoor.runtime.sandbox.caches import cache_environment, cache_folders
 from stagedoor.runtime.sandbox.holding import GRACE_SECONDS, KILL_SECONDS, end_members
-from stagedoor.runtime.sandbox.mounts import mounts_below, plan_view, private_caches
+from stagedoor.runtime.sandbox.mounts import mounts_below, plan_view
 from stagedoor.runtime.sandbox.processes import Launch
 from stagedoor.runtime.sandbox.programs import program
+from stagedoor.runtime.sandbox.ssh_config import copy_included
 
 ANSWER_SECONDS = 20
 
@@ -30,26 +34,43 @@ class Layer(Struct, frozen=True):
     work: str
 
 
+def cache_layers(env: Mapping[str, str], folder: str) -> list[Layer]:
+    """A layer over each of the person's caches, kept in `folder`."""
+    layers = []
+    for lower in cache_folders(env):
+        place = f"{folder}/{hashlib.sha256(os.fsencode(lower)).hexdigest()[:12]}"
+        layers.append(Layer(lower, f"{place}/upper", f"{place}/work"))
+        for path in (layers[-1].upper, layers[-1].work):
+            os.makedirs(path, exist_ok=True)
+    return layers
+
+
 class Holder:
     """A process that keeps `layers` mounted until `stop`, or until this process dies. Raises `OSError`.
 
     The first layer is the workspace. `folder` is for scratch, and no command may be able to write there.
+    `caches` are layers that it can do without.
     """
 
-    def __init__(self, folder: str, layers: Sequence[Layer]) -> None:
+    def __init__(self, folder: str, layers: Sequence[Layer], caches: Sequence[Layer] = ()) -> None:
         assert layers
-        self._mounts = {layer.lower: f"{folder}/mount-{number}" for number, layer in enumerate(layers)}
+        caches = [it for it in caches if not any(lies_in(it.lower, layer.lower) for layer in layers)]
+        mounts = {it.lower: f"{folder}/mount-{number}" for number, it in enumerate([*layers, *caches])}
+        self._mounts = {it.lower: mounts[it.lower] for it in layers}
         self._turn = threading.Lock()
         self._namespace: int | None = None
-        for mount in self._mounts.values():
+        for mount in mounts.values():
             os.makedirs(mount, exist_ok=True)
-        words = [path for it in layers for path in (it.lower, it.upper, it.work, self._mounts[it.lower])]
+        words = [
+            path for it in (*layers, *caches) for path in (it.lower, it.upper, it.work, mounts[it.lower])
+        ]
+        self._stand_ins = copy_included(folder) if os.geteuid() else {}
         self._channel, theirs = socket.socketpair()
         self._channel.settimeout(ANSWER_SECONDS)
         with theirs:
             try:
                 self._process = subprocess.Popen(
-                    with_user_namespaces(program("holding", *words)),
+                    with_user_namespaces(program("holding", str(len(layers)), *words)),
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=theirs.fileno(),
@@ -69,6 +90,11 @@ class Holder:
             if inner := [point for layer in layers for point in mounts_below(layer.lower)]:
                 raise OSError(f"{error} (another file system is mounted at {inner[0]})") from error
             raise
+        self._caches = {
+            it.lower: mounts[it.lower]
+            for it in caches
+            if os.stat(f"/proc/{self.pid}/root{mounts[it.lower]}").st_dev != os.stat(folder).st_dev
+        }
 
     def top(self, lower: str) -> str:
         """Where this process finds an overlay. What it writes there is heard by the watchers inside."""
@@ -90,22 +116,35 @@ class Holder:
         writable: Sequence[str],
         readable: Sequence[str],
         network: bool,
+        protected: Sequence[str] = (),
     ) -> Launch:
         """How to run it in the overlays, with the rest of the machine read-only and `temp` as its /tmp.
 
         Without `network` it has the holder's loopback. If it cannot be set up, the file `report` says why.
+        What is `protected` stays as it is although it lies in `writable`, if it exists.
         """
-        steps = plan_view(self._mounts, temp, hidden, writable, readable, network=network)
+        steps = plan_view(
+            self._mounts,
+            self._caches,
+            self._stand_ins,
+            temp=temp,
+            hidden=hidden,
+            writable=writable,
+            readable=readable,
+            protected=protected,
+            network=network,
+        )
         words = [word for step in steps for word in step]
         place = (str(self.pid), report, "open" if network else "closed", launch.cwd)
-        caches = private_caches(launch.env, [target for verb, target, _ in steps if verb == "write"])
+        usable = [target for verb, target, source in steps if verb == "write" and source != temp]
+        caches = cache_environment(launch.env, next(iter(self._mounts)), usable, "/tmp/.cache")
         env = {**launch.env, **caches, "TMPDIR": "/tmp", "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
-        return Launch(program("launcher", "enter", *place, *words, "--", *launch.argv), "/", env)
+        return Launch(program("entrance", "enter", *place, *words, "--", *launch.argv), "/", env)
 
     def visit(self) -> list[str]:
         """What to put before a person's own command, for it to see the overlays and be otherwise free."""
-        words = [path for pair in sorted(self._mounts.items()) for path in pair]
-        return program("launcher", "visit", str(self.pid), *words, "--")
+        words = [path for pair in sorted((self._mounts | self._stand_ins).items()) for path in pair]
+        return program("entrance", "visit", str(self.pid), *words, "--")
 
     def stop(self) -> None:
         """End what still runs in the overlays. They are then gone, unless a file under `top` is open."""

@@ -1,5 +1,6 @@
 """The program that keeps overlays mounted, in user, mount and network namespaces of its own.
 
+Its arguments are how many of the overlays it cannot do without, and four paths for each.
 Its input is a socket. It answers once when the overlays are mounted, and once to each byte, which asks for a
 remount: with a line that is empty, or says what went wrong. It ends when the socket does.
 """
@@ -95,12 +96,18 @@ def answer(error: OSError | None = None) -> None:
 
 
 def main() -> None:
-    layers = [sys.argv[at : at + 4] for at in range(1, len(sys.argv), 4)]
+    layers = [sys.argv[at : at + 4] for at in range(2, len(sys.argv), 4)]
+    mounted: list[str] = []
     try:
         launcher.create_namespaces(NEWUSER | NEWNS | NEWNET)
         launcher.start_loopback()
         for layer in layers:
-            mount_overlay(*layer)
+            try:
+                mount_overlay(*layer)
+                mounted.append(layer[-1])
+            except OSError:
+                if len(mounted) < int(sys.argv[1]):
+                    raise
     except OSError as error:
         answer(error)
         os._exit(launcher.SETUP_FAILED)
@@ -110,7 +117,7 @@ def main() -> None:
         answer()
         while os.read(0, 1):
             try:
-                for *_, target in layers:
+                for target in mounted:
                     mount("overlay", target, REMOUNT | NOSUID | NODEV)
             except OSError as error:
                 answer(error)

@@ -22,7 +22,9 @@ NEWNS, NEWIPC, NEWUSER, NEWPID, NEWNET = 0x20000, 0x8000000, 0x10000000, 0x20000
 RDONLY, NOSUID, NODEV, NOEXEC, REMOUNT, RECURSIVE, PRIVATE = 1, 2, 4, 8, 32, 0x4000, 0x40000
 OPEN_TREE, MOVE_MOUNT, PIDFD_OPEN, MOUNT_SETATTR = 428, 429, 434, 442  # the same on every architecture in use
 AT_FDCWD, AT_RECURSIVE, OPEN_TREE_CLONE, MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
+AT_SYMLINK_NOFOLLOW = 0x100
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 1, 4, 24, 38
+CAPABILITIES_VERSION = 0x20080522
 AF_INET, SOCK_DGRAM, SIOCSIFFLAGS, IFF_UP = 2, 2, 0x8914, 1
 
 DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
@@ -60,9 +62,9 @@ def mount(kind: str, target: str, flags: int, options: str | None = None) -> Non
     call(f"mounting {kind}", "mount", kind, target, kind, flags, options)
 
 
-def clone(path: str) -> int:
+def clone(path: str, flags: int = 0) -> int:
     """A copy of the mounts at `path` as they are now, attached nowhere."""
-    flags = OPEN_TREE_CLONE | AT_RECURSIVE | os.O_CLOEXEC
+    flags |= OPEN_TREE_CLONE | AT_RECURSIVE | os.O_CLOEXEC
     return call(f"binding {path}", "syscall", OPEN_TREE, AT_FDCWD, path, flags)
 
 
@@ -199,6 +201,12 @@ def mount_proc() -> None:
                 seal(path)
 
 
+def drop_privileges() -> None:
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    header = CAPABILITIES_VERSION.to_bytes(4, sys.byteorder) + bytes(4)
+    call("dropping capabilities", "capset", header, bytes(24))
+
+
 def become(argv: list[str], environment: dict[str, str]) -> None:
     with open("/proc/sys/kernel/cap_last_cap", "rb") as file:
         for capability in range(int(file.read()) + 1):
@@ -278,47 +286,6 @@ def start(cwd: str, argv: list[str], environment: dict[str, str]) -> None:
     become(argv, environment)
 
 
-def split(words: list[str], size: int) -> tuple[list[list[str]], list[str]]:
-    """The groups of `size` words before `--`, and the command after it."""
-    end = words[::size].index("--") * size
-    return [words[at : at + size] for at in range(0, end, size)], words[end + 1 :]
-
-
-def enter(holder: str, report: str, network: str, cwd: str, *words: str) -> None:
-    failed = os.open(report, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    steps, argv = split(list(words), 3)
-    environment = given_environment()
-    try:
-        join_holder(holder, NEWNET if network == "closed" else 0, NEWPID | NEWIPC)
-        prctl(PR_SET_PDEATHSIG, _signal.SIGKILL)
-        mount("none", "/", RECURSIVE | PRIVATE)
-        arrange(
-            [(target, source or None) for verb, target, source in steps if verb != "link"],
-            {target: source for verb, target, source in steps if verb == "link"},
-            [target for verb, target, _ in steps if verb == "read"],
-        )
-        start(cwd, argv, environment)
-    except OSError as error:
-        os.write(failed, describe(error))
-        os.write(2, b"stagedoor: cannot set up the view: " + describe(error) + b"\n")
-        os._exit(SETUP_FAILED)
-
-
-def visit(holder: str, *words: str) -> None:
-    overlays, argv = split(list(words), 2)
-    environment = {**given_environment(), "GIT_DISCOVERY_ACROSS_FILESYSTEM": "1"}
-    try:
-        cwd = os.getcwd()
-        join_holder(holder, 0)
-        for target, tree in [(target, clone(source)) for target, source in overlays]:
-            attach(tree, target)
-        os.chdir(cwd)
-    except OSError as error:
-        os.write(2, b"stagedoor: cannot enter the draft: " + describe(error) + b"\n")
-        os._exit(SETUP_FAILED)
-    execute(argv, environment)
-
-
 def run(folder: str, cwd: str, argv: list[str]) -> None:
     started, failed = (os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT) for name in (STARTED, FAILED))
     with open(f"{folder}/{PLAN}", "rb") as file:
@@ -348,11 +315,7 @@ def remount(launcher: str, root: str) -> None:
 
 def main() -> None:
     action, subject, *rest = sys.argv[1:]
-    if action == "enter":
-        enter(subject, *rest)
-    elif action == "visit":
-        visit(subject, *rest)
-    elif action == "run":
+    if action == "run":
         run(subject, rest[0], rest[1:])
     else:
         remount(subject, *rest)

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from stagedoor.runtime.paths import lies_in
@@ -16,23 +16,50 @@ CACHES = {"npm_config_cache": "{home}/.npm", "UV_CACHE_DIR": "{cache}/uv", "GOCA
 
 def plan_view(
     overlays: Mapping[str, str],
+    caches: Mapping[str, str],
+    stand_ins: Mapping[str, str],
+    *,
     temp: str,
     hidden: Sequence[str],
     writable: Sequence[str],
     readable: Sequence[str],
-    *,
+    protected: Sequence[str],
     network: bool,
 ) -> list[tuple[str, str, str]]:
-    """The launcher's steps, outermost first: `write`, `read`, `hide` or `link`, a target, and a source."""
-    root = next(iter(overlays))
-    mounts, links = plan_mounts(root, overlays[root], temp, hidden, writable, network=network)
-    steps = {path: ("read", path) for path in plan_glimpses(readable, root, hidden)}
-    for target, source in mounts:
-        if source != target or not any(lies_in(target, lower) for lower in overlays):
-            steps[target] = ("write", source) if source else ("hide", "")
+    """The launcher's steps, outermost first. Each is a verb, a target and a source.
+
+    The three mappings give, for a path, what is shown there. Of two steps for one path the later one counts.
+    """
+    steps = {path: ("read", copy) for path, copy in stand_ins.items()}
+    if not network:
+        # A socket in the file system leads out of a network namespace, even on a read-only mount.
+        for folder in _existing(RUNTIME_FOLDERS):
+            steps[folder] = ("hide", "")
+            # NixOS reaches all of its programs through such links.
+            with os.scandir(folder) as entries:
+                steps |= {it.path: ("link", os.readlink(it)) for it in entries if it.is_symlink()}
+        steps |= {path: ("hide", "") for path in _sockets() if not _lies_in_any(path, overlays)}
+    steps |= dict.fromkeys(_existing(TEMP_FOLDERS), ("write", temp))
+    steps |= {path: ("read", path) for path in plan_glimpses(readable, next(iter(overlays)), hidden)}
+    shared = shared_paths(writable, [*overlays, *hidden])
+    steps |= {path: ("write", mount) for path, mount in caches.items() if not _lies_in_any(path, shared)}
+    steps |= {path: ("write", path) for path in shared}
+    steps |= {path: ("protect", "") for path in protected if _lies_in_any(path, shared)}
+    steps |= dict.fromkeys(hidden, ("hide", ""))
     steps |= {lower: ("write", mount) for lower, mount in overlays.items()}
-    steps |= {path: ("link", destination) for path, destination in links.items()}
     return [(verb, target, source) for target, (verb, source) in sorted(steps.items())]
+
+
+def shared_paths(writable: Sequence[str], barred: Sequence[str]) -> list[str]:
+    """The real paths of those that exist, and lie in none of `barred`."""
+    listed = {os.path.normpath(os.path.expanduser(path)) for path in writable}
+    # One that lies in another needs no mount, and a command could have made it a symlink to anywhere.
+    outermost = [path for path in listed if not _lies_in_any(path, [*(listed - {path}), *barred])]
+    return sorted(path for path in _existing(outermost) if path != "/" and not _lies_in_any(path, barred))
+
+
+def _lies_in_any(path: str, folders: Iterable[str]) -> bool:
+    return any(lies_in(path, folder) for folder in folders)
 
 
 def plan_mounts(
@@ -104,8 +131,12 @@ def _existing(paths: Sequence[str]) -> set[str]:
 
 def _sockets() -> Iterator[str]:
     with open("/proc/net/unix", "rb") as file:
-        names = {line.rstrip(b"\n").split(None, 7)[-1] for line in file}
-    for name in names:
+        rows = [line.rstrip(b"\n").split(None, 7) for line in file][1:]
+    names = {os.fsdecode(row[7]) for row in rows if row[7:] and not row[7].startswith(b"@")}
+    relative = {name for name in names if not name.startswith("/")}
+    # A guess, for kernels whose Landlock cannot refuse sockets: its owner is still where it bound it.
+    pids = filter(str.isdigit, os.listdir("/proc")) if relative else ()
+    for name in (*(names - relative), *(f"/proc/{pid}/cwd/{name}" for pid in pids for name in relative)):
         with suppress(OSError):
-            if name.startswith(b"/") and stat.S_ISSOCK(os.stat(name).st_mode):
-                yield os.path.realpath(os.fsdecode(name))
+            if stat.S_ISSOCK(os.stat(name).st_mode):
+                yield os.path.realpath(name)

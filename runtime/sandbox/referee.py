@@ -9,92 +9,20 @@ import _thread
 import errno
 import fcntl
 import os
-from _struct import pack, unpack, unpack_from
+from _struct import unpack_from
 
-from stagedoor.runtime.sandbox.launcher import call
-from stagedoor.runtime.sandbox.seccomp import ATTRIBUTE_CALLS, NUMBERS
+from stagedoor.runtime.sandbox.held import Held, failure, next_held, signed
+from stagedoor.runtime.sandbox.launcher import AT_FDCWD, call
+from stagedoor.runtime.sandbox.seccomp import ATTRIBUTE_CALLS
 from stagedoor.runtime.sandbox.tcp_table import listening_sockets
 
-_RECEIVE, _ANSWER, _STILL_WAITS, _ADD_FILE = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
-_NAMES = {number: name for name, number in NUMBERS.items()}
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
-_PIDFD_GETFD, _TIOCGPTPEER = 438, 0x5441
-_PATH_BYTES, _ADDRESS_BYTES, _XATTR_BYTES = 4096, 128, 65536
+_AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = 0x100, 0x1000
+_TIOCGPTPEER = 0x5441
+_ADDRESS_BYTES, _XATTR_BYTES = 128, 65536
 # Of the calls that take a folder and a path: which argument has their flags.
 _AT_CALLS = {"fchmodat": None, "fchmodat2": 3, "fchownat": 4, "futimesat": None, "utimensat": 3}
 _MAPPED = bytes(10) + b"\xff\xff"
 _THIS_MACHINE = (bytes(4), bytes(16), bytes(15) + b"\1")
-
-
-def _failure(number: int) -> OSError:
-    return OSError(number, os.strerror(number))
-
-
-def _signed(argument: int) -> int:
-    """What the kernel makes of it as an `int`."""
-    return (argument + 2**31) % 2**32 - 2**31
-
-
-class Held:
-    """A call that waits for its answer."""
-
-    def __init__(self, listener: int, notice: bytearray) -> None:
-        self.id, self.thread, _, number, _, _, *self.arguments = unpack("QIIiIQ6Q", notice)
-        self.name = _NAMES[number]
-        self._listener = listener
-        self._opened: list[int] = []
-
-    def own(self, file: int) -> int:
-        """Close `file` with the answer. If the caller still waits, its id named nobody else meanwhile."""
-        self._opened.append(file)
-        fcntl.ioctl(self._listener, _STILL_WAITS, pack("Q", self.id))
-        return file
-
-    def read(self, address: int, count: int, *, exactly: bool = True) -> bytes:
-        memory = self.own(os.open(f"/proc/{self.thread}/mem", os.O_RDONLY))
-        try:
-            data = os.pread(memory, count, address % 2**56)  # the top byte may be a tag
-        except OSError:
-            raise _failure(errno.EFAULT) from None
-        if exactly and len(data) < count:
-            raise _failure(errno.EFAULT)
-        return data
-
-    def text(self, address: int) -> bytes:
-        text, end, _ = self.read(address, _PATH_BYTES, exactly=False).partition(b"\0")
-        if not end:
-            raise _failure(errno.ENAMETOOLONG)
-        return text
-
-    def find(self, folder: int, path: bytes, *, follow: bool = True) -> str:
-        """A path of ours that stays on the file that the caller means. An empty `path` means `folder`."""
-        process = b"/proc/%d/" % self.thread
-        for alias, meant in ((b"/proc/self/", process), (b"/dev/fd/", process + b"fd/")):
-            if path.startswith(alias):
-                path = meant + path.removeprefix(alias)
-        base = process + (b"cwd" if folder == _AT_FDCWD else b"fd/%d" % folder)
-        flags = os.O_PATH | (0 if follow or not path else os.O_NOFOLLOW)
-        return f"/proc/self/fd/{self.own(os.open(os.path.join(base, path) if path else base, flags))}"
-
-    def borrow(self, file: int) -> int:
-        """The caller's open file, as one of ours."""
-        with open(f"/proc/{self.thread}/status", "rb") as status:
-            process = int(status.read().partition(b"\nTgid:")[2].split()[0])
-        handle = self.own(os.pidfd_open(process))
-        return self.own(call("borrowing a file", "syscall", _PIDFD_GETFD, handle, _signed(file), 0))
-
-    def lend(self, file: int, flags: int) -> int:
-        request = bytearray(pack("QIIII", self.id, 0, file, 0, flags & os.O_CLOEXEC))
-        return int(fcntl.ioctl(self._listener, _ADD_FILE, request))
-
-    def answer(self, result: int | None, error: int = 0) -> None:
-        """None lets the call through."""
-        for file in self._opened:
-            os.close(file)
-        try:
-            fcntl.ioctl(self._listener, _ANSWER, pack("QqiI", self.id, result or 0, -error, result is None))
-        except FileNotFoundError:  # the caller was killed
-            return
 
 
 class Referee:
@@ -104,13 +32,7 @@ class Referee:
         self._ports = ports
 
     def serve(self, listener: int) -> None:
-        while True:
-            notice = bytearray(80)
-            try:
-                fcntl.ioctl(listener, _RECEIVE, notice)
-            except (FileNotFoundError, InterruptedError):  # the caller gave up
-                continue
-            held = Held(listener, notice)
+        while held := next_held(listener):
             if held.name != "connect":
                 self._answer(held)
                 continue
@@ -138,11 +60,11 @@ class Referee:
             self._listen(held)
         elif held.name == "ioctl":
             # The other end of a terminal that the caller has made. It can open none by name.
-            flags = _signed(held.arguments[2])
+            flags = signed(held.arguments[2])
             peer = fcntl.ioctl(held.borrow(held.arguments[0]), _TIOCGPTPEER, flags | os.O_NOCTTY)
             return held.lend(held.own(peer), flags)
         else:
-            _check_target(_signed(held.arguments[2 if held.name == "fcntl" else 0]))
+            _check_target(signed(held.arguments[2 if held.name == "fcntl" else 0]))
             return None
         return 0
 
@@ -152,7 +74,7 @@ class Referee:
         while path and path not in self._places:
             path = path.rpartition("/")[0]
         if not (nameless or self._places.get(path or "/")):
-            raise _failure(errno.EACCES)
+            raise failure(errno.EACCES)
 
     def _set_attribute(self, held: Held) -> None:
         name, (first, *rest) = held.name, held.arguments
@@ -161,14 +83,14 @@ class Referee:
             address, *rest = rest
             path = held.text(address) if address else b""
             if address and not path and not flags & _AT_EMPTY_PATH:
-                raise _failure(errno.ENOENT)
-            file = held.find(_signed(first), path, follow=not flags & _AT_SYMLINK_NOFOLLOW)
+                raise failure(errno.ENOENT)
+            file = held.find(signed(first), path, follow=not flags & _AT_SYMLINK_NOFOLLOW)
         elif name.startswith("f"):
-            file = held.find(_signed(first), b"")
+            file = held.find(signed(first), b"")
         elif path := held.text(first):
-            file = held.find(_AT_FDCWD, path, follow=not name.startswith("l"))
+            file = held.find(AT_FDCWD, path, follow=not name.startswith("l"))
         else:
-            raise _failure(errno.ENOENT)
+            raise failure(errno.ENOENT)
         self._check_writable(file)
         if "chmod" in name:
             os.chmod(file, rest[0] & 0o7777)
@@ -178,33 +100,33 @@ class Referee:
             os.removexattr(file, held.text(rest[0]))
         elif "setxattr" in name:
             if rest[2] > _XATTR_BYTES:
-                raise _failure(errno.E2BIG)
-            os.setxattr(file, held.text(rest[0]), held.read(rest[1], rest[2]), _signed(rest[3]))
+                raise failure(errno.E2BIG)
+            os.setxattr(file, held.text(rest[0]), held.read(rest[1], rest[2]), signed(rest[3]))
         else:
             times = held.read(rest[0], 16 if name == "utime" else 32) if rest[0] else None
             if name == "utimensat":
-                call(name, name, _AT_FDCWD, file, times, 0)
+                call(name, name, AT_FDCWD, file, times, 0)
             else:
                 call(name, "utime" if name == "utime" else "utimes", file, times)
 
     def _connect(self, held: Held) -> None:
-        socket, length = held.borrow(held.arguments[0]), _signed(held.arguments[2])
+        socket, length = held.borrow(held.arguments[0]), signed(held.arguments[2])
         if not 2 <= length <= _ADDRESS_BYTES:
-            raise _failure(errno.EINVAL)
+            raise failure(errno.EINVAL)
         address = held.read(held.arguments[1], length)
         family, padded = unpack_from("H", address)[0], address.ljust(_ADDRESS_BYTES, b"\0")
         if family == _socket.AF_UNIX and padded[2]:
-            file = held.find(_AT_FDCWD, padded[2:].partition(b"\0")[0])
+            file = held.find(AT_FDCWD, padded[2:].partition(b"\0")[0])
             self._check_writable(file)
             address = address[:2] + file.encode()
         elif family in (_socket.AF_INET, _socket.AF_INET6):
             host = padded[4:8] if family == _socket.AF_INET else padded[8:24].removeprefix(_MAPPED)
             if host not in _THIS_MACHINE and not (len(host) == 4 and host[0] == 127):
-                raise _failure(errno.ENETUNREACH)
+                raise failure(errno.ENETUNREACH)
             if not self._may_reach(int.from_bytes(padded[2:4]), host):
-                raise _failure(errno.ECONNREFUSED)
+                raise failure(errno.ECONNREFUSED)
         else:
-            raise _failure(errno.EACCES)
+            raise failure(errno.EACCES)
         call("connect", "connect", socket, address, len(address))
 
     def _may_reach(self, port: int, host: bytes) -> bool:
@@ -222,7 +144,7 @@ class Referee:
                 if socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, 16) != b"lo\0":
                     socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo")
                 os.close(os.open(f"{self._listeners}/{os.fstat(file).st_ino}", os.O_CREAT, 0o600))
-            socket.listen(_signed(held.arguments[1]))
+            socket.listen(signed(held.arguments[1]))
         finally:
             socket.detach()
 
@@ -237,12 +159,12 @@ def _check_target(target: int) -> None:
     elif target == 0:
         return
     else:
-        raise _failure(errno.EPERM)
+        raise failure(errno.EPERM)
     if not found:
-        raise _failure(errno.ESRCH)
+        raise failure(errno.ESRCH)
     # A group lies in one session, and the command has its own. So one member speaks for all.
     if not any(map(_is_below_us, found)):
-        raise _failure(errno.EPERM)
+        raise failure(errno.EPERM)
 
 
 def _is_below_us(pid: int) -> bool:

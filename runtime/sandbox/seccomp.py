@@ -24,6 +24,7 @@ _NUMBERS = {
     "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
     "add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219),
     "ioctl": (16, 29), "fcntl": (72, 25), "seccomp": (317, 277), "io_uring_setup": (425, 425),
+    "rename": (82, None), "renameat": (264, 38), "renameat2": (316, 276),
 }  # fmt: skip
 _MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _COLUMN, _ARCHITECTURE = _MACHINES.get(os.uname().machine, (0, 0))
@@ -55,10 +56,18 @@ class _Byte(_ctypes._SimpleCData):  # type: ignore[type-arg]
 
 def install(*, signals: bool, network: bool) -> int:
     """Filter this process for good, also its `signals` and `network` if told. Gives the referee's end."""
+    rules = [*_file_rules(), *(_signal_rules() if signals else ()), *(_network_rules() if network else ())]
+    return _load(_compile(rules, unknown=_MISSING))
+
+
+def hold_renames() -> int:
+    """Forbid nothing, but let another process see each rename first. Gives that one's end."""
+    return _load(_compile([(name, [], _HOLD) for name in NUMBERS if "rename" in name], unknown=_ALLOW))
+
+
+def _load(code: bytes) -> int:
     if not _ARCHITECTURE:
         raise OSError(f"there is no seccomp filter for {os.uname().machine}")
-    rules = [*_file_rules(), *(_signal_rules() if signals else ()), *(_network_rules() if network else ())]
-    code = _compile(rules)
     memory = (_Byte * len(code)).from_buffer_copy(code)
     header = pack("HP", len(code) // 8, _ctypes.addressof(memory))
     return call("starting seccomp", "syscall", NUMBERS["seccomp"], 1, _NEW_LISTENER | _WAIT_KILLABLE, header)
@@ -110,10 +119,10 @@ def _network_rules() -> list[Rule]:
     ]
 
 
-def _compile(rules: list[Rule]) -> bytes:
+def _compile(rules: list[Rule], *, unknown: int) -> bytes:
     """The first rule whose tests all pass decides. A call with none is allowed."""
-    code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURE), (_RETURN, 0, 0, _MISSING)]
-    code += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _FIRST_UNKNOWN), (_RETURN, 0, 0, _MISSING)]
+    code = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURE), (_RETURN, 0, 0, unknown)]
+    code += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _FIRST_UNKNOWN), (_RETURN, 0, 0, unknown)]
     for name, tests, verdict in rules:
         checks = [(0, _ALL, NUMBERS[name]), *((16 + 8 * index, mask, value) for index, mask, value in tests)]
         for done, (offset, mask, value) in enumerate(checks, 1):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from stagedoor.runtime.sandbox.holder import Holder, Layer
+from stagedoor.runtime.sandbox.holder import Holder, Layer, cache_layers
 from stagedoor.runtime.sandbox.processes import Launch
 
 
@@ -22,9 +22,13 @@ class Held:
     def start(self, *more):
         if self.holder:
             self.holder.stop()
-        self.holder = Holder(str(self.state / "scratch"), [*self.layers, *more])
+        self.holder = Holder(
+            str(self.state / "scratch"),
+            [*self.layers, *more],
+            cache_layers(os.environ, str(self.state / "caches")),
+        )
 
-    def launch(self, *argv, cwd=None, hidden=(), writable=(), readable=(), network=False):
+    def launch(self, *argv, cwd=None, hidden=(), writable=(), readable=(), network=False, protected=()):
         return self.holder.launch(
             Launch(argv, str(cwd or self.root), dict(os.environ)),
             report=str(self.report),
@@ -33,6 +37,7 @@ class Held:
             writable=list(map(str, writable)),
             readable=list(map(str, readable)),
             network=network,
+            protected=list(map(str, protected)),
         )
 
     def popen(self, *argv, **options):

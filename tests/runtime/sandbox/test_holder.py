@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from stagedoor.runtime.sandbox import landlock, mounts
 from stagedoor.runtime.sandbox.holder import Holder, Layer
 
 PYTHON = os.path.realpath(sys.executable)
@@ -29,7 +30,7 @@ def test_writes_stay_in_the_upper_folder_from_one_mount_to_the_next(held):
 
 def test_a_running_command_sees_writes_from_outside_and_the_real_folder_after_a_remount(held):
     (held.root / "file").write_text("old\n")
-    with held.popen("sh", "-c", "cat file; read _; cat file ours") as job:
+    with held.popen("sh", "-c", "echo $(cat file); read _; cat file ours") as job:
         assert job.stdout.readline() == "old\n"
         Path(held.holder.top(str(held.root)), "ours").write_text("ours\n")
         (held.root / "next").write_text("new\n")
@@ -94,3 +95,70 @@ def test_it_outlives_the_thread_that_started_it_and_dies_with_the_process(held):
         one.kill()
     assert select.select([holder], [], [], 30)[0]
     os.close(holder)
+
+
+def test_a_folder_of_the_real_disk_can_be_renamed(held):
+    for path in ("a/sub/f", "a/g", "full/h", "b/i"):
+        (held.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (held.root / path).write_text(path)
+    (held.root / "a/link").symlink_to("g")
+    (held.root / "a/sub").chmod(0o550)
+    script = """
+import errno, os
+for target in ("full", "a/sub/in", "full/h", "/tmp/a"):
+    try: os.rename("a", target)
+    except OSError as error: print(errno.errorcode[error.errno])
+os.rename("a/", "new", src_dir_fd=os.open(".", 0))
+os.rename(os.path.abspath("b"), "new/b")
+print(oct(os.stat("new/sub").st_mode), open("new/link").read(), open("new/sub/f").read(), os.listdir("new/b"))
+print(os.path.exists("a"), os.path.exists("b"))
+"""
+    with held.popen(PYTHON, "-ISc", script) as command:
+        said = command.communicate()[0].splitlines()
+    assert said == ["ENOTEMPTY", "EINVAL", "ENOTDIR", "EXDEV", "0o40550 a/g a/sub/f ['i']", "False False"]
+    assert sorted(os.listdir(held.root / "a")) == ["g", "link", "sub"]
+
+
+def test_a_rename_that_cannot_be_finished_moves_nothing(held):
+    (held.root / "a").mkdir()
+    for name in "bcdefg":
+        (held.root / "a" / name).touch()
+    rename = f'{PYTHON} -ISc \'import os; os.rename("a", "z")\' 2>/dev/null || echo a/* z*'
+    assert held.says(rename, hidden=[held.root / "a/d"]) == "a/b a/c a/d a/e a/f a/g z*\n"
+
+
+def test_a_cache_is_read_warm_and_written_privately_unless_it_is_listed(held):
+    cache = Path.home() / ".npm"
+    (cache / "shared").mkdir(parents=True)
+    (cache / "warm").write_text("warm\n")
+    held.start()
+    script = "cd ~/.npm; echo more >>warm; cat warm; touch shared/x; echo $npm_config_cache $CARGO_HOME"
+    assert held.says(script, writable=[cache / "shared"]) == "warm\nmore\n/tmp/.cache/cargo_home\n"
+    assert ((cache / "warm").read_text(), os.listdir(cache / "shared")) == ("warm\n", ["x"])
+    held.says("echo listed >~/.npm/warm", writable=[Path.home()])
+    assert (cache / "warm").read_text() == "listed\n"
+
+
+def test_what_is_protected_in_a_writable_folder_cannot_be_changed_or_replaced(held, tmp_path):
+    folder = tmp_path / "agent"
+    (folder / "hooks").mkdir(parents=True)
+    (folder / "settings").write_text("mine")
+    (folder / "link").symlink_to("settings")
+    script = f"cd {folder}; echo x >settings; touch hooks/h login; mv hooks h; rm settings link; cat link"
+    said = held.says(f"exec 2>&-; {script}", writable=[folder], protected=list(folder.iterdir()))
+    assert said == "mine"
+    assert sorted(path.name for path in folder.rglob("*")) == ["hooks", "link", "login", "settings"]
+
+
+def test_without_network_a_socket_bound_by_a_relative_path_does_not_answer(held, tmp_path, monkeypatch):
+    monkeypatch.setattr(mounts, "TEMP_FOLDERS", ())  # so that the socket is in sight
+    monkeypatch.chdir(tmp_path)
+    with socket.create_server("s", family=socket.AF_UNIX):
+        reach = (
+            f"{PYTHON} -ISc \"from socket import *; print(socket(AF_UNIX).connect_ex('{tmp_path}/s') == 0)\""
+        )
+        assert held.says(reach, network=True) == "True\n"
+        assert held.says(reach) == "False\n"
+        if landlock.version() >= landlock.SOCKETS_VERSION:
+            monkeypatch.chdir("/")
+            assert held.says(reach) == "False\n"
