@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -103,8 +104,17 @@ class Holder:
     def remount(self) -> None:
         """Make the overlays forget the names that they have looked up, but for those in use."""
         with self._turn:
-            self._channel.sendall(b"r")
+            self._channel.sendall(b"\0")
             self._await_answer()
+
+    def make_socket(self, family: int) -> socket.socket:
+        """A TCP socket on the loopback that its commands have without `network`."""
+        with self._turn:
+            self._channel.sendall(bytes([family]))
+            if not (passed := self._await_answer()):
+                raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        os.set_inheritable(passed[0], False)
+        return socket.socket(fileno=passed[0])
 
     def launch(
         self,
@@ -161,11 +171,18 @@ class Holder:
             end_members(os.fstat(namespace))  # in case the holder was killed
             os.close(namespace)
 
-    def _await_answer(self) -> None:
-        said = b""
+    def _await_answer(self) -> list[int]:
+        """Gives the descriptors that came with it."""
+        said, passed = b"", list[int]()
         while not said.endswith(b"\n"):
-            if not (chunk := self._channel.recv(4096)):
+            try:
+                chunk, passed, _, _ = socket.recv_fds(self._channel, 4096, 1)
+            except TimeoutError:
+                os.kill(self.pid, signal.SIGKILL)  # or the next caller would get this answer
+                raise
+            if not chunk:
                 raise OSError(errno.ESRCH, "the process that holds the overlay has ended")
             said += chunk
         if said.strip():
             raise OSError(said.decode(errors="replace").strip().rpartition("\n")[2])
+        return passed

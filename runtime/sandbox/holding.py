@@ -1,11 +1,13 @@
 """The program that keeps overlays mounted, in user, mount and network namespaces of its own.
 
 Its arguments are how many of the overlays it cannot do without, and four paths for each.
-Its input is a socket. It answers once when the overlays are mounted, and once to each byte, which asks for a
-remount: with a line that is empty, or says what went wrong. It ends when the socket does.
+Its input is a socket. It answers once when the overlays are mounted, and once to each byte: 0 asks for a
+remount, and another for a TCP socket of that family. An answer is a line that is empty, or says what went
+wrong. It ends when the socket does.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import enum
+import _socket
 import os
 import select
 import sys
@@ -95,6 +97,14 @@ def answer(error: OSError | None = None) -> None:
     os.write(0, (launcher.describe(error).replace(b"\n", b" ") if error else b"") + b"\n")
 
 
+def answer_with_socket(channel: _socket.socket, family: int) -> None:
+    made = _socket.socket(family)
+    channel.sendmsg(
+        [b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, made.fileno().to_bytes(4, sys.byteorder))]
+    )
+    made.close()
+
+
 def main() -> None:
     layers = [sys.argv[at : at + 4] for at in range(2, len(sys.argv), 4)]
     mounted: list[str] = []
@@ -115,14 +125,17 @@ def main() -> None:
     namespace = os.stat("/proc/self/ns/user")
     try:
         answer()
-        while os.read(0, 1):
+        channel = _socket.socket(fileno=0)
+        while request := channel.recv(1):
             try:
+                if request[0]:
+                    answer_with_socket(channel, request[0])
+                    continue
                 for target in mounted:
                     mount("overlay", target, REMOUNT | NOSUID | NODEV)
+                answer()
             except OSError as error:
                 answer(error)
-            else:
-                answer()
     finally:
         end_members(namespace)
         os._exit(0)

@@ -3,20 +3,14 @@
 A socket stays in the namespace where it was made, so the server listens and connects there with no relay.
 """
 
-import errno
 import os
 import socket
-import subprocess
-import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 import trio
 
-from stagedoor.runtime.sandbox.programs import program
+from stagedoor.runtime.sandbox.holder import Holder
 from stagedoor.runtime.sandbox.tcp_table import listening_sockets
 
-_MAKER_SECONDS = 20
 _BACKLOG = 1024
 
 
@@ -59,55 +53,20 @@ class Loopback:
         return trio.socket.socket(_family(address))
 
 
-class _NamespaceLoopback(Loopback):
+class HeldLoopback(Loopback):
+    """That of a holder's network namespace."""
+
     is_private = True
 
-    def __init__(self, holder: int, channel: trio.socket.SocketType) -> None:
+    def __init__(self, holder: Holder) -> None:
         self._holder = holder
-        self._channel = channel
-        self._turn = trio.Lock()
 
     def servers(self) -> dict[int, str]:
-        return {port: address for address, port in listening_sockets(self._holder).values()}
+        return {port: address for address, port in listening_sockets(self._holder.pid).values()}
 
     async def _socket(self, address: str) -> trio.socket.SocketType:
-        async with self._turn:
-            # An answer that nobody took would go to the next caller.
-            with trio.move_on_after(_MAKER_SECONDS, shield=True):
-                await self._channel.send(bytes([_family(address)]))
-                answer, passed, _, _ = await self._channel.recvmsg(1, socket.CMSG_LEN(4))
-                if passed:
-                    file = int.from_bytes(passed[0][2], sys.byteorder)
-                    os.set_inheritable(file, False)
-                    return trio.socket.socket(fileno=file)
-                if answer:
-                    number = answer[0] or errno.EMFILE
-                    raise OSError(number, os.strerror(number))
-            self._channel.close()
-            raise OSError(errno.ENETDOWN, "the draft's network cannot be entered")
-
-
-@asynccontextmanager
-async def open_loopback(holder: int | None, listeners: str | None = None) -> AsyncIterator[Loopback]:
-    """That of the process `holder`, which is in a user namespace of ours. None gives the machine's."""
-    if holder is None:
-        yield Loopback(listeners)
-        return
-    ours, theirs = socket.socketpair()
-    with trio.socket.from_stdlib_socket(ours) as channel:
-        with theirs:
-            maker = await trio.lowlevel.open_process(
-                program("socket_maker", str(holder)),
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-            )
-        try:
-            yield _NamespaceLoopback(holder, channel)
-        finally:
-            maker.kill()
-            with trio.CancelScope(shield=True):
-                await maker.wait()
+        made = await trio.to_thread.run_sync(self._holder.make_socket, _family(address))
+        return trio.socket.from_stdlib_socket(made)
 
 
 def _family(address: str) -> socket.AddressFamily:

@@ -8,20 +8,19 @@ import pytest
 import trio
 
 from stagedoor.runtime.sandbox.kept import RealProcesses
-from stagedoor.runtime.sandbox.loopback import Loopback, open_loopback
+from stagedoor.runtime.sandbox.loopback import HeldLoopback, Loopback
 from stagedoor.runtime.sandbox.ports import forward, offer_links
-from stagedoor.runtime.sandbox.processes import Launch
 from stagedoor.runtime.sandbox.relay import serve
+from tests.runtime.sandbox.conftest import Held
 from tests.support.wire import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs network namespaces")
 
 # Passes what it gets from port 4000 on to its one visitor at port 3000.
 SERVER = """
-import fcntl, os, socket, struct
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 1))  # brings loopback up
+import socket
 server = socket.create_server(("0.0.0.0", 3000))
-print(os.getpid(), flush=True)
+print(flush=True)
 with server.accept()[0] as visitor:
     visitor.sendall(socket.create_connection(("127.0.0.1", 4000)).recv(100))
 server.close()
@@ -30,19 +29,22 @@ input()
 
 
 @asynccontextmanager
-async def in_a_namespace():
-    launch = Launch(["unshare", "-Urn", sys.executable, "-IS", "-c", SERVER], "/", dict(os.environ))
-    async with RealProcesses(0.1).spawn(launch, stdin=True) as tree:
-        if not (said := await tree.stdout.receive_some()):
-            pytest.skip("needs user namespaces")
-        async with open_loopback(int(said)) as inside:
-            yield tree, inside
+async def in_a_namespace(root):
+    held = Held(root)
+    held.start()
+    try:
+        launch = held.launch(os.path.realpath(sys.executable), "-ISc", SERVER)
+        async with RealProcesses(0.1).spawn(launch, stdin=True) as tree:
+            await tree.stdout.receive_some()
+            yield tree, HeldLoopback(held.holder)
+    finally:
+        held.holder.stop()
 
 
-async def test_each_namespace_has_its_own_link_to_the_same_port_and_a_port_carried_in():
+async def test_each_namespace_has_its_own_link_to_the_same_port_and_a_port_carried_in(held, tmp_path):
     async with AsyncExitStack() as stack:
         offers = {b"one": [], b"two": []}
-        places = [await stack.enter_async_context(in_a_namespace()) for _ in offers]
+        places = [await stack.enter_async_context(in_a_namespace(tmp_path / n.decode())) for n in offers]
         models = [await stack.enter_async_context(await Loopback().listen()) for _ in offers]
         nursery = await stack.enter_async_context(trio.open_nursery())
         for (name, offered), (tree, inside), model in zip(offers.items(), places, models, strict=True):
@@ -63,7 +65,7 @@ async def test_each_namespace_has_its_own_link_to_the_same_port_and_a_port_carri
         nursery.cancel_scope.cancel()
 
 
-async def test_a_namespace_that_has_gone_is_an_error():
-    async with open_loopback(2**22 + 1) as inside:
-        with pytest.raises(OSError):
-            await inside.listen()
+async def test_a_namespace_that_has_gone_is_an_error(held):
+    held.holder.stop()
+    with pytest.raises(OSError):
+        await HeldLoopback(held.holder).listen()
