@@ -1,5 +1,6 @@
-"""A change to one file, as the workspace writes it and the journal stores it."""
+"""A change to one file, and a set of them, as the workspace writes them and the journal stores them."""
 
+import os
 from typing import Literal
 
 from msgspec import Struct
@@ -34,3 +35,26 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
     def reversed(self) -> "Change":
         return Change(self.path, self.after, self.before, self.folders)
+
+
+Seen = tuple[int, ...] | None
+
+
+def seen(status: os.stat_result | None) -> Seen:
+    """Differs once the path is written or replaced, or a folder's own entries are. None is nothing there."""
+    return None if status is None else (status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+class Transfer(Struct, frozen=True):
+    """A file or a whole folder, too large to hold in memory, that takes the place of what is at `path`."""
+
+    path: str
+    source: str | None  # an absolute path in the state folder; None removes `path`
+    seen: Seen  # what the reviewer's side saw at `path`; anything else there is a conflict
+
+
+class ChangeSet(Struct, frozen=True):
+    """What lands wholly or not at all, and is undone as one."""
+
+    changes: list[Change]
+    transfers: list[Transfer]

@@ -136,7 +136,7 @@ class Planner:
         git = is_under_git(change.path) or (
             spelled != change.path and is_under_git(os.path.normpath(spelled))
         )
-        remarks = _remarks(change, comparison)
+        remarks = remarks_on(change, comparison)
         if git:
             remarks.append("It is under .git, where a change can make git run commands.")
         if secret:
@@ -233,7 +233,7 @@ def _digest(content: Content | None) -> str | None:
     return digest(content.data) if content else None
 
 
-def _remarks(change: Change, comparison: Comparison | None) -> list[str]:
+def remarks_on(change: Change, comparison: Comparison | None) -> list[str]:
     """What a reviewer cannot see in the hunks."""
     before, after = change.before, change.after
     remarks = []
