@@ -153,7 +153,7 @@ class ChildStarted(BaseEvent, kw_only=True, tag="child_started"):
 
 
 class HostReached(BaseEvent, kw_only=True, tag="host_reached"):
-    """The network gate let `op` through to `host`, as `name:port`. Once for each process and host."""
+    """The network gate let `op` through to `host`, as `name:port`. Once for each command or turn."""
 
     op: str
     host: str

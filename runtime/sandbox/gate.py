@@ -1,6 +1,6 @@
 """The network gate: an HTTP and CONNECT proxy, one request to a connection. It reads no TLS."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -18,15 +18,18 @@ _REASON_CHARS = 500
 # These concern one connection. h11 frames each body anew, by the other headers.
 _HOP_HEADERS = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"host"}
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy")
+# These tools would give up on a connection long before a person has answered. In seconds.
+_PATIENCE = dict.fromkeys(("PIP_DEFAULT_TIMEOUT", "UV_HTTP_TIMEOUT", "CARGO_HTTP_TIMEOUT"), "600")
 
 Headers = list[tuple[bytes, bytes]]
 Reach = Callable[[Host, str], Awaitable[Route]]  # by host and scheme; raises `Refused`
 
 
-def gate_environment(port: int) -> dict[str, str]:
-    """What sends the usual tools to a gate. Loopback goes there too, since it may mean the machine's."""
+def gate_environment(env: Mapping[str, str], port: int) -> dict[str, str]:
+    """`env` for a process behind a gate. Loopback goes there too, since it may mean the machine's."""
     named = {**dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}"), "no_proxy": ""}
-    return {**named, **{name.upper(): value for name, value in named.items()}, "NODE_USE_ENV_PROXY": "1"}
+    named |= {name.upper(): value for name, value in named.items()}
+    return {**_PATIENCE, **env, **named, "NODE_USE_ENV_PROXY": "1"}
 
 
 class _Side:

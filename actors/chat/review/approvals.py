@@ -46,7 +46,14 @@ class Approval(Struct, frozen=True):
     def row(self) -> ChangeRow:
         p = self.pending
         return ChangeRow(
-            id=p.id, op=p.op, state="held", kind=p.kind, time=p.time, path=p.path, command=p.command
+            id=p.id,
+            op=p.op,
+            state="held",
+            kind=p.kind,
+            time=p.time,
+            path=p.path,
+            command=p.command,
+            host=p.host,
         )
 
 
@@ -107,9 +114,13 @@ class Approvals:
         """Take back an operation's approvals. At shutdown they expire, so that their text stays readable."""
         approvals = [approval for approval in self.held.values() if approval.op is op]
         for approval in approvals:
-            resolution: Resolution = "expired" if self._ledger.closing == "shutdown" else "withdrawn"
-            self._release(approval, PendingResolved(id=approval.pending.id, resolution=resolution))
+            self.withdraw_one(approval.pending.id)
         return approvals
+
+    def withdraw_one(self, id: str) -> None:
+        if approval := self.held.get(id):
+            resolution: Resolution = "expired" if self._ledger.closing == "shutdown" else "withdrawn"
+            self._release(approval, PendingResolved(id=id, resolution=resolution))
 
     def announce(self, event: PendingAdded | PendingResolved) -> None:
         self._ledger.emit(event)
@@ -207,8 +218,10 @@ class Approvals:
         limit = self._ports.limits.rules_total
         if len(self._ports.services.rulebook.rules) + len(pending.suggested_rules) > limit:
             raise RpcError("too_large", f"there may be only {limit} rules; remove some first")
-        root = self._ledger.row.root
-        self._ledger.step.rules += [make_rule("allow", rule, root) for rule in pending.suggested_rules]
+        root, host = self._ledger.row.root, bool(pending.host)
+        self._ledger.step.rules += [
+            make_rule("allow", rule, root, host=host) for rule in pending.suggested_rules
+        ]
 
 
 def gather(count: int, reply: Reply[Results]) -> list[Reply[Answered]]:

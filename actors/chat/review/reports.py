@@ -60,6 +60,7 @@ def get_pending(
             time=row.time,
             path=row.path,
             command=row.command,
+            host=row.host,
         )
         describe(pending, change, "expired")
 
