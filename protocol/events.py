@@ -78,7 +78,7 @@ class OpEnded(BaseEvent, kw_only=True, tag="op_ended"):
 
 
 class ChangeApplied(BaseEvent, kw_only=True, tag="change_applied"):
-    """One of a command's changes landed. A file tool's only change is told by its `op_ended`."""
+    """A change landed, or was redone. A file tool's only change is told by its `op_ended`."""
 
     op: str
     id: str

@@ -24,6 +24,18 @@ class Shape(Struct, kw_only=True, omit_defaults=True):
     """Sent by the server. A field at its default is left out; unknown fields are ignored."""
 
 
+class Tally(Shape, kw_only=True):
+    """What became of the files that a command changed. A rename counts once."""
+
+    files: int
+    applied: int = 0
+    unchanged: int = 0  # accepted, with nothing left to write
+    rejected: int = 0
+    conflicts: int = 0
+    failed: int = 0
+    withdrawn: int = 0
+
+
 class Outcome(Shape, kw_only=True):
     """How an operation ended. `text` is written for a model to read."""
 
@@ -41,6 +53,9 @@ class Outcome(Shape, kw_only=True):
     stdout: str | None = None
     stderr: str | None = None
     truncated: bool | None = None
+    latest: str | None = None  # where it wrote to both streams: the end of the two, in the order written
+    tally: Tally | None = None
+    remarks: list[str] = []  # for a person: processes that were killed, writes discarded, what stayed behind
     kept: list[str] = []  # what stayed in the draft: ignored output, and `.git` for commits and stashes
     job: str | None = None  # the operation that a background command goes on as
     attachments: "list[Attachment]" = []  # images and PDFs that the built-in agent's model was shown
@@ -94,6 +109,14 @@ class Question(Shape, kw_only=True):
     url: str | None = None
 
 
+class Group(Shape, kw_only=True):
+    """The changes of one operation, which share its `op`. A long `command` is cut."""
+
+    files: int  # with those that are answered, or wait for room in the queue; a rename counts once
+    command: str | None = None
+    exit_code: int | None = None
+
+
 class Pending(Shape, kw_only=True):
     """An approval that waits. Answer it in its own `chat`, also where a parent chat shows it."""
 
@@ -117,6 +140,7 @@ class Pending(Shape, kw_only=True):
     # A move is a create and a delete. An answer to either half counts for both.
     moved_from: str | None = None
     moved_to: str | None = None
+    group: Group | None = None
     # With either of these nothing runs: `kind` is `command`, and `command` says the same in plain text.
     question: Question | None = None
     plan: str | None = None  # in Markdown; the agent asks whether to carry it out
@@ -131,6 +155,8 @@ class PendingDetail(Pending, kw_only=True):
     new_data: bytes | None = None
     disk: Literal["unchanged", "mergeable", "conflict"] | None = None  # the file now, against the base
     conflict: str | None = None
+    clashes: list[int] = []  # the hunks that conflict with the disk; with `base`, that replace an edit there
+    base: str | None = None  # of a `rebased` change: names the file that `old_text` shows
     resolution: Resolution | None = None  # set once it no longer waits
 
 
@@ -139,6 +165,7 @@ class Standing(Shape, kw_only=True):
 
     disk: Literal["unchanged", "mergeable", "conflict"]
     conflict: str | None = None
+    clashes: list[int] = []  # the indexes of all hunks that conflict with the disk
 
 
 class Protection(Shape, kw_only=True):
@@ -221,6 +248,10 @@ class AppliedChange(Shape, kw_only=True):
     time: float
     undone: bool = False
     files: int | None = None  # set for the accept of a draft, whose first file is `path`
+    turn: str | None = None
+    command: str | None = None  # that made it; a long one is cut
+    moved_from: str | None = None  # the two halves of a move are undone and redone together
+    moved_to: str | None = None
 
 
 class Attachment(Shape, kw_only=True):

@@ -25,6 +25,7 @@ class Collected(Struct, frozen=True):
     kept: list[str] = []  # what stays in the layer: topmost git-ignored and .git paths, new empty folders
     moves: dict[str, str] = {}  # for a new path, the deleted one that it was moved from; both are in `paths`
     cautions: dict[str, str] = {}  # paths that wait for a person in every mode, each with the reason
+    notes: list[str] = []  # plain sentences, for the agent and the person
 
 
 class View(Protocol):

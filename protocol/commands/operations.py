@@ -55,6 +55,7 @@ class JobOutput(Shape, kw_only=True):
     stdout: str
     stderr: str
     truncated: bool
+    latest: str = ""  # the end of both streams, in the order written
 
 
 class JobRead(ChatCommand[JobOutput], kw_only=True):
