@@ -50,6 +50,9 @@ class Mailbox(Generic[M]):
     def __len__(self) -> int:
         return len(self._messages)
 
+    def holds(self, wanted: Callable[[M], bool]) -> bool:
+        return any(map(wanted, self._messages))
+
     @property
     def closed(self) -> bool:
         return self._closed

@@ -54,7 +54,7 @@ class Chat(Actor[ChatMessage]):
         services = self._services
         try:
             stored = await self._load()
-            findings = await recovery.examine(stored, services)
+            findings = await recovery.examine(stored, services, doomed=self.mailbox.holds(_deletes))
         except RpcError as error:
             if error.code == "internal":  # the journal failed; a later life may find it well
                 raise
@@ -231,6 +231,10 @@ class Chat(Actor[ChatMessage]):
     def _retire(self) -> None:
         if not self.mailbox.closed:  # or else the id may be another life's by now
             self._directory.retire(self._id)
+
+
+def _deletes(message: ChatMessage) -> bool:
+    return isinstance(message, Request) and isinstance(message.command, ChatDelete)
 
 
 def _listing_of(row: ChatRow) -> object:

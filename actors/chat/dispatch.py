@@ -93,7 +93,7 @@ class Dispatch:
         command, caller, ledger, ports = request.command, request.caller, self._ledger, self._ports
         match command:
             case operations.ToolCall():
-                self.calls.from_client(command, caller, reply, again=request.again)
+                self.calls.from_client(command, request, reply)
             case review.PendingResolve():
                 self.approvals.resolve(command, caller, reply)
             case review.PendingResolveAll():

@@ -22,8 +22,9 @@ class Request(Struct, frozen=True):
     command: ChatCommand[Any]
     caller: Caller
     reply: Reply[Any]
-    # A tool call that the chat's last life died with: it gets its outcome, and never starts.
-    again: bool = False
+    fingerprint: bytes = b""  # of a tool call
+    # How the chat's last life died with this tool call. It gets its outcome, and never starts.
+    crash: str | None = None
 
 
 class Disconnected(Struct, frozen=True):

@@ -24,7 +24,8 @@ _ONE_WRITE = frozenset({"write_file", "edit_file", "delete_file", "undo"})
 _CRASH = "Stagedoor crashed or was killed"
 
 
-async def examine(stored: StoredChat, services: Services) -> Findings:
+async def examine(stored: StoredChat, services: Services, *, doomed: bool) -> Findings:
+    """Only the workspace can tell what landed. A chat waits for it, unless it is about to be deleted."""
     findings: Findings = {}
     chat = stored.row
     for row in stored.open_changes:
@@ -32,7 +33,11 @@ async def examine(stored: StoredChat, services: Services) -> Findings:
             continue
         workspace = services.workspaces.get(chat.root)
         if workspace is None:
-            raise RpcError("unknown_workspace", f"a write was under way in {chat.root}; serve it to go on")
+            if not doomed:
+                advice = "serve it to go on, or delete the chat"
+                raise RpcError("unknown_workspace", f"a write was under way in {chat.root}; {advice}")
+            findings[row.id] = None, None
+            continue
 
         def load(store: Store, row: ChangeRow = row) -> tuple[Change | None, ChangeRow | None]:
             return store.content(chat.id, row.id), store.change(chat.id, row.undoes or "")

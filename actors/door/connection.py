@@ -5,16 +5,17 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import trio
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from stagedoor.actors.chat.messages import Caller, Disconnected, Request
+from stagedoor.actors.chat.tools.calls import fingerprint_of
 from stagedoor.actors.door.outbox import Outbox
 from stagedoor.actors.door.watchers import Watch
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.codec import decode_call, encode_error, encode_result
 from stagedoor.protocol.commands.base import ChatCommand, Command, Done
-from stagedoor.protocol.commands.chats import ChatUnwatch, ChatWatch, Snapshot
+from stagedoor.protocol.commands.chats import ChatDelete, ChatUnwatch, ChatWatch, Snapshot
 from stagedoor.protocol.commands.operations import OpWait, ToolCall
 from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import ActorDied
@@ -121,10 +122,12 @@ class Connection:
 
     def _expect(self, call_id: Any, binary: bool, command: Command[Any], size: int) -> Reply[Any]:
         urgent, chat = command.urgent, command.chat if isinstance(command, ToolCall) else None
+        deletes = isinstance(command, ChatDelete)
 
         def count(change: int) -> None:
             self._counts[urgent] += change
             self._router.bytes_in_flight += change * size
+            self._router.deletions.count += change * deletes
             if chat:
                 self._router.tool_calls.add(chat, change)
 
@@ -149,7 +152,8 @@ class Connection:
     def _to_chat(self, command: ChatCommand[Any], reply: Reply[Any]) -> None:
         watchers = self._router.watchers
         if isinstance(command, ToolCall | OpWait):
-            return self._ask_outcome(command, reply, _MAX_ASKS_AGAIN)
+            fingerprint = fingerprint_of(command) if isinstance(command, ToolCall) else b""
+            return self._ask_outcome(command, fingerprint, reply, _MAX_ASKS_AGAIN)
         if isinstance(command, ChatUnwatch):
             self._watching.pop(command.chat, None)
             watchers.unwatch(command.chat, self.outbox)
@@ -162,14 +166,22 @@ class Connection:
             reply = Reply(answered, answered)
         self._router.chats.post(command.chat, Request(command, self.caller, reply))
 
-    def _ask_outcome(self, command: ToolCall | OpWait, reply: Reply[Any], tries: int) -> None:
-        """If the chat crashes, its next life knows the outcome."""
-        chat, again = command.chat, tries < _MAX_ASKS_AGAIN
+    def _ask_outcome(
+        self,
+        command: ToolCall | OpWait,
+        fingerprint: bytes,
+        reply: Reply[Any],
+        tries: int,
+        crash: str | None = None,
+    ) -> None:
+        """If the chat crashes, its next life knows the outcome. So the arguments need not be kept."""
+        chat = command.chat
+        again = structs.replace(command, args={}) if isinstance(command, ToolCall) else command
 
         def failed(error: Exception) -> None:
             del self._asking[inner]
             if isinstance(error, ActorDied) and tries:
-                return self._ask_outcome(command, reply, tries - 1)
+                return self._ask_outcome(again, fingerprint, reply, tries - 1, str(error))
             reply.fail(error)
 
         def answered(outcome: object) -> None:
@@ -178,7 +190,7 @@ class Connection:
 
         inner: Reply[Any] = Reply(answered, failed)
         self._asking[inner] = chat if isinstance(command, ToolCall) else None
-        self._router.chats.post(chat, Request(command, self.caller, inner, again))
+        self._router.chats.post(chat, Request(command, self.caller, inner, fingerprint, crash))
 
     def _watch_answered(self, command: ChatWatch, reply: Reply[Any], result: Snapshot | Exception) -> None:
         wanted = self._watching.get(command.chat) is reply

@@ -40,11 +40,19 @@ def check_fully(path: Path) -> tuple[bool, str]:
     if not path.exists():
         return True, "Journal: none yet"
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-            fault = _first_fault(db, "integrity_check(1)") or _unreadable_row(db)
+        with closing(open_to_read(path)) as db:
+            fault = find_fault(db)
     except sqlite3.Error as error:
         return False, f"Journal: {describe(error) if is_damage(error) else f'cannot read {path}: {error}'}"
     return not fault, f"Journal: {describe(fault) if fault else 'whole'}"
+
+
+def open_to_read(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def find_fault(db: sqlite3.Connection) -> str | None:
+    return _first_fault(db, "integrity_check(1)") or _unreadable_row(db)
 
 
 def _first_fault(db: sqlite3.Connection, pragma: str) -> str | None:

@@ -70,7 +70,10 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         state = stack.enter_context(closing(State(Path(hidden[0]))))
         catalog = Catalog(config.agents, os.environ, limits, config.mcp)
         guard = config.server.path_guard
-        store, reserve = _open_store(state, stack)
+        reserve = Reserve(state.reserve)
+        reserve.spend()  # on a full disk, room to start in; the trial of an overlay must have it first
+        views = await open_views(config.view, str(state.layers), hidden, limits)
+        store = _open_store(state, reserve, stack)
         names = name_served(store.db, roots, hidden[0])
 
         def open_folder(root: str) -> Files:
@@ -81,7 +84,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
             store=store,
             folders=[(name, root, open_folder(root)) for root, name in names.items()],
             processes=RealProcesses(limits.kill_grace_seconds),
-            views=await open_views(config.view, str(state.layers), hidden, limits),
+            views=views,
             agents=catalog,
             threads=Threads,
             now=time.time,
@@ -96,14 +99,26 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         async with trio.open_nursery() as outer:
             async with trio.open_nursery() as nursery:
                 await nursery.start(server.root.run)
-                state.announce(url, tokens)
-                reserve.refill()
-                ready(url, tokens, server.facts())
-                await anext(signals)
+                if (failure := _announce(state, reserve, url, tokens)) is None:
+                    ready(url, tokens, server.facts())
+                    await anext(signals)
                 outer.start_soon(_exit_at_next, signals)
                 await server.root.stop()
             outer.cancel_scope.cancel()
         await catalog.aclose()
+    if failure:
+        raise StartError(f"cannot write server.json in {state.folder}: {failure.strerror}") from failure
+
+
+def _announce(state: State, reserve: Reserve, url: str, tokens: Tokens) -> OSError | None:
+    reserve.spend()  # on a full disk, the journal may have taken all the room that it was given
+    try:
+        state.announce(url, tokens)
+    except OSError as error:
+        return error
+    finally:
+        reserve.refill()
+    return None
 
 
 async def _exit_at_next(signals: AsyncIterator[int]) -> None:
@@ -198,16 +213,14 @@ class _Server:
         reply.send(tokens)
 
 
-def _open_store(state: State, stack: ExitStack) -> tuple[Store, Reserve]:
+def _open_store(state: State, reserve: Reserve, stack: ExitStack) -> Store:
     if state.tokens.exists() and not (state.journal.exists() and state.journal.stat().st_size):
         log.warning(
             "the journal %s is missing or empty, though this state has been used: starting with no chats. "
             "To get them back, stop and serve a copy that `stagedoor backup` made (--state COPY).",
             state.journal,
         )
-    reserve = Reserve(state.reserve)
-    reserve.spend()  # on a full disk, room to start in; it is refilled once the server is announced
-    return Store(stack.enter_context(closing(open_database(state.journal))), reserve), reserve
+    return Store(stack.enter_context(closing(open_database(state.journal))), reserve)
 
 
 def _check_rules(config: Config) -> None:

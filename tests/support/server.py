@@ -24,10 +24,11 @@ def wait_until(condition, seconds=30):
 
 
 class Server:
-    def __init__(self, home, *, roots, config="", args=(), env=None):
+    def __init__(self, home, *, roots, config="", args=(), env=None, disk=None):
         self.roots = roots
         self.root = roots[0]
-        self.state = home / "state"
+        self.disk = disk
+        self.state = disk.seen / "state" if disk else home / "state"
         self.config = home / "config.toml"
         self.config.write_text(config)
         self.args = list(args)
@@ -43,7 +44,8 @@ class Server:
     def start(self):
         """Start, or start again on the same state and port."""
         command = [STAGEDOOR, "serve", *self.roots, "--port", str(self.port)]
-        command += ["--state", self.state, "--config", self.config, *self.args]
+        command += ["--state", self.disk.path / "state" if self.disk else self.state]
+        command = [*(self.disk.entrance if self.disk else ()), *command, "--config", self.config, *self.args]
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={**os.environ, **self.env}

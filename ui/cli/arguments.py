@@ -76,8 +76,11 @@ def _serving(commands: Commands) -> None:
     serve.set_defaults(open_page=False)
     demo = _command(commands, "demo", "serve:run", "try it on a sample project, with a scripted agent")
     _server_options(demo, opens_page=True)
-    doctor = _command(commands, "doctor", "serve:run", "check the protection, agents and keys at hand")
+    doctor = _command(commands, "doctor", "serve:run", "check the journal, protection, agents and keys")
     _folder_options(doctor.add_argument_group("folders", argument_default=SUPPRESS))
+    backup = _command(commands, "backup", "serve:backup", "copy the state, also while its server runs")
+    backup.add_argument("copy", metavar="COPY", type=Path, help="a new folder, to serve with --state COPY")
+    backup.add_argument("--state", metavar="DIR", type=Path, default=SUPPRESS, help="the state to copy")
 
 
 def _talking(commands: Commands) -> None:

@@ -1,9 +1,11 @@
 """The commands that run the server, or look at what it would find. No other part of `ui` imports actors."""
 
 import argparse
+import ctypes
 import gc
 import logging
 import os
+import platform
 import resource
 import sys
 import tempfile
@@ -18,10 +20,12 @@ from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
 from stagedoor.actors.agent.settings import ScriptedSettings
 from stagedoor.actors.draft.choose import diagnose
 from stagedoor.actors.journal.damage import check_fully
+from stagedoor.actors.server.backup import BackupError, back_up
 from stagedoor.actors.server.config import Config, load_config
 from stagedoor.actors.server.serve import Options, serve
 from stagedoor.actors.server.state import JOURNAL
 from stagedoor.protocol.commands.server import ServerFacts, Tokens
+from stagedoor.protocol.limits import MIB
 from stagedoor.protocol.text import visible
 from stagedoor.runtime.config import StartError
 from stagedoor.runtime.logs import log_to_stderr
@@ -37,6 +41,7 @@ _WANTED_FILES = 65_536
 _GC_THRESHOLDS = (10_000, 3, 3)
 # The longest that a thread which computes keeps the GIL from the event loop, many times a write.
 _SWITCH_SECONDS = 0.0005
+_MALLOC_OPTIONS = {-3: MIB, -1: 8 * MIB}  # glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD
 
 
 def run(args: argparse.Namespace) -> int:
@@ -51,6 +56,15 @@ def run(args: argparse.Namespace) -> int:
             _serve(args, config, config_path, getattr(args, "dirs", [Path()]))
     except StartError as error:
         raise Failure(str(error)) from error
+    return 0
+
+
+def backup(args: argparse.Namespace) -> int:
+    try:
+        chats = back_up(Path(args.state or default_state()), args.copy)
+    except BackupError as error:
+        raise Failure(str(error)) from error
+    print(visible(f"Copied {chats:,} chat{'s' * (chats != 1)} to {args.copy}. Serve it with --state."))
     return 0
 
 
@@ -69,6 +83,7 @@ def _demo(args: argparse.Namespace, config: Config, config_path: Path) -> None:
 def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders: list[Path]) -> None:
     log_to_stderr(as_json=args.log_format == "json")
     _raise_file_limit()
+    _give_large_blocks_back()
     section = config.server
     section = structs.replace(
         section,
@@ -123,6 +138,13 @@ def _raise_file_limit() -> None:
         if soft < wanted <= _WANTED_FILES:
             with suppress(ValueError, OSError):
                 return resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _give_large_blocks_back() -> None:
+    """Left to itself, glibc learns to put blocks of up to 32 MB on its heap, which seldom shrinks."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _doctor(config: Config, config_path: Path, state: Path) -> int:

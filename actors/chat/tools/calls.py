@@ -8,7 +8,7 @@ import msgspec
 
 from stagedoor.actors.agent.history import Call
 from stagedoor.actors.chat.conversation.children import Children
-from stagedoor.actors.chat.messages import Caller
+from stagedoor.actors.chat.messages import Caller, Request
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.chat.tools.commands import Commands
@@ -51,20 +51,16 @@ class Calls:
         self._jobs = jobs
         self._children = children
 
-    def from_client(self, command: ToolCall, caller: Caller, reply: Reply[Outcome], *, again: bool) -> None:
+    def from_client(self, command: ToolCall, request: Request, reply: Reply[Outcome]) -> None:
         ledger, limits = self._ledger, self._ports.limits
-        try:
-            arguments = _encode_sorted((command.tool, command.args))
-        except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
-            raise RpcError("invalid_params", f"`args` must be plain JSON values: {error}") from None
-        fingerprint = hashlib.sha256(arguments).digest()[:16]
+        caller, fingerprint = request.caller, request.fingerprint
         if command.op in ledger.known_ops:
             self.wait(command.op, reply, fingerprint)
             if (op := ledger.ops.get(command.op)) and caller not in op.callers:
                 op.callers.append(caller)
             return
-        if again:
-            raise RpcError("internal", "the chat crashed before it took the call; nothing was done")
+        if request.crash:
+            raise RpcError("internal", f"nothing was done: {request.crash}")
         if len(command.op) > limits.id_chars:
             raise RpcError("too_large", f"`op` may have {limits.id_chars} characters")
         ledger.check_room(limits)
@@ -127,6 +123,14 @@ class Calls:
             self._children.delegate(op, tool)
         elif isinstance(tool, ListJobs | ReadJob | StopJob):
             self._jobs.run_tool(op, tool)
+
+
+def fingerprint_of(call: ToolCall) -> bytes:
+    """What tells a repeat of a call from another call with its `op`."""
+    try:
+        return hashlib.sha256(_encode_sorted((call.tool, call.args))).digest()[:16]
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
+        raise RpcError("invalid_params", f"`args` must be plain JSON values: {error}") from None
 
 
 def _check_same(op: str, known: bytes, sent: bytes | None) -> None:

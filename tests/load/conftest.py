@@ -1,0 +1,35 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+class SmallDisk:
+    """A tmpfs in a private namespace: at `path` behind `entrance`, and at `seen` for tests."""
+
+    def __init__(self, path, holder):
+        self.path = path
+        self.seen = Path(f"/proc/{holder}/root{path}")
+        self.entrance = ["nsenter", f"--target={holder}", "--user", "--mount", "--preserve-credentials"]
+
+    @property
+    def free(self):
+        return shutil.disk_usage(self.seen).free
+
+    def fill(self):
+        """As another program would."""
+        with pytest.raises(OSError, match="No space"), open(self.seen / "filler", "ab", 0) as file:
+            while True:
+                file.write(bytes(65536))
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """40 MB. Ask for it before `serve`, so that it outlasts the servers."""
+    (path := tmp_path / "disk").mkdir()
+    script = 'mount -t tmpfs -o size=40m disk "$0" && echo ready && exec cat'
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(["unshare", "-Urm", "sh", "-c", script, path], **pipes) as holder:
+        assert holder.stdout.readline() == b"ready\n"
+        yield SmallDisk(path, holder.pid)

@@ -1,0 +1,65 @@
+"""`stagedoor backup`, and serving what it made."""
+
+import base64
+import itertools
+
+import trio
+
+from tests.support.media import image
+from tests.support.model import Reply
+from tests.support.wire import Chat
+
+
+async def test_a_copy_of_a_busy_server_is_whole_and_its_work_goes_on(serve, model, root, tmp_path):
+    server, copy = serve(model.config()), tmp_path / "new folder" / "copy"
+    model.script(Reply(text="A square."), Reply(text="Still a square."))
+    picture = base64.b64encode(image()).decode()
+    async with server.connect() as wire:
+        talk, busy = await wire.chat(agent="model", mode="auto"), await wire.chat(mode="auto")
+        sent = await talk.call("input.send", text="look", attachments=[{"name": "a.png", "data": picture}])
+        await talk.outcome(sent["op"])
+        (change,) = (await talk.tool("write_file", path="a", content="x"))["changes"]
+        held = await (await wire.chat()).stage("write_file", path="b", content="held")
+
+        async def keep_writing():
+            for number in itertools.count():
+                await busy.tool("write_file", path=f"busy/{number}", content="x")
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_writing)
+            await wire.event("op_ended", chat=busy.id)
+            ended_before = wire.seen("op_ended", chat=busy.id)
+            done = await trio.to_thread.run_sync(server.cli, "backup", copy)
+            nursery.cancel_scope.cancel()
+    assert (done.returncode, done.stderr) == (0, "") and "3 chats" in done.stdout
+    assert copy.stat().st_mode & 0o077 == 0
+
+    server.stop()
+    old_token, server.state = server.token, copy
+    server.start()
+    assert server.token != old_token
+    async with server.connect() as wire:
+        talk, busy = Chat(wire, talk.id), Chat(wire, busy.id)
+        for event in ended_before:
+            assert await busy.outcome(event["op"]) == event["outcome"]
+        assert (await wire.call("op.wait", chat=held["chat"], op=held["op"]))["status"] == "lost"
+        await talk.call("change.undo", id=change)
+        assert not (root / "a").exists()
+        assert (await talk.outcome((await talk.call("input.send", text="again"))["op"]))["status"] == "ok"
+        assert picture in str(model.requests[-1].body)
+
+
+def test_a_stopped_server_is_copied_too_and_nothing_is_overwritten(server, tmp_path):
+    server.stop()
+    copy = tmp_path / "copy"
+    copy.mkdir()
+    assert server.cli("backup", copy).returncode == 0
+    for target, cause in [
+        (copy, "exists"),
+        (copy / "journal.sqlite" / "below", "no copy was made"),
+        (server.state / "copy", "lies in the state folder"),
+    ]:
+        done = server.cli("backup", target)
+        assert done.returncode == 1 and cause in done.stderr and done.stderr.count("\n") == 1
+    server.state = tmp_path / "nowhere"
+    assert "holds no journal" in server.cli("backup", tmp_path / "other").stderr
