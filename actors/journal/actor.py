@@ -2,15 +2,19 @@
 
 import sqlite3
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
+import trio
 from msgspec import Struct
 
 from stagedoor.actors.journal.damage import is_damage
 from stagedoor.actors.journal.pieces import BulkWrite, is_bulky
 from stagedoor.actors.journal.rows import Entry
 from stagedoor.actors.journal.store import Store
+from stagedoor.actors.journal.writing import batch_of, commit
 from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.io_process import Channel, ChannelBroken
 from stagedoor.runtime.offload import Offload, let_gather
 from stagedoor.runtime.reply import Future, Reply
 
@@ -54,8 +58,10 @@ class Journal(Actor[JournalMessage]):
         store: Store,
         offload: Offload,
         publish: Callable[[Entry], None],
+        channel: Channel[sqlite3.Connection] | None = None,
     ) -> None:
         super().__init__(mailbox)
+        self._channel = channel
         self._store = store
         self._offload = offload
         self._publish = publish
@@ -124,7 +130,7 @@ class Journal(Actor[JournalMessage]):
     async def _write_group(self, group: list[JournalMessage]) -> None:
         entries = [message.entry for message in group if isinstance(message, Commit)]
         queries = [message.work for message in group if isinstance(message, Query)]
-        results = iter(await self._offload(lambda: self._store.transact(entries, queries)))
+        results = iter(await self._transact(entries, queries))
         for message in group:
             if isinstance(message, Commit):
                 self._publish(message.entry)
@@ -133,3 +139,17 @@ class Journal(Actor[JournalMessage]):
                 message.reply.fail(result)
             else:
                 message.reply.send(result)
+
+    async def _transact(self, entries: list[Entry], queries: list[Callable[[Store], Any]]) -> list[Any]:
+        store, channel = self._store, self._channel
+        erases = any(entry.step.erase for entry in entries)  # which only the store can give room for
+        if erases or not (entries and channel and channel.takes(len(entries))):
+            return await self._offload(partial(store.transact, entries, queries))
+        with trio.CancelScope(shield=True):  # what is committed must be published
+            try:
+                await channel.run(partial(commit, batch_of(entries, store.bulk_write)))
+            except (sqlite3.Error, ChannelBroken):
+                if not await self._offload(partial(store.has_stored, entries)):
+                    return await self._offload(partial(store.transact, entries, queries))
+            results = await self._offload(partial(store.transact, [], queries)) if queries else []
+        return results

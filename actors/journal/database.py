@@ -46,6 +46,18 @@ def open_database(path: Path | None) -> sqlite3.Connection:
     return db
 
 
+def join_database(path: Path, _side: object) -> sqlite3.Connection:
+    """A second connection to a journal that is open, for the I/O process."""
+    db = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, isolation_level=None, cached_statements=256)
+    _configure(db)
+    return db
+
+
+def _configure(db: sqlite3.Connection) -> None:
+    for setting in _SETTINGS:
+        db.execute(f"PRAGMA {setting}")
+
+
 def _prepare(db: sqlite3.Connection, path: Path | None) -> None:
     version = db.execute("PRAGMA user_version").fetchone()[0]
     if version > len(MIGRATIONS):
@@ -55,8 +67,7 @@ def _prepare(db: sqlite3.Connection, path: Path | None) -> None:
         )
     if path and (fault := damage.check_quickly(db, path.stat().st_size)):
         raise StartError(f"cannot open the journal {path}: {damage.describe(fault)}")
-    for setting in _SETTINGS:
-        db.execute(f"PRAGMA {setting}")
+    _configure(db)
     for number, (script, fill) in enumerate(MIGRATIONS[version:], start=version + 1):
         db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number};")
         if fill:

@@ -6,7 +6,7 @@ So a query's words may come from different messages, and a message with no new w
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, json
 
@@ -41,8 +41,8 @@ def expression_of(query: str) -> str:
     return " ".join(f'"{word}"' for word in words_of(query) or [""]) + "*"
 
 
-def index_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
-    """In the caller's transaction, after the chats' rows are written."""
+def said_in(entries: Sequence[Entry]) -> Iterator[tuple[str, str, list[str]]]:
+    """The arguments of `index`, for each entry that brings a text or a title."""
     for entry in entries:
         row, step, texts = entry.chat, entry.step, []
         retitled = row.seq == len(step.events) and row.title != ""  # its first step
@@ -57,7 +57,7 @@ def index_entries(db: sqlite3.Connection, entries: Sequence[Entry]) -> None:
             elif type(event) is OpEnded and event.op in step.ops and step.ops[event.op].tool == "turn":
                 texts.append(event.outcome.text)
         if texts or retitled:
-            _index(db, row.id, row.title, texts)
+            yield row.id, row.title, texts
 
 
 def index_stored(db: sqlite3.Connection, chat: str, title: str) -> None:
@@ -68,10 +68,11 @@ def index_stored(db: sqlite3.Connection, chat: str, title: str) -> None:
         """SELECT json_extract(CAST(body AS TEXT), '$.message') FROM events WHERE chat = ?
            AND instr(substr(body, 1, 40), CAST('"type":"input_received"' AS BLOB))""",
     )
-    _index(db, chat, title, (_decode(body).text for sql in sources for (body,) in db.execute(sql, (chat,))))
+    index(db, chat, title, (_decode(body).text for sql in sources for (body,) in db.execute(sql, (chat,))))
 
 
-def _index(db: sqlite3.Connection, chat: str, title: str, texts: Iterable[str]) -> None:
+def index(db: sqlite3.Connection, chat: str, title: str, texts: Iterable[str]) -> None:
+    """In the caller's transaction, after the chat's row is written."""
     entries = "chat_numbers LEFT JOIN search ON search.rowid = number"
     sql = f"SELECT number, title, words FROM {entries} WHERE chat = ?"
     ((number, old_title, old_words),) = db.execute(sql, (chat,)).fetchall()

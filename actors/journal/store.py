@@ -14,7 +14,7 @@ from stagedoor.actors.journal import damage
 from stagedoor.actors.journal.pieces import BulkWrite
 from stagedoor.actors.journal.reserve import Reserve, commit_from_reserve, is_full, make_room
 from stagedoor.actors.journal.rows import ChangeRow, ChatRow, Entry, OpRow, RecordKind, StoredChat
-from stagedoor.actors.journal.writing import purge, transaction, write_entries
+from stagedoor.actors.journal.writing import batch_of, commit, write
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import OpEnded
@@ -55,6 +55,10 @@ class Store:
                 results.append(self.failure(error) if damage.is_damage(error) else error)
         return results
 
+    def has_stored(self, entries: Sequence[Entry]) -> bool:
+        """For a commit whose answer was lost. One without events may as well be made twice."""
+        return any(self.has_event(each.chat.id, each.chat.seq) for each in entries if each.encoded)
+
     def failure(self, error: Exception) -> RpcError:
         """Remember damage or a failed write for `trouble`, and give the error for callers."""
         if not damage.is_damage(error):
@@ -82,18 +86,14 @@ class Store:
         return None
 
     def _commit(self, entries: Sequence[Entry]) -> None:
-        erases = any(entry.step.erase for entry in entries)
-        write = partial(write_entries, self.db, entries, self.bulk_write)
+        batch = batch_of(entries, self.bulk_write)
         try:
-            with transaction(self.db):
-                write()
-                if erases:
-                    purge(self.db)
+            commit(batch, self.db)
         except sqlite3.OperationalError as error:
             if not (self.reserve and self.deletions.count and is_full(error)):
                 raise
-            commit_from_reserve(self.db, self.reserve, write)
-        if erases and self.reserve:
+            commit_from_reserve(self.db, self.reserve, partial(write, batch, self.db))
+        if batch.erased and self.reserve:
             make_room(self.db, self.reserve)
 
     def chat(self, chat: str) -> ChatRow | None:

@@ -10,7 +10,7 @@ import msgspec
 
 from stagedoor.actors.journal.pieces import BulkWrite
 from stagedoor.actors.journal.rows import ChatRow, Entry
-from stagedoor.actors.journal.search import index_entries
+from stagedoor.actors.journal.search import index, said_in
 from stagedoor.protocol.events import OpEnded
 
 _to_json = msgspec.json.Encoder().encode
@@ -35,6 +35,16 @@ _ON_CONFLICT = {
 Row = tuple[Any, ...]
 
 
+class Batch(msgspec.Struct, frozen=True, kw_only=True):
+    """A group of entries as plain rows, which are cheap to send to another process."""
+
+    tables: dict[str, list[Row]]
+    gone_changes: list[Row]
+    gone_records: list[Row]
+    said: list[tuple[str, str, list[str]]]
+    erased: list[str]
+
+
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
@@ -45,11 +55,8 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         db.rollback()
 
 
-def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], bulk_write: BulkWrite | None) -> None:
-    """Store entries, in the caller's transaction. Of several versions of a row, only the last is written.
-
-    An erased chat is gone at once, and `purge` removes its rows.
-    """
+def batch_of(entries: Sequence[Entry], bulk_write: BulkWrite | None) -> Batch:
+    """Of several versions of a row, only the last is kept."""
     events: list[Row] = []
     rules: list[Row] = []
     ops: dict[Row, Row] = {}
@@ -80,26 +87,46 @@ def write_entries(db: sqlite3.Connection, entries: Sequence[Entry], bulk_write: 
         for (kind, key), record in step.records.items():
             records[chat, kind, key] = None if record is None else (chat, kind, key, record)
     chats = {entry.chat.id: entry.chat for entry in entries}.values()
-    _insert(db, "chats", list(map(_chat_columns, chats)))
-    _insert(db, "events", events)
-    _insert(db, "ops", ops.values())
-    _insert(db, "changes", [row for row in changes.values() if row])
-    _insert(db, "contents", contents.values())
-    _insert(db, "records", [row for row in records.values() if row])
-    _insert(db, "rules", rules)
-    if gone := [key for key, row in changes.items() if row is None]:
-        db.executemany("DELETE FROM changes WHERE chat = ? AND id = ?", gone)
-        db.executemany("DELETE FROM contents WHERE chat = ? AND id = ?", gone)
-    if gone := [key for key, row in records.items() if row is None]:
-        db.executemany("DELETE FROM records WHERE chat = ? AND kind = ? AND key = ?", gone)
-    index_entries(db, entries)
-    for entry in entries:
-        if entry.step.erase:
-            chat = entry.chat.id
-            numbers = db.execute("DELETE FROM chat_numbers WHERE chat = ? RETURNING number", (chat,))
-            db.executemany("DELETE FROM search WHERE rowid = ?", numbers.fetchall())
-            db.execute("DELETE FROM chats WHERE id = ?", (chat,))
-            db.execute("INSERT OR IGNORE INTO erased VALUES (?)", (chat,))
+    return Batch(
+        tables={
+            "chats": list(map(_chat_columns, chats)),
+            "events": events,
+            "ops": list(ops.values()),
+            "changes": [row for row in changes.values() if row],
+            "contents": list(contents.values()),
+            "records": [row for row in records.values() if row],
+            "rules": rules,
+        },
+        gone_changes=[key for key, row in changes.items() if row is None],
+        gone_records=[key for key, row in records.items() if row is None],
+        said=list(said_in(entries)),
+        erased=[entry.chat.id for entry in entries if entry.step.erase],
+    )
+
+
+def commit(batch: Batch, db: sqlite3.Connection) -> None:
+    with transaction(db):
+        write(batch, db)
+        if batch.erased:
+            purge(db)
+
+
+def write(batch: Batch, db: sqlite3.Connection) -> None:
+    """In the caller's transaction. An erased chat is gone at once, and `purge` removes its rows."""
+    for table, rows in batch.tables.items():
+        _insert(db, table, rows)
+    if batch.gone_changes:
+        db.executemany("DELETE FROM changes WHERE chat = ? AND id = ?", batch.gone_changes)
+        db.executemany("DELETE FROM contents WHERE chat = ? AND id = ?", batch.gone_changes)
+    if batch.gone_records:
+        db.executemany("DELETE FROM records WHERE chat = ? AND kind = ? AND key = ?", batch.gone_records)
+    for said in batch.said:
+        index(db, *said)
+    for chat in batch.erased:
+        numbers = db.execute("DELETE FROM chat_numbers WHERE chat = ? RETURNING number", (chat,))
+        db.executemany("DELETE FROM search WHERE rowid = ?", numbers.fetchall())
+        db.execute("DELETE FROM chats WHERE id = ?", (chat,))
+        db.execute("INSERT OR IGNORE INTO erased VALUES (?)", (chat,))
 
 
 def purge(db: sqlite3.Connection, most_rows: int = -1) -> bool:

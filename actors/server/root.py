@@ -1,5 +1,6 @@
 """The actor tree, built from parts that touch the world. The server and the simulation both run this."""
 
+import sqlite3
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from stagedoor.actors.shell.rules.book import RuleBook
 from stagedoor.actors.workspace.files import Files
 from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.io_process import Channel, IoProcess
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.sandbox.processes import Processes
 from stagedoor.runtime.supervisor import Child, Policy, Supervised, supervise
@@ -50,6 +52,8 @@ class Parts:
     environment: Mapping[str, str]
     attachments: str
     hidden: Sequence[str]
+    io_process: IoProcess | None = None  # without it, threads do all
+    journal_channel: Channel[sqlite3.Connection] | None = None
 
 
 class Root:
@@ -57,13 +61,15 @@ class Root:
 
     def __init__(self, parts: Parts, operator: Operator, listen: Callable[[], Awaitable[None]]) -> None:
         config, limits = parts.config, parts.config.limits
-        self.children: list[Supervised] = []
+        self.children: list[Supervised] = [parts.io_process] if parts.io_process else []
         self.events_total = 0
         self._config = config
         self._stopping = trio.Event()
         self._watchers = Watchers()
 
-        journal = self._add("journal", Journal, parts.store, parts.threads(1), self._publish)
+        journal = self._add(
+            "journal", Journal, parts.store, parts.threads(1), self._publish, parts.journal_channel
+        )
         self.children.append(Retention(journal, limits, parts.now))
         self.workspaces = Workspaces(limits, parts.threads)
         self.children.append(self.workspaces)

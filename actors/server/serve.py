@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from stagedoor.actors.door.address import open_port
 from stagedoor.actors.door.connection import Connection
 from stagedoor.actors.door.gate import Gate
 from stagedoor.actors.draft.choose import open_views
-from stagedoor.actors.journal.database import open_database
+from stagedoor.actors.journal.database import join_database, open_database
 from stagedoor.actors.journal.reserve import Reserve
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server import status
@@ -37,6 +38,7 @@ from stagedoor.protocol.commands.server import ServerFacts, ServerState, TokenRo
 from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.config import StartError
 from stagedoor.runtime.http import Pages
+from stagedoor.runtime.io_process import IoProcess
 from stagedoor.runtime.listener import Listener, ListenerLimits
 from stagedoor.runtime.offload import Threads
 from stagedoor.runtime.reply import Reply
@@ -79,6 +81,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         def open_folder(root: str) -> Files:
             return SplitFolder(root, limits, path_guard=guard, hidden=hidden)
 
+        io_process = IoProcess(state.writers_lock)
         parts = Parts(
             config=config,
             store=store,
@@ -92,6 +95,8 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
             environment=command_environment(os.environ, catalog.secret_names()),
             attachments=str(state.attachments),
             hidden=hidden,
+            io_process=io_process,
+            journal_channel=io_process.channel(partial(join_database, state.journal)),
         )
         tokens = state.load_tokens()
         listeners, url = await open_port(options.host, options.port, config.server)

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from stagedoor.protocol.commands.server import Tokens
 from stagedoor.runtime.config import StartError
 
 JOURNAL = "journal.sqlite"
+WRITERS_SECONDS = 10
 
 
 def new_token() -> str:
@@ -44,6 +46,11 @@ class State:
                 "Stop it, add this folder to it (run `stagedoor` there), or pass another --state."
             ) from None
         self._announcement.unlink(missing_ok=True)
+        try:
+            self.writers_lock = _wait_for_writers(folder / "writers.lock")
+        except BaseException:
+            os.close(self._lock)
+            raise
 
     def load_tokens(self) -> Tokens:
         path = self.tokens
@@ -67,6 +74,7 @@ class State:
 
     def close(self) -> None:
         self._announcement.unlink(missing_ok=True)
+        os.close(self.writers_lock)
         os.close(self._lock)
 
     def _holder(self) -> str:
@@ -75,6 +83,25 @@ class State:
             return f" (pid {facts['pid']}, {facts['url']})"
         except (OSError, KeyError, TypeError, msgspec.DecodeError):
             return ""
+
+
+def _wait_for_writers(path: Path) -> int:
+    """A killed server's I/O process outlives it for a moment, and must be gone before recovery begins."""
+    try:
+        lock = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise StartError(f"cannot use {path.parent} for state: {error.strerror}") from error
+    deadline = time.monotonic() + WRITERS_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        time.sleep(0.01)
+    os.close(lock)
+    raise StartError(
+        f"a process of the last server still holds {path}, and may be writing to a disk that hangs. "
+        f"Start again when it has ended; `lsof {path}` names it."
+    )
 
 
 def _write_private(path: Path, data: bytes) -> None:
