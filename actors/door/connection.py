@@ -2,14 +2,14 @@
 
 import logging
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 from msgspec import UNSET, structs
 
 from stagedoor.actors.chat.messages import Caller, Disconnected, Request
 from stagedoor.actors.chat.tools.calls import fingerprint_of
-from stagedoor.actors.door.outbox import Outbox
+from stagedoor.actors.door.router import Peer, Router
 from stagedoor.actors.door.watchers import Watch
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.store import Store
@@ -22,19 +22,18 @@ from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Reply
 from stagedoor.runtime.sockets import PeerGone, Socket
 
-if TYPE_CHECKING:
-    from stagedoor.actors.door.router import Router
-
 log = logging.getLogger(__name__)
 
 _MAX_ASKS_AGAIN = 5
 
 
-class Connection:
-    def __init__(self, router: "Router", caller: Caller) -> None:
-        self.caller = caller
-        self.scope = trio.CancelScope()
-        self.outbox = Outbox(router.services.limits, self.scope)
+async def serve_connection(router: Router, caller: Caller, socket: Socket) -> None:
+    await Connection(router, caller).serve(socket)
+
+
+class Connection(Peer):
+    def __init__(self, router: Router, caller: Caller) -> None:
+        super().__init__(caller, router.services.limits)
         self._router = router
         self._limits = router.services.limits
         self._asking: dict[Reply[Any], str | None] = {}  # for outcomes; with the chat, for a tool call
@@ -43,6 +42,7 @@ class Connection:
         self._replaying = trio.Lock()
 
     async def serve(self, socket: Socket) -> None:
+        self._router.connections[self] = None
         try:
             with self.scope:
                 async with trio.open_nursery() as self._nursery:
@@ -71,6 +71,7 @@ class Connection:
 
     def _close(self) -> None:
         router = self._router
+        del router.connections[self]
         if self.outbox.overflowed:
             router.counters["connections_dropped_total"] += 1
             log.warning("dropped a client that does not read", extra={"client": self.caller.name})

@@ -11,6 +11,7 @@ import trio
 
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.door.config import ServerSection
+from stagedoor.actors.door.connection import serve_connection
 from stagedoor.actors.door.router import Router
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.store import Store
@@ -64,7 +65,8 @@ class Gate:
             if not _is_websocket(request):
                 return _UPGRADE_REQUIRED
             return Upgrade(
-                partial(self._router.serve, caller), _SUBPROTOCOL if _SUBPROTOCOL in offered else None
+                partial(serve_connection, self._router, caller),
+                _SUBPROTOCOL if _SUBPROTOCOL in offered else None,
             )
         if request.method not in ("GET", "HEAD", "POST"):
             return Response(405, b"Method not allowed\n", headers={"Allow": "GET, HEAD, POST"})

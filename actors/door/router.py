@@ -13,8 +13,8 @@ from stagedoor.actors.chat.directory import Chats
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.review.approvals import within_budget
 from stagedoor.actors.chat.services import Services
-from stagedoor.actors.door.connection import Connection
 from stagedoor.actors.door.new_chats import NewChats
+from stagedoor.actors.door.outbox import Outbox
 from stagedoor.actors.door.watchers import Watchers
 from stagedoor.actors.journal.actor import Query
 from stagedoor.actors.journal.listing import Cursor, Wanted, list_chats
@@ -23,12 +23,21 @@ from stagedoor.actors.journal.workspaces import find_root
 from stagedoor.protocol.commands import chats, review, server
 from stagedoor.protocol.commands.base import Command, Done
 from stagedoor.protocol.errors import RpcError
+from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Rule
 from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Reply
-from stagedoor.runtime.sockets import Socket
 
 R = TypeVar("R")
+
+
+class Peer:
+    """What the rest of the server knows of a connection. Cancelling `scope` drops it."""
+
+    def __init__(self, caller: Caller, limits: Limits) -> None:
+        self.caller = caller
+        self.scope = trio.CancelScope()
+        self.outbox = Outbox(limits, self.scope)
 
 
 class Operator(Protocol):
@@ -42,9 +51,7 @@ class Operator(Protocol):
 
     async def remove_workspace(self, name: str) -> Done: ...
 
-    def rotate(
-        self, command: server.TokenRotate, connection: Connection, reply: Reply[server.Tokens]
-    ) -> None: ...
+    def rotate(self, command: server.TokenRotate, connection: Peer, reply: Reply[server.Tokens]) -> None: ...
 
 
 class ToolCalls:
@@ -67,7 +74,7 @@ class Router:
         self.services = services
         self.chats = chats
         self.watchers = watchers
-        self.connections: dict[Connection, None] = {}
+        self.connections: dict[Peer, None] = {}
         self.bytes_in_flight = 0
         self.tool_calls = ToolCalls()
         self.counters = Counter(calls_total=0, overloaded_total=0, connections_dropped_total=0)
@@ -76,15 +83,7 @@ class Router:
         self._new_chats = NewChats(services, chats)
         self._operator = operator
 
-    async def serve(self, caller: Caller, socket: Socket) -> None:
-        connection = Connection(self, caller)
-        self.connections[connection] = None
-        try:
-            await connection.serve(socket)
-        finally:
-            del self.connections[connection]
-
-    def handle(self, command: Command[Any], connection: Connection, reply: Reply[Any]) -> None:
+    def handle(self, command: Command[Any], connection: Peer, reply: Reply[Any]) -> None:
         watchers, outbox = self.watchers, connection.outbox
         match command:
             case chats.ChatCreate(key=None):

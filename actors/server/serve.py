@@ -17,8 +17,8 @@ from msgspec import structs
 
 from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
 from stagedoor.actors.door.address import open_port
-from stagedoor.actors.door.connection import Connection
 from stagedoor.actors.door.gate import Gate
+from stagedoor.actors.door.router import Peer
 from stagedoor.actors.draft.choose import open_views
 from stagedoor.actors.journal.database import join_database, open_database
 from stagedoor.actors.journal.reserve import Reserve
@@ -202,7 +202,7 @@ class _Server:
     async def remove_workspace(self, name: str) -> Done:
         return await self._folders.remove(name)
 
-    def rotate(self, command: TokenRotate, connection: Connection, reply: Reply[Tokens]) -> None:
+    def rotate(self, command: TokenRotate, connection: Peer, reply: Reply[Tokens]) -> None:
         names = ("token", "agent_token") if command.which == "both" else (command.which,)
         tokens = structs.replace(self._tokens, **{name: new_token() for name in names})
         try:

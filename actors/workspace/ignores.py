@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from stagedoor.actors.workspace.disk import RealDisk
 
 if TYPE_CHECKING:
-    from stagedoor.actors.workspace.reading.globs import Rules
+    from stagedoor.actors.workspace.globs import Rules
 
 GIT_SECONDS = 60
 RULES_BYTES = 1024 * 1024
@@ -192,7 +192,7 @@ class _Repository:
 
 @functools.lru_cache(maxsize=256)
 def _parsed(data: bytes, fold_case: bool) -> "Rules":
-    from stagedoor.actors.workspace.reading.globs import Rules  # its libraries are slow to import
+    from stagedoor.actors.workspace.globs import Rules  # its libraries are slow to import
 
     return Rules(data, fold_case=fold_case)
 

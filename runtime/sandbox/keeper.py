@@ -173,7 +173,7 @@ class Keeper:
         if mark:
             from stagedoor.runtime.sandbox.tracking import Tracked
 
-            self._tree: Descendants | Tracked = Tracked(first, mark)
+            self._tree: Descendants | Tracked = Tracked(first, MARK_NAME, mark)
         else:
             self._tree = Descendants()
         self._child_ended, wake = os.pipe()

@@ -209,7 +209,7 @@ class _KeptTree:
         if self._first is not None:
             from stagedoor.runtime.sandbox.tracking import Tracked
 
-            tracked = Tracked(self._first, self._mark)
+            tracked = Tracked(self._first, keeper.MARK_NAME, self._mark)
             while await self._threads(tracked.remain):
                 await self._threads(tracked.kill)
                 await trio.sleep(keeper.POLL_SECONDS)

@@ -10,11 +10,10 @@ from contextlib import suppress
 
 import psutil
 
-from stagedoor.runtime.sandbox.keeper import MARK_NAME
-
 
 class Tracked:
-    def __init__(self, first: int, mark: str) -> None:
+    def __init__(self, first: int, variable: str, mark: str) -> None:
+        self._variable = variable
         self._mark = mark
         self._told = False
         self._sessions = {first}
@@ -69,6 +68,6 @@ class Tracked:
         if not self._mark or process in self._unmarked:
             return False
         try:
-            return process.environ().get(MARK_NAME) == self._mark
+            return process.environ().get(self._variable) == self._mark
         except (psutil.Error, OSError):
             return False

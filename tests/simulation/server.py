@@ -7,6 +7,7 @@ from functools import partial
 import trio
 
 from stagedoor.actors.chat.messages import Caller
+from stagedoor.actors.door.connection import serve_connection
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server.config import Config
 from stagedoor.actors.server.root import Parts, Root
@@ -178,7 +179,7 @@ class Life:
 
     async def _serve(self, name, socket):
         try:
-            await self.root.router.serve(Caller(name), socket)
+            await serve_connection(self.root.router, Caller(name), socket)
         finally:
             socket.close()
 

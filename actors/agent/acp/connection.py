@@ -1,7 +1,6 @@
 """JSON-RPC over an agent's stdin and stdout, one message a line."""
 
 import itertools
-import json
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -11,7 +10,7 @@ import trio
 
 from stagedoor.actors.agent.models.spliced import SplicedJson, splice
 from stagedoor.actors.agent.redact import MARK
-from stagedoor.protocol.text import clean, shorten
+from stagedoor.protocol.text import clean, clean_json, shorten
 from stagedoor.runtime.reply import Future
 
 R = TypeVar("R")
@@ -178,8 +177,7 @@ class Connection:
                 message = _decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 # JavaScript cuts strings in the middle of a pair, which msgspec refuses.
-                text = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
-                message = _decode(clean(text))
+                message = _decode(clean_json(line))
             if message.method is not None or message.id is not None or message.error:
                 return message
         except (ValueError, RecursionError, msgspec.DecodeError):

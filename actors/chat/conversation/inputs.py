@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct, json, structs
 
@@ -17,8 +17,7 @@ from stagedoor.actors.chat.conversation.routes import Routed, route
 from stagedoor.actors.chat.conversation.turns import Turns
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.ports import Ports
-from stagedoor.actors.chat.step import Ledger
-from stagedoor.actors.chat.tools.commands import Commands
+from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.commands.base import Done
 from stagedoor.protocol.commands.conversation import (
@@ -46,6 +45,10 @@ _NO_ATTACHMENTS = Prepared([], False)
 class _Receipt(Struct):
     fingerprint: bytes
     sent: Sent
+
+
+class Commands(Protocol):
+    def run_for_person(self, op: Op, command: str) -> None: ...
 
 
 class Inputs:

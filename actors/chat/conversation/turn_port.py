@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 import msgspec
 import trio
@@ -22,18 +22,27 @@ from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import Notice, PlanChanged, Usage
 from stagedoor.protocol.shapes import Outcome
 from stagedoor.protocol.text import clean
-from stagedoor.runtime.reply import Future
-
-if TYPE_CHECKING:
-    from stagedoor.actors.chat.conversation.turns import Turns
+from stagedoor.runtime.reply import Future, Reply
 
 # Streamed text is gathered for this long, so that a fast model does not cost a commit a token.
 _GATHER_SECONDS = 0.05
 _WRITES = frozenset({"write_file", "edit_file", "delete_file"})
 
 
+class Turns(Protocol):
+    """The other end, which runs in the chat's loop."""
+
+    def history(self, reply: Reply[list[Entry]]) -> None: ...
+    def take_input(self, reply: Reply[list[UserEntry]]) -> None: ...
+    def when_input_waits(self, reply: Reply[None]) -> None: ...
+    def record(self, entry: AssistantEntry | SummaryEntry) -> None: ...
+    def report(self, event: Usage | Notice | PlanChanged) -> None: ...
+    def streamed(self, stream: str, text: str) -> None: ...
+    def call(self, call: Call, reply: Reply[Outcome]) -> None: ...
+
+
 class TurnPort:
-    def __init__(self, op: str, turns: "Turns", ports: Ports, nursery: trio.Nursery) -> None:
+    def __init__(self, op: str, turns: Turns, ports: Ports, nursery: trio.Nursery) -> None:
         self.op = op
         self._turns = turns
         self._ports = ports

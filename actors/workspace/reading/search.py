@@ -13,9 +13,9 @@ import regex
 from stagedoor.actors.workspace import refusals
 from stagedoor.actors.workspace.changes import Reading, Refusal
 from stagedoor.actors.workspace.disk import Disk
+from stagedoor.actors.workspace.globs import Glob
 from stagedoor.actors.workspace.ignores import Ignores, git_folder
 from stagedoor.actors.workspace.paths import Paths, Place
-from stagedoor.actors.workspace.reading.globs import Glob
 from stagedoor.actors.workspace.refusals import shown
 from stagedoor.actors.workspace.secrets import is_secret, is_secret_name
 from stagedoor.actors.workspace.text.edits import with_lf
