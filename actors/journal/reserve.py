@@ -1,4 +1,4 @@
-"""Disk space that the journal holds back, so that a chat can be deleted when the disk is full."""
+"""Disk space that the journal holds back: to go on while a disk is briefly full, and to delete chats."""
 
 import logging
 import os
@@ -28,6 +28,7 @@ class Reserve:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._wanted = min(RESERVE_BYTES, shutil.disk_usage(path.parent).total // 4)
+        self._is_spent = False
 
     @property
     def disk_is_full(self) -> bool:
@@ -37,11 +38,19 @@ class Reserve:
     def is_whole(self) -> bool:
         return self._size() >= self._wanted
 
-    def spend(self) -> bool:
-        """Free a step, and say whether there was any left."""
-        if size := self._size():
-            os.truncate(self._path, max(size - _STEP_BYTES, 0))
-        return size > 0
+    def spend(self, *, to_the_last: bool = True) -> bool:
+        """Free a step, and say whether one was left. Ordinary work leaves half for starting and deleting."""
+        size = self._size()
+        if size <= (0 if to_the_last else self._wanted // 2):
+            return False
+        os.truncate(self._path, max(size - _STEP_BYTES, 0))
+        self._is_spent = True
+        return True
+
+    def recover(self) -> None:
+        """Refill it once the disk has room to spare."""
+        if self._is_spent and shutil.disk_usage(self._path.parent).free > 2 * self._wanted:
+            self.refill()
 
     def refill(self) -> None:
         """As far as there is room."""
@@ -52,6 +61,7 @@ class Reserve:
                     os.posix_fallocate(file.fileno(), size, step)
                 else:  # macOS
                     file.write(bytes(step))
+            self._is_spent = False
 
     def _size(self) -> int:
         try:
@@ -65,12 +75,14 @@ def is_full(error: Exception) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
-def commit_from_reserve(db: sqlite3.Connection, reserve: Reserve, write: Callable[[], R]) -> R:
+def commit_from_reserve(
+    db: sqlite3.Connection, reserve: Reserve, write: Callable[[], R], *, to_the_last: bool = True
+) -> R:
     def attempt() -> R:
         with transaction(db):
             return write()
 
-    return _spending(reserve, attempt)
+    return _spending(reserve, attempt, to_the_last=to_the_last)
 
 
 def make_room(db: sqlite3.Connection, reserve: Reserve) -> None:
@@ -103,10 +115,10 @@ def make_room(db: sqlite3.Connection, reserve: Reserve) -> None:
         reserve.refill()
 
 
-def _spending(reserve: Reserve, attempt: Callable[[], R]) -> R:
+def _spending(reserve: Reserve, attempt: Callable[[], R], *, to_the_last: bool = True) -> R:
     while True:
         try:
             return attempt()
         except sqlite3.OperationalError as error:
-            if not (is_full(error) and reserve.spend()):
+            if not (is_full(error) and reserve.spend(to_the_last=to_the_last)):
                 raise

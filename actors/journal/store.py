@@ -27,7 +27,7 @@ _PAGE_BYTES = 256 * 1024
 
 @dataclass(slots=True)
 class Deletions:
-    """The calls of `chat.delete` that are under way. Only while there is one may a commit use the reserve."""
+    """The calls of `chat.delete` that are under way. While there is one, commits may use all the reserve."""
 
     count: int = 0
 
@@ -90,11 +90,15 @@ class Store:
         try:
             commit(batch, self.db)
         except sqlite3.OperationalError as error:
-            if not (self.reserve and self.deletions.count and is_full(error)):
+            if not (self.reserve and is_full(error)):
                 raise
-            commit_from_reserve(self.db, self.reserve, partial(write, batch, self.db))
+            commit_from_reserve(
+                self.db, self.reserve, partial(write, batch, self.db), to_the_last=self.deletions.count > 0
+            )
         if batch.erased and self.reserve:
             make_room(self.db, self.reserve)
+        elif self.reserve:
+            self.reserve.recover()
 
     def chat(self, chat: str) -> ChatRow | None:
         body = self._value("SELECT body FROM chats WHERE id = ?", chat)

@@ -18,7 +18,7 @@ async def write_until_refused(chat):
     for number in range(200):
         try:
             outcome = await chat.tool(
-                "write_file", path=f"{chat.id}-{number}", content=os.urandom(9999).hex()
+                "write_file", path=f"{chat.id}-{number}", content=os.urandom(50_000).hex()
             )
         except Refused as refused:
             return refused
@@ -35,6 +35,7 @@ async def test_on_a_full_disk_health_fails_the_server_starts_and_deleting_makes_
         small_disk.fill()
         status, text = health(server)
         assert status == 503 and "delete a chat" in text
+        assert (await other.tool("write_file", path="a", content=os.urandom(50_000).hex()))["status"] == "ok"
         refused = await write_until_refused(other)
         assert refused.code == "internal" and "delete a chat" in refused.message
     server.kill()
