@@ -94,7 +94,7 @@ class DynamicSupervisor(Task, Generic[M]):
 
     def _launch(self, key: str, child: Child[M]) -> None:
         assert self.nursery
-        self.nursery.start_soon(self._run, key, child, self._running.get(key))
+        self.nursery.start_soon(self._run, key, child, self._running.get(key), name=child.name)
         self._running[key] = child
 
     async def _run(self, key: str, child: Child[M], earlier: Child[M] | None) -> None:

@@ -24,12 +24,16 @@ class Reply(Generic[R]):
         self.done = False
 
     def send(self, value: R) -> None:
-        if self._finish():
-            self._on_value(value)
+        if not self.done:
+            on_value = self._on_value
+            self._finish()
+            on_value(value)
 
     def fail(self, error: Exception) -> None:
-        if self._finish():
-            self._on_error(error)
+        if not self.done:
+            on_error = self._on_error
+            self._finish()
+            on_error(error)
 
     def track(self, owed: dict[object, None]) -> None:
         """Stay in `owed` until answered, so that an actor's death can fail all that it still owes."""
@@ -37,13 +41,12 @@ class Reply(Generic[R]):
             owed[self] = None
             self._watchers += (owed,)
 
-    def _finish(self) -> bool:
-        if self.done:
-            return False
+    def _finish(self) -> None:
         self.done = True
+        # The callbacks often lead back here, and a cycle would keep all that they hold until a collection.
+        del self._on_value, self._on_error
         for owed in self._watchers:
             owed.pop(self, None)
-        return True
 
 
 class Future(Generic[R]):

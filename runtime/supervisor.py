@@ -33,14 +33,15 @@ class GaveUp(Exception):
 class Supervised:
     """Something with one life after another: an actor or a task."""
 
-    __slots__ = ("_ended", "_scope", "name", "policy", "restarts")
+    __slots__ = ("_ended", "_is_gone", "_scope", "name", "policy", "restarts")
 
     def __init__(self, name: str, policy: Policy) -> None:
         self.name = name
         self.policy = policy
         self.restarts = 0
         self._scope = trio.CancelScope()
-        self._ended = trio.Event()
+        self._is_gone = False
+        self._ended: trio.Event | None = None  # made when someone waits, since every chat has one of these
 
     @property
     def closed(self) -> bool:
@@ -81,11 +82,15 @@ class Supervised:
         raise NotImplementedError
 
     async def wait_gone(self) -> None:
-        await self._ended.wait()
+        if not self._is_gone:
+            self._ended = trio.Event() if self._ended is None else self._ended
+            await self._ended.wait()
 
     def gone(self) -> None:
         """There will be no other life."""
-        self._ended.set()
+        self._is_gone = True
+        if self._ended is not None:
+            self._ended.set()
 
     def _live(self, started: Callable[[], None]) -> Awaitable[None]:
         raise NotImplementedError

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import trio
-from msgspec import UNSET, structs
+from msgspec import UNSET, Struct, structs
 
 from stagedoor.actors.chat.messages import Caller, Disconnected, Request
 from stagedoor.actors.chat.tools.calls import fingerprint_of
@@ -122,25 +122,25 @@ class Connection(Peer):
         return full and isinstance(command, ToolCall) and command.chat in calls.by_chat
 
     def _expect(self, call_id: Any, binary: bool, command: Command[Any], size: int) -> Reply[Any]:
-        urgent, chat = command.urgent, command.chat if isinstance(command, ToolCall) else None
-        deletes = isinstance(command, ChatDelete)
+        chat = command.chat if isinstance(command, ToolCall) else None
+        call = _OpenCall(self, call_id, binary, size, command.urgent, chat, isinstance(command, ChatDelete))
+        self._count(call, 1)
+        return Reply(call, call)
 
-        def count(change: int) -> None:
-            self._counts[urgent] += change
-            self._router.bytes_in_flight += change * size
-            self._router.deletions.count += change * deletes
-            if chat:
-                self._router.tool_calls.add(chat, change)
+    def _count(self, call: "_OpenCall", change: int) -> None:
+        router = self._router
+        self._counts[call.urgent] += change
+        router.bytes_in_flight += change * call.size
+        router.deletions.count += change * call.deletes
+        if call.tool_of:
+            router.tool_calls.add(call.tool_of, change)
 
-        def answer(result: object) -> None:
-            count(-1)
-            if isinstance(result, Exception):
-                self._refuse(call_id, binary, result)
-            elif call_id is not UNSET:
-                self.outbox.add_reply(encode_result(call_id, result, binary), binary)
-
-        count(1)
-        return Reply(answer, answer)
+    def _answer(self, call: "_OpenCall", result: object) -> None:
+        self._count(call, -1)
+        if isinstance(result, Exception):
+            self._refuse(call.id, call.binary, result)
+        elif call.id is not UNSET:
+            self.outbox.add_reply(encode_result(call.id, result, call.binary), call.binary)
 
     def _refuse(self, call_id: Any, binary: bool, error: Exception) -> None:
         if not isinstance(error, RpcError):
@@ -176,22 +176,22 @@ class Connection(Peer):
         crash: str | None = None,
     ) -> None:
         """If the chat crashes, its next life knows the outcome. So the arguments need not be kept."""
-        chat = command.chat
         again = structs.replace(command, args={}) if isinstance(command, ToolCall) else command
+        asking = _Asking(self, again, fingerprint, reply, tries)
+        inner: Reply[Any] = Reply(asking, asking)
+        asking.inner = inner
+        self._asking[inner] = command.chat if isinstance(command, ToolCall) else None
+        self._router.chats.post(command.chat, Request(command, self.caller, inner, fingerprint, crash))
 
-        def failed(error: Exception) -> None:
-            del self._asking[inner]
-            if isinstance(error, ActorDied) and tries:
-                return self._ask_outcome(again, fingerprint, reply, tries - 1, str(error))
-            reply.fail(error)
-
-        def answered(outcome: object) -> None:
-            del self._asking[inner]
-            reply.send(outcome)
-
-        inner: Reply[Any] = Reply(answered, failed)
-        self._asking[inner] = chat if isinstance(command, ToolCall) else None
-        self._router.chats.post(chat, Request(command, self.caller, inner, fingerprint, crash))
+    def _outcome_heard(self, asking: "_Asking", result: object) -> None:
+        assert asking.inner
+        del self._asking[asking.inner]
+        if isinstance(result, ActorDied) and asking.tries:
+            self._ask_outcome(asking.command, asking.fingerprint, asking.reply, asking.tries - 1, str(result))
+        elif isinstance(result, Exception):
+            asking.reply.fail(result)
+        else:
+            asking.reply.send(result)
 
     def _watch_answered(self, command: ChatWatch, reply: Reply[Any], result: Snapshot | Exception) -> None:
         wanted = self._watching.get(command.chat) is reply
@@ -232,3 +232,32 @@ class Connection(Peer):
                     if self.outbox.half_full:  # the rest of its room is for live events
                         break
         watch.catching_up = False
+
+
+class _OpenCall(Struct, frozen=True):
+    """A call that waits for its answer. Closures would take five times the memory, in every waiting chat."""
+
+    connection: Connection
+    id: Any
+    binary: bool
+    size: int
+    urgent: bool
+    tool_of: str | None  # the chat, if it is a tool call
+    deletes: bool
+
+    def __call__(self, result: object) -> None:
+        self.connection._answer(self, result)
+
+
+class _Asking(Struct):
+    """One try at getting an outcome from a chat."""
+
+    connection: Connection
+    command: ToolCall | OpWait
+    fingerprint: bytes
+    reply: Reply[Any]
+    tries: int
+    inner: Reply[Any] | None = None
+
+    def __call__(self, result: object) -> None:
+        self.connection._outcome_heard(self, result)
