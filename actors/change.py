@@ -1,6 +1,7 @@
 """A change to one file, and a set of them, as the workspace writes them and the journal stores them."""
 
 import os
+import stat
 from typing import Literal
 
 from msgspec import Struct
@@ -42,7 +43,10 @@ Seen = tuple[int, ...] | None
 
 def seen(status: os.stat_result | None) -> Seen:
     """Differs once the path is written or replaced, or a folder's own entries are. None is nothing there."""
-    return None if status is None else (status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns)
+    if status is None:
+        return None
+    # Only what a copy keeps, since an undo brings a copy back.
+    return status.st_mode, 0 if stat.S_ISDIR(status.st_mode) else status.st_size, status.st_mtime_ns
 
 
 class Transfer(Struct, frozen=True):
@@ -51,6 +55,7 @@ class Transfer(Struct, frozen=True):
     path: str
     source: str | None  # an absolute path in the state folder; None removes `path`
     seen: Seen  # what the reviewer's side saw at `path`; anything else there is a conflict
+    folders: tuple[str, ...] = ()  # as a `Change` has them
 
 
 class ChangeSet(Struct, frozen=True):
@@ -58,3 +63,11 @@ class ChangeSet(Struct, frozen=True):
 
     changes: list[Change]
     transfers: list[Transfer]
+
+    @property
+    def size(self) -> int:
+        return sum(change.size for change in self.changes)
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({*(each.path for each in self.changes), *(each.path for each in self.transfers)})

@@ -156,6 +156,7 @@ class PendingDetail(Pending, kw_only=True):
     disk: Literal["unchanged", "mergeable", "conflict"] | None = None  # the file now, against the base
     conflict: str | None = None
     clashes: list[int] = []  # the hunks that conflict with the disk; with `base`, that replace an edit there
+    move_hunks: list[Hunk] | None = None  # with `moved_from`: how the file differs from what was there
     base: str | None = None  # of a `rebased` change: names the file that `old_text` shows
     resolution: Resolution | None = None  # set once it no longer waits
 

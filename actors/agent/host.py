@@ -11,7 +11,7 @@ from stagedoor.actors.shell.messages import Captured
 from stagedoor.actors.workspace.files import Files
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.limits import Limits
-from stagedoor.protocol.shapes import Mode, Outcome, Protection
+from stagedoor.protocol.shapes import Mode, Outcome, Protection, Tally
 from stagedoor.protocol.text import shorten
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.sandbox.processes import Processes
@@ -40,6 +40,9 @@ class Report(Struct):
     notes: list[str] = []
     withdrawn: int = 0
     merged: bool = False
+    kept: list[str] = []
+    remarks: list[str] = []  # the lines that a person should see too
+    tally: Tally | None = None
 
     @property
     def text(self) -> str:

@@ -15,6 +15,7 @@ from stagedoor.actors.chat.services import Directory, Services
 from stagedoor.actors.chat.step import Ledger, Thunk
 from stagedoor.actors.journal.actor import Commit, query
 from stagedoor.actors.journal.rows import ChatRow, Entry, Step, StoredChat
+from stagedoor.actors.workspace.set_writing import remove_tree
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.commands.base import Done
 from stagedoor.protocol.commands.chats import ChatDelete
@@ -203,6 +204,8 @@ class Chat(Actor[ChatMessage]):
         if self._ledger.row.agent:
             folder = os.path.join(services.attachments, self._id)
             await services.offload(partial(shutil.rmtree, folder, ignore_errors=True))
+        if os.path.isdir(displaced := os.path.join(services.displaced, self._id)):
+            await services.offload(partial(remove_tree, displaced))
         self._ports.resume(self._erase)
 
     def _stay(self, child: str, cause: Exception) -> None:

@@ -25,16 +25,17 @@ class Account:
         self._count = 0
         self._bytes = 0
 
-    def shortage(self, size: int) -> str | None:
-        """Why there is no room for one more approval of `size` bytes, if there is none."""
+    def shortage(self, size: int, count: int = 1) -> str | None:
+        """Why there is no room for `count` more approvals of `size` bytes in all, if there is none."""
         budget, limits = self._budget, self._budget.limits
-        if self._count >= limits.pending_per_chat:
+        count = min(count, limits.pending_per_chat, limits.pending_total)  # a move cannot be split
+        if self._count + count > limits.pending_per_chat:
             return f"this chat already holds {limits.pending_per_chat} approvals (pending_per_chat)"
-        if not budget.count.has_room():
+        if not budget.count.has_room(count):
             return f"the server already holds {limits.pending_total} approvals (pending_total)"
         if not budget.bytes.has_room(size):
             return f"the server may hold only {limits.pending_bytes} bytes of changes (pending_bytes)"
-        if not budget.count.admits(self._holder):
+        if not budget.count.admits(self._holder, count):
             return f"the last of {limits.pending_total} approvals are kept for other chats (pending_total)"
         if not budget.bytes.admits(self._holder, size):
             return f"the last of {limits.pending_bytes} bytes are kept for other chats (pending_bytes)"

@@ -11,9 +11,11 @@ from stagedoor.actors.chat.conversation.turns import Turns
 from stagedoor.actors.chat.messages import Caller, Request
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import reports
+from stagedoor.actors.chat.review.answers import Answers
 from stagedoor.actors.chat.review.approvals import Approvals, within_budget
 from stagedoor.actors.chat.review.landing import Lane
 from stagedoor.actors.chat.review.offers import Offers
+from stagedoor.actors.chat.review.sets import Sets
 from stagedoor.actors.chat.review.staging import Staging
 from stagedoor.actors.chat.review.undo import Undo
 from stagedoor.actors.chat.step import Ledger
@@ -33,18 +35,21 @@ from stagedoor.runtime.reply import Reply
 
 class Dispatch:
     __slots__ = (
+        "_answers",
         "_commands",
         "_inputs",
         "_jobs",
         "_lane",
         "_ledger",
         "_ports",
+        "_reports",
         "_undo",
         "approvals",
         "calls",
         "children",
         "queue",
         "seal_step",
+        "sets",
         "turns",
     )
 
@@ -60,6 +65,9 @@ class Dispatch:
         self._undo = Undo(ledger, ports, lane, queue.tell_agent)
         self._jobs = Jobs(ledger, ports, queue.tell_agent)
         offers = Offers(ledger, ports, approvals, staging)
+        self._answers = Answers(offers, lane)
+        self._reports = reports.Reports(ledger, ports, approvals)
+        self.sets = Sets(ledger, ports, lane)
         self._commands = Commands(offers, self._jobs, queue.tell_agent)
         self.children = Children(ledger, ports, approvals)
         self.calls = Calls(ledger, ports, files, self._commands, self._jobs, self.children)
@@ -95,9 +103,9 @@ class Dispatch:
             case operations.ToolCall():
                 self.calls.from_client(command, request, reply)
             case review.PendingResolve():
-                self.approvals.resolve(command, caller, reply)
+                self._answers.resolve(command, caller, reply)
             case review.PendingResolveAll():
-                self.approvals.resolve_all(command, caller, reply)
+                self._answers.resolve_all(command, caller, reply)
             case operations.OpWait():
                 if not self.turns.expect(command.op, reply):
                     self.calls.wait(self.queue.joined.get(command.op, command.op), reply)
@@ -109,15 +117,15 @@ class Dispatch:
                 self._inputs.send(command, caller, reply)
             case conversation.InputParse():
                 self._inputs.parse(command, reply)
+            case review.PendingList(expired=True):
+                reports.list_expired(ports, command, reply)
             case review.PendingList():
                 ledger.send(reply, review.Pendings(pending=self._listing()))
-            case review.PendingGet():
-                reports.get_pending(ledger, ports, self.approvals, command, reply)
-            case review.PendingCheck():
-                reports.check_pending(ports, self.approvals, command, reply)
+            case review.PendingGet() | review.PendingCheck() | review.ChangeGet():
+                self._reports.serve(command, reply)
             case review.ChangeList():
                 reports.list_changes(ledger, ports, command, reply)
-            case review.ChangeUndo():
+            case review.ChangeUndo() | review.ChangeRedo() | review.PendingApply():
                 ledger.check_room(ports.limits, urgent=True)
                 self._undo.request(command, caller, reply)
             case chats.ChatEvents():

@@ -1,27 +1,41 @@
 """Ending what a crash left open, by what the disk shows. Nothing is run again."""
 
-from msgspec import json, structs
+from functools import partial
+from typing import Any
 
-from stagedoor.actors.change import Change
+from msgspec import Struct, json, structs
+
+from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.actors.chat.conversation.queue import Queue
 from stagedoor.actors.chat.review.approvals import Approvals
-from stagedoor.actors.chat.review.landing import UNKNOWN
+from stagedoor.actors.chat.review.landing import FILE_TOOLS, UNKNOWN, settle
+from stagedoor.actors.chat.review.sets import displaced_folder
+from stagedoor.actors.chat.review.undo import news_of
 from stagedoor.actors.chat.services import Services
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.rows import ChangeRow, StoredChat
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.actors.workspace.jobs import Recover
+from stagedoor.actors.workspace.jobs import conclude_set, recover
 from stagedoor.protocol.errors import RpcError
-from stagedoor.protocol.events import ChangeApplied, ChangeUndone, PendingResolved
+from stagedoor.protocol.events import PendingResolved
 from stagedoor.runtime.reply import Future
 
-# For each write that was under way: whether it landed (None if there is no telling), and what it undid.
-Findings = dict[str, tuple[bool | None, ChangeRow | None]]
-
-_ONE_WRITE = frozenset({"write_file", "edit_file", "delete_file", "undo"})
+_ONE_WRITE = FILE_TOOLS | {"undo", "redo", "apply", "accept"}
 _CRASH = "Stagedoor crashed or was killed"
+
+
+class Finding(Struct, frozen=True):
+    """What became of a write that was under way."""
+
+    landed: bool = False
+    doubt: str | None = None  # why there is no telling
+    earlier: list[ChangeRow] = []  # the changes that it applied, undid or redid
+    written: dict[str, Change] = {}
+
+
+Findings = dict[str, Finding]
 
 
 async def examine(stored: StoredChat, services: Services, *, doomed: bool) -> Findings:
@@ -31,27 +45,34 @@ async def examine(stored: StoredChat, services: Services, *, doomed: bool) -> Fi
     for row in stored.open_changes:
         if row.state != "writing":
             continue
+        findings[row.id] = Finding(doubt=UNKNOWN)
         workspace = services.workspaces.get(chat.root)
         if workspace is None:
-            if not doomed:
-                advice = "serve it to go on, or delete the chat"
-                raise RpcError("unknown_workspace", f"a write was under way in {chat.root}; {advice}")
-            findings[row.id] = None, None
-            continue
-
-        def load(store: Store, row: ChangeRow = row) -> tuple[Change | None, ChangeRow | None]:
-            return store.content(chat.id, row.id), store.change(chat.id, row.undoes or "")
-
-        change, undone = await query(services.journal, load)
-        findings[row.id] = None, undone
-        if change:
-            landed: Future[bool] = Future()
-            workspace.mailbox.post(Recover(change, row.id, landed.reply))
-            try:
-                findings[row.id] = await landed.wait(), undone
-            except Refusal:
+            if doomed:
                 continue
+            advice = "serve it to go on, or delete the chat"
+            raise RpcError("unknown_workspace", f"a write was under way in {chat.root}; {advice}")
+        content, earlier = await query(services.journal, partial(_load, chat.id, row))
+        if content is None:
+            continue
+        result: Future[Any] = Future()
+        if row.files:
+            keep = displaced_folder(services, chat.id, row.id)
+            workspace.mailbox.post(conclude_set(content, row.id, keep, row.swapped, result.reply))
+        else:
+            workspace.mailbox.post(recover(content.changes[0], row.id, result.reply))
+        try:
+            landed = await result.wait() or row.swapped
+        except Refusal as refusal:
+            if not (landed := row.swapped):
+                findings[row.id] = Finding(doubt=f"{_CRASH}. {refusal.text}" if row.files else UNKNOWN)
+                continue
+        findings[row.id] = Finding(landed, None, earlier, {change.path: change for change in content.changes})
     return findings
+
+
+def _load(chat: str, row: ChangeRow, store: Store) -> tuple[ChangeSet | None, list[ChangeRow]]:
+    return store.change_set(chat, row), [each for id in row.earlier if (each := store.change(chat, id))]
 
 
 def conclude(
@@ -69,8 +90,8 @@ def conclude(
         op = ledger.ops[op_row.op] = Op(op_row.op, op_row.tool, {}, None, op_row.fingerprint)
         op.state = "running"
         rows = changes.get(op.id, [])
-        landed = [row for row in rows if _settle(row, op, findings, ledger, approvals, queue)]
-        ids = [row.id for row in landed if not row.undoes]
+        landed = _settle_all(rows, op, findings, ledger, approvals, queue)
+        ids = [] if op.tool == "undo" else [row.id for row in landed]
         if op.tool in _ONE_WRITE and landed:
             text = f"{_CRASH} just as the change to {landed[0].path} landed. Read the file to see it."
             ledger.end(op, "ok", text, path=landed[0].path, changes=ids)
@@ -81,34 +102,30 @@ def conclude(
             queue.pause(steers_too=True)
 
 
-def _settle(
-    row: ChangeRow, op: Op, findings: Findings, ledger: Ledger, approvals: Approvals, queue: Queue
-) -> bool:
-    """Give a change its last state, and say whether it landed."""
-    if row.state in ("applied", "undone"):
-        return True
-    landed, undone = findings.get(row.id, (False, None))
-    changes = ledger.step.changes
-    if row.undoes:
-        changes[row.id] = None
-        if landed and undone:
-            changes[undone.id] = structs.replace(undone, state="undone")
-            ledger.emit(ChangeUndone(op=op.id, id=undone.id, path=row.path or ""))
-            queue.tell_agent(f"The user undid your {undone.kind} of {row.path}.")
-    elif landed:
-        changes[row.id] = structs.replace(row, state="applied", seq=ledger.row.seq + 1)
-        if op.tool not in _ONE_WRITE:
-            ledger.emit(ChangeApplied(op=op.id, id=row.id, path=row.path or ""))
-    else:
-        changes[row.id] = structs.replace(row, state="expired")
+def _settle_all(
+    rows: list[ChangeRow], op: Op, findings: Findings, ledger: Ledger, approvals: Approvals, queue: Queue
+) -> list[ChangeRow]:
+    """Give each change its last state, and return those that landed."""
+    landed = [row for row in rows if row.state in ("applied", "undone")]
+    for row in rows:
+        if row.state not in ("applied", "undone"):
+            is_kept = not (row.files or row.earlier)
+            ledger.step.changes[row.id] = structs.replace(row, state="expired") if is_kept else None
         if row.state == "held":
             approvals.announce(PendingResolved(id=row.id, resolution="expired"))
-    return bool(landed)
+    for row in rows:
+        if (finding := findings.get(row.id)) and finding.landed:
+            applied = settle(ledger, op, row, finding.earlier, finding.written)
+            landed += [each for each in finding.earlier or [row] if row.undoes or each.id in applied]
+            if op.tool in ("undo", "redo", "apply"):
+                queue.tell_agent(news_of(op.tool, finding.earlier))
+    return landed
 
 
 def _explain(op: Op, rows: list[ChangeRow], landed: list[ChangeRow], findings: Findings) -> str:
-    if any(row.id in findings and findings[row.id][0] is None for row in rows):
-        return UNKNOWN
+    for row in rows:
+        if (finding := findings.get(row.id)) and finding.doubt:
+            return finding.doubt
     if op.tool in _ONE_WRITE:
         return f"{_CRASH} before this landed. Nothing was written, and it was not tried again."
     if any(row.kind == "command" for row in rows):

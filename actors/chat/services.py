@@ -75,6 +75,7 @@ class Services:
     new_id: Callable[[], str]
     environment: Mapping[str, str]  # for commands: it holds no token or key
     attachments: str  # a folder, with one for each chat in it
+    displaced: str  # likewise: what accepted large files and folders replaced, for an undo
     hidden: Sequence[str]
     path_guard: bool
     # Large images take seconds, and must leave some of `offload` to judge other chats' commands.

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stagedoor.actors.change import Change
+from stagedoor.actors.change import Change, ChangeSet, Transfer
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.events import Event
 from stagedoor.protocol.shapes import (
@@ -115,6 +115,19 @@ class ChangeRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     command: str | None = None
     host: str | None = None
     undoes: str | None = None
+    turn: str | None = None
+    moved_from: str | None = None
+    moved_to: str | None = None
+    twin: str | None = None  # the other half of a move
+    files: int = 0  # set where the content is a `ChangeSet`, whose first file is `path`
+    settles: list[str] = []  # the changes that this write of a set applies, undoes or redoes
+    swapped: bool = False  # the set is in place, and a crash no longer rolls it back
+    way_back: list[Transfer] = []  # what its next undo or redo transfers
+
+    @property
+    def earlier(self) -> list[str]:
+        """Empty for a write that is a change of its own."""
+        return self.settles or ([self.undoes] if self.undoes else [])
 
 
 class Step(Struct):
@@ -123,7 +136,7 @@ class Step(Struct):
     events: list[Event] = []
     ops: dict[str, OpRow] = {}
     changes: dict[str, ChangeRow | None] = {}
-    contents: dict[str, Change] = {}
+    contents: dict[str, Change | ChangeSet] = {}
     records: dict[tuple[RecordKind, str], bytes | None] = {}
     rules: list[Rule] = []
     erase: bool = False

@@ -9,11 +9,19 @@ from typing import Any
 
 from msgspec import json, msgpack
 
-from stagedoor.actors.change import Change
+from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.actors.journal import damage
 from stagedoor.actors.journal.pieces import BulkWrite
 from stagedoor.actors.journal.reserve import Reserve, commit_from_reserve, is_full, make_room
-from stagedoor.actors.journal.rows import ChangeRow, ChatRow, Entry, OpRow, RecordKind, StoredChat
+from stagedoor.actors.journal.rows import (
+    ChangeRow,
+    ChangeState,
+    ChatRow,
+    Entry,
+    OpRow,
+    RecordKind,
+    StoredChat,
+)
 from stagedoor.actors.journal.writing import batch_of, commit, write
 from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.errors import RpcError
@@ -163,12 +171,41 @@ class Store:
             "AND state = 'applied' AND seq > ? ORDER BY seq DESC LIMIT ?", chat, since, limit
         )
 
+    def changes_of(self, chat: str, op: str, state: ChangeState) -> list[ChangeRow]:
+        """Of an operation, or of all in a turn."""
+        tail = "AND state = ?2 AND (op = ?3 OR json_extract(CAST(body AS TEXT), '$.turn') = ?3) ORDER BY seq"
+        return self._changes(tail, chat, state, op)
+
+    def expired_changes(self, chat: str, limit: int) -> list[ChangeRow]:
+        """The newest of those whose content is still kept, oldest first."""
+        kept = "id IN (SELECT id FROM contents WHERE chat = ?1)"
+        time = "json_extract(CAST(body AS TEXT), '$.time')"
+        tail = f"AND state = 'expired' AND {kept} ORDER BY {time} DESC LIMIT ?"
+        return self._changes(tail, chat, limit)[::-1]
+
+    def applied_changes(self, chat: str) -> list[Change]:
+        """All that are not undone, oldest first, but for transfers and what retention has removed."""
+        sets = (self.change_set(chat, row) for row in self.undoable_changes(chat, 0, -1)[::-1])
+        return [change for each in sets if each for change in each.changes]
+
     def content(self, chat: str, change: str) -> Change | None:
+        body = self._content(chat, change)
+        return msgpack.decode(body, type=Change) if body else None
+
+    def change_set(self, chat: str, row: ChangeRow) -> ChangeSet | None:
+        """The content of any row. A single change is a set of one."""
+        if not (body := self._content(chat, row.id)):
+            return None
+        if row.files:
+            return msgpack.decode(body, type=ChangeSet)
+        return ChangeSet([msgpack.decode(body, type=Change)], [])
+
+    def _content(self, chat: str, change: str) -> bytes | None:
         for bulk, body in self._rows(
             "SELECT bulk, body FROM contents WHERE chat = ? AND id = ?", chat, change
         ):
             pieces = self._rows("SELECT body FROM pieces WHERE bulk = ? ORDER BY rowid", bulk)
-            return msgpack.decode(body or b"".join(piece for (piece,) in pieces), type=Change)
+            return bytes(body) or b"".join(piece for (piece,) in pieces)
         return None
 
     def record(self, chat: str, kind: RecordKind, key: str) -> bytes | None:

@@ -51,6 +51,7 @@ class Parts:
     new_id: Callable[[], str]
     environment: Mapping[str, str]
     attachments: str
+    displaced: str
     hidden: Sequence[str]
     io_process: IoProcess | None = None  # without it, threads do all
     journal_channel: Channel[sqlite3.Connection] | None = None
@@ -95,6 +96,7 @@ class Root:
             new_id=parts.new_id,
             environment=parts.environment,
             attachments=parts.attachments,
+            displaced=parts.displaced,
             hidden=parts.hidden,
             path_guard=config.server.path_guard,
         )

@@ -94,6 +94,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
             new_id=lambda: secrets.token_hex(8),
             environment=command_environment(os.environ, catalog.secret_names()),
             attachments=str(state.attachments),
+            displaced=str(state.displaced),
             hidden=hidden,
             io_process=io_process,
             journal_channel=io_process.channel(partial(join_database, state.journal)),

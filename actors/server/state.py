@@ -29,6 +29,7 @@ class State:
         self.journal = folder / JOURNAL
         self.layers = folder / "layers"
         self.attachments = folder / "attachments"
+        self.displaced = folder / "displaced"
         self.reserve = folder / "reserve"
         self.tokens = folder / "tokens.json"
         self._announcement = folder / "server.json"

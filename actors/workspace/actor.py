@@ -9,7 +9,7 @@ import trio
 
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files, Heavy
-from stagedoor.actors.workspace.jobs import Apply, Job, Look, Recover
+from stagedoor.actors.workspace.jobs import Apply, Job, Look, Rewrite
 from stagedoor.protocol.limits import KIB, Limits
 from stagedoor.runtime.actor import Actor, Mailbox
 from stagedoor.runtime.offload import Offload
@@ -31,7 +31,7 @@ class Workspace(Actor[Job]):
         self._limits = limits
         self._quick: list[Look[Any]] = []
         self._slow: list[Look[Any]] = []
-        self._writes: list[Apply | Recover] = []
+        self._writes: list[Apply | Rewrite[Any]] = []
         self._paths_in_use: set[str] = set()
         self._threads = 0
         self._slow_threads = 0
@@ -45,7 +45,7 @@ class Workspace(Actor[Job]):
             (self._slow if job.slow else self._quick).append(job)
         else:
             self._writes.append(job)
-        if not isinstance(job, Recover):
+        if not isinstance(job, Rewrite):
             self._deadlines[job] = trio.current_time() + self._limits.workspace_seconds
 
     def after_batch(self) -> None:
@@ -82,19 +82,20 @@ class Workspace(Actor[Job]):
         self._alarm_set = False
         self.after_batch()
 
-    def _take_writes(self) -> list[Apply | Recover]:
+    def _take_writes(self) -> list[Apply | Rewrite[Any]]:
         """The oldest jobs whose paths are free."""
-        batch: list[Apply | Recover] = []
-        left: list[Apply | Recover] = []
+        batch: list[Apply | Rewrite[Any]] = []
+        left: list[Apply | Rewrite[Any]] = []
         passed_over: set[str] = set()
         full = False
         for job in self._writes:
-            path, alone = _path_of(job), _goes_alone(job)
-            if full or path in self._paths_in_use or path in passed_over or (alone and batch):
-                passed_over.add(path)
+            paths, alone = _paths_of(job), _goes_alone(job)
+            is_free = self._paths_in_use.isdisjoint(paths) and passed_over.isdisjoint(paths)
+            if full or not is_free or (alone and batch):
+                passed_over.update(paths)
                 left.append(job)
             else:
-                self._paths_in_use.add(path)
+                self._paths_in_use.update(paths)
                 batch.append(job)
                 full = alone or len(batch) == _BATCH_JOBS
         self._writes = left
@@ -111,11 +112,11 @@ class Workspace(Actor[Job]):
             self._gathering.pop("looks", None)
         self._finish(jobs, results)
 
-    async def _write(self, jobs: list[Apply | Recover]) -> None:
+    async def _write(self, jobs: list[Apply | Rewrite[Any]]) -> None:
         def work() -> Sequence[object]:
             first = jobs[0]
-            if isinstance(first, Recover):
-                return [_attempt(partial(_recover, first), self._files)]
+            if isinstance(first, Rewrite):
+                return [_attempt(first.work, self._files)]
             # One that has timed out is no longer in the journal, so a crash would strand its temp file.
             due = {job: job.write for job in jobs if isinstance(job, Apply) and not job.reply.done}
             results: dict[Job, object] = dict(zip(due, self._files.write(list(due.values())), strict=True))
@@ -125,7 +126,7 @@ class Workspace(Actor[Job]):
         results = await self._offload(work)
         if not _goes_alone(jobs[0]):
             self._gathering.pop("writes", None)
-        self._paths_in_use.difference_update(map(_path_of, jobs))
+        self._paths_in_use.difference_update(*map(_paths_of, jobs))
         self._finish(jobs, results)
 
     def _finish(self, jobs: Sequence[Job], results: Sequence[Any]) -> None:
@@ -135,7 +136,7 @@ class Workspace(Actor[Job]):
                 job.work, job.slow = partial(_finish_heavy, result.finish), True
                 self._slow.append(job)
                 continue
-            if not isinstance(job, Recover):
+            if not isinstance(job, Rewrite):
                 self._deadlines.pop(job, None)
             if isinstance(result, Exception):
                 job.reply.fail(result)
@@ -164,25 +165,14 @@ class Workspace(Actor[Job]):
         self._timing = False
 
 
-def _goes_alone(job: Apply | Recover) -> bool:
+def _goes_alone(job: Apply | Rewrite[Any]) -> bool:
     """It may take long, so no other write waits for it."""
-    return isinstance(job, Recover) or job.write.change.size > _LARGE_BYTES
+    return isinstance(job, Rewrite) or job.write.change.size > _LARGE_BYTES
 
 
-def _path_of(job: Apply | Recover) -> str:
+def _paths_of(job: Apply | Rewrite[Any]) -> list[str]:
     # Two spellings of a new file's name are one file on some disks.
-    return (job.write.change if isinstance(job, Apply) else job.change).path.casefold()
-
-
-def _recover(job: Recover, files: Files) -> bool:
-    """Others may have changed the file too. A verdict counts only if the file bears it out."""
-    landed = files.recover(job.change, job.ticket)
-    # What landed can be undone, and what did not can still be made. A conflict says that there is no telling.
-    try:
-        files.plan(job.change.reversed() if landed else job.change)
-    except Heavy as heavy:
-        heavy.finish()
-    return landed
+    return [path.casefold() for path in ([job.write.change.path] if isinstance(job, Apply) else job.paths)]
 
 
 def _finish_heavy(finish: Callable[[], object], _files: Files) -> object:

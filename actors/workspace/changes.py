@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stagedoor.actors.change import Change
+from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.protocol.shapes import Hunk
 
 
@@ -73,6 +73,30 @@ class Plan(Struct, frozen=True, kw_only=True):
     rebased: bool = False  # it holds edits that were made on disk since the proposal
 
 
+class Wish(Struct, frozen=True):
+    """A change as it was accepted: whole, some of its `hunks`, or with a `text` in its place."""
+
+    change: Change
+    hunks: list[int] | None = None
+    text: str | None = None
+
+
+class SetPlan(Struct, frozen=True):
+    """It can be written only if it has no `obstacles`, which are by path."""
+
+    set: ChangeSet  # with one change to a path at most, and none that changes nothing
+    plans: list[Plan]  # one for each wish
+    obstacles: dict[str, Refusal]
+
+
+class Rebased(Struct, frozen=True):
+    """A change made anew on the file as it is now, which `base` names. Where the two clash, it wins."""
+
+    change: Change
+    base: str
+    clashes: list[int]  # its hunks that replace an edit on disk
+
+
 class Detail(Struct, frozen=True, kw_only=True):
     """A change whole, and how it stands to the file now. Binary sides have empty texts."""
 
@@ -82,6 +106,7 @@ class Detail(Struct, frozen=True, kw_only=True):
     binary: bool
     disk: Literal["unchanged", "mergeable", "conflict"]
     conflict: str | None = None
+    clashes: list[int] = []
 
 
 class Gate:

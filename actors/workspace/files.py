@@ -5,12 +5,22 @@ failure that a user or a model can meet is a `Refusal`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, TypeVar, cast
 
 from msgspec import Struct
 
-from stagedoor.actors.change import Change
-from stagedoor.actors.workspace.changes import Detail, Gate, Plan, Proposal, Reading, Refusal
+from stagedoor.actors.change import Change, ChangeSet, Transfer
+from stagedoor.actors.workspace.changes import (
+    Detail,
+    Gate,
+    Plan,
+    Proposal,
+    Reading,
+    Rebased,
+    Refusal,
+    SetPlan,
+    Wish,
+)
 from stagedoor.actors.workspace.disk import Disk
 from stagedoor.protocol.shapes import Standing
 from stagedoor.protocol.tools import (
@@ -22,6 +32,8 @@ from stagedoor.protocol.tools import (
     Search,
     WriteFile,
 )
+
+R = TypeVar("R")
 
 ReadingTool = ReadFile | ListDirectory | OutlineFile | Search
 WritingTool = WriteFile | EditFile | DeleteFile
@@ -61,7 +73,12 @@ class Files(Protocol):
     def describe(self, change: Change) -> Proposal:
         """Describe a change that a command made in its view."""
 
-    def standing(self, change: Change) -> Standing: ...
+    def standing(
+        self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None
+    ) -> Standing:
+        """How `plan` would fare."""
+
+    def rebased(self, change: Change) -> Rebased: ...
 
     def detail(self, change: Change) -> Detail: ...
 
@@ -80,3 +97,24 @@ class Files(Protocol):
 
     def recover(self, change: Change, ticket: str) -> bool:
         """After a crash: remove what an unfinished write left behind, and say whether it landed."""
+
+    def plan_set(self, wishes: Sequence[Wish], transfers: Sequence[Transfer]) -> SetPlan:
+        """Plan each on what those before it leave, so a delete that makes way for another comes first."""
+
+    def swap_set(self, change_set: ChangeSet, ticket: str, keep: str) -> list[Transfer] | None:
+        """Put a planned set in place, with the old versions beside it until `conclude_set`.
+
+        Gives the transfers that would take it back, from the folder `keep`. None: the disk is no longer as
+        planned. With that or a refusal nothing is changed, unless its code is `lost`.
+        """
+
+    def conclude_set(self, change_set: ChangeSet, ticket: str, keep: str, *, stands: bool) -> None:
+        """Let a swap stand, or roll back whatever was done of it. Also after a crash, and more than once."""
+
+
+def finished(work: Callable[[], R]) -> R:
+    """For a caller that may take long anyway."""
+    try:
+        return work()
+    except Heavy as heavy:
+        return cast(R, heavy.finish())

@@ -5,14 +5,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from stagedoor.actors.change import Change
-from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading, Refusal
+from stagedoor.actors.change import Change, ChangeSet, Transfer
+from stagedoor.actors.workspace.changes import (
+    Detail,
+    Plan,
+    Proposal,
+    Reading,
+    Rebased,
+    Refusal,
+    SetPlan,
+    Wish,
+)
 from stagedoor.actors.workspace.disk import Disk, RealDisk
-from stagedoor.actors.workspace.files import ReadingTool, Write, WritingTool
+from stagedoor.actors.workspace.files import ReadingTool, Write, WritingTool, finished
 from stagedoor.actors.workspace.paths import Paths
 from stagedoor.actors.workspace.planning import Planner
 from stagedoor.actors.workspace.reading.reader import Reader
 from stagedoor.actors.workspace.refusals import from_os_error, shown
+from stagedoor.actors.workspace.set_planning import SetPlanner
+from stagedoor.actors.workspace.set_writing import SetWriter
 from stagedoor.actors.workspace.writing import Writer
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Standing
@@ -80,8 +91,16 @@ class Folder:
     def describe(self, change: Change) -> Proposal:
         return self._review.describe(change)
 
-    def standing(self, change: Change) -> Standing:
-        return self._review.standing(change)
+    def standing(
+        self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None
+    ) -> Standing:
+        return self._review.standing(change, hunks, text)
+
+    def rebased(self, change: Change) -> Rebased:
+        try:
+            return self._review.rebased(change)
+        except OSError as error:
+            raise from_os_error(error, change.path) from None
 
     def detail(self, change: Change) -> Detail:
         return self._review.detail(change)
@@ -101,6 +120,22 @@ class Folder:
         except OSError as error:
             raise from_os_error(error, change.path) from None
 
+    def plan_set(self, wishes: Sequence[Wish], transfers: Sequence[Transfer]) -> SetPlan:
+        def plan_on(disk: Disk, wish: Wish) -> Plan:
+            files = self if disk is self._disk else self.over(disk)
+            return finished(lambda: files.plan(wish.change, wish.hunks, wish.text))
+
+        return SetPlanner(self._paths, self._disk, plan_on).plan(wishes, transfers)
+
+    def swap_set(self, change_set: ChangeSet, ticket: str, keep: str) -> list[Transfer] | None:
+        with _in_doubt():
+            return SetWriter(self._paths, self._disk, change_set, ticket, keep).swap()
+
+    def conclude_set(self, change_set: ChangeSet, ticket: str, keep: str, *, stands: bool) -> None:
+        writer = SetWriter(self._paths, self._disk, change_set, ticket, keep)
+        with _in_doubt():
+            writer.finish() if stands else writer.roll_back()
+
     @contextmanager
     def _explaining(self, path: str) -> Iterator[None]:
         try:
@@ -111,3 +146,12 @@ class Folder:
             if refusal.code == "not_found" and (near := self._paths.nearest(path)):
                 raise Refusal("not_found", f"{refusal.text} Did you mean {shown(near)}?") from None
             raise
+
+
+@contextmanager
+def _in_doubt() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        text = f"The disk failed while changes were taken back ({error.strerror}). Look at each file."
+        raise Refusal("lost", text) from None

@@ -5,11 +5,12 @@ from functools import partial
 from typing import TypeVar, cast
 
 from stagedoor.actors.change import Change
-from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading, Refusal
+from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Reading, Rebased, Refusal
 from stagedoor.actors.workspace.disk import Disk
 from stagedoor.actors.workspace.files import Heavy, ReadingTool, WritingTool
 from stagedoor.actors.workspace.folder import Folder
 from stagedoor.protocol.limits import KIB, Limits
+from stagedoor.protocol.shapes import Standing
 from stagedoor.protocol.tools import EditFile, Search, WriteFile
 from stagedoor.runtime.workers import MEMORY_BYTES, WorkerFailed, run_in_worker
 
@@ -60,6 +61,14 @@ class SplitFolder(Folder):
 
     def describe(self, change: Change) -> Proposal:
         return self._split(change.size, Folder.describe, change)
+
+    def standing(
+        self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None
+    ) -> Standing:
+        return self._split(change.size + len(text or ""), Folder.standing, change, hunks, text)
+
+    def rebased(self, change: Change) -> Rebased:
+        return self._split(change.size, Folder.rebased, change)
 
     def detail(self, change: Change) -> Detail:
         return self._split(change.size, Folder.detail, change)

@@ -48,7 +48,7 @@ class Paths:
         self._root = self._real(root)
         self._inside = self._root + "/"
         # Folded, since one that does not exist yet has no true spelling to compare with.
-        self._hidden = tuple({_fold(self._real(path)) + "/" for path in hidden})
+        self._hidden = tuple({fold(self._real(path)) + "/" for path in hidden})
 
     def over(self, disk: Disk) -> "Paths":
         other = copy.copy(self)
@@ -66,7 +66,7 @@ class Paths:
         return path if path.startswith("/") else self._inside + path
 
     def is_hidden(self, absolute: str) -> bool:
-        return bool(self._hidden) and (_fold(absolute) + "/").startswith(self._hidden)
+        return bool(self._hidden) and (fold(absolute) + "/").startswith(self._hidden)
 
     def resolve(self, spelled: str, *, follow: bool = True) -> Place:
         """Where a tool's path leads. Without `follow`, a symlink at its end is itself the place.
@@ -209,8 +209,8 @@ class Paths:
             try:
                 if self._disk.stat(f"{folder}/{other}") is not None:
                     names = self._disk.names(folder or "/")
-                    folded = _fold(name)
-                    return name if name in names else next((n for n in names if _fold(n) == folded), name)
+                    folded = fold(name)
+                    return name if name in names else next((n for n in names if fold(n) == folded), name)
             except OSError:
                 continue
         return name
@@ -226,7 +226,7 @@ def _appearance(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", plain(name))
 
 
-def _fold(path: str) -> str:
+def fold(path: str) -> str:
     return path.lower() if path.isascii() else unicodedata.normalize("NFD", path.casefold())
 
 

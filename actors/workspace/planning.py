@@ -1,11 +1,12 @@
 """A change on its way to the disk: proposed, described, and planned against the file as it is now."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from stagedoor.actors.change import Change, Content
 from stagedoor.actors.workspace import refusals
-from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Refusal
+from stagedoor.actors.workspace.changes import Detail, Plan, Proposal, Rebased, Refusal
 from stagedoor.actors.workspace.disk import Disk
 from stagedoor.actors.workspace.files import WritingTool
 from stagedoor.actors.workspace.paths import Paths, Place, is_under_git
@@ -14,7 +15,7 @@ from stagedoor.actors.workspace.secrets import is_secret, is_secret_name
 from stagedoor.actors.workspace.text.edits import apply_edits, replace_text
 from stagedoor.actors.workspace.text.encoding import UTF_8, digest, sniff
 from stagedoor.actors.workspace.text.hunks import Comparison
-from stagedoor.actors.workspace.text.merge import merge, merge_mode, same_data
+from stagedoor.actors.workspace.text.merge import clashing_spans, combine, merge, merge_mode, same_data
 from stagedoor.actors.workspace.writing import content_at, is_locked
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Standing
@@ -48,14 +49,45 @@ class Planner:
                 raise refusals.too_large(change.path, len(side.data), self._limits.file_bytes)
         return self._describe(change, change.path)
 
-    def standing(self, change: Change) -> Standing:
+    def standing(
+        self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None
+    ) -> Standing:
+        amended = hunks is not None or text is not None
+        wanted = self._amend(change, hunks, text)[0] if amended else change.after
         try:
-            _, rebased = self._rebase(change, change.after, settled=False)
-        except Refusal as refusal:
-            return Standing(disk="conflict", conflict=refusal.cause)
-        except OSError as error:
-            return Standing(disk="conflict", conflict=refusals.from_os_error(error, change.path).cause)
+            _, rebased = self._rebase(change, wanted, settled=amended)
+        except (Refusal, OSError) as error:
+            refusal = error if isinstance(error, Refusal) else refusals.from_os_error(error, change.path)
+            clashes = self._clashes(change, wanted, hunks) if refusal.code == "conflict" else []
+            return Standing(disk="conflict", conflict=refusal.cause, clashes=clashes)
         return Standing(disk="mergeable" if rebased else "unchanged")
+
+    def rebased(self, change: Change) -> Rebased:
+        place, found = self._found(change)
+        combined = None if change.contested else combine(change.before, change.after, found)
+        after, lines = combined or (change.after, None)
+        anew = Change(change.path, found, after, tuple(sorted({*change.folders, *place.missing}, key=len)))
+        comparison = Comparison.of(found, after)
+        clashes = [
+            hunk.index
+            for hunk in (comparison.hunks() if comparison else ())
+            if lines is None or _meets(hunk.old_start - 1, hunk.old_start - 1 + hunk.old_count, lines)
+        ]
+        return Rebased(anew, _digest(found) or "none", clashes)
+
+    def _clashes(self, change: Change, wanted: Content | None, hunks: Sequence[int] | None) -> list[int]:
+        """Where the file cannot be merged by lines, every hunk that is kept."""
+        comparison = Comparison.of(change.before, change.after)
+        spans = comparison.spans if comparison else []
+        kept = range(len(spans)) if hunks is None else sorted(set(hunks))
+        try:
+            clashing = clashing_spans(change.before, wanted, self._found(change)[1])
+        except (Refusal, OSError):
+            clashing = None
+        if not clashing or (comparison and comparison.recoded):
+            return list(kept)
+        ranges = [(each.start, each.stop) for each in clashing]
+        return [index for index in kept if _meets(spans[index].old_start, spans[index].old_end, ranges)]
 
     def detail(self, change: Change) -> Detail:
         comparison = Comparison.of(change.before, change.after)
@@ -67,6 +99,7 @@ class Planner:
             binary=comparison is None,
             disk=standing.disk,
             conflict=standing.conflict,
+            clashes=standing.clashes,
         )
 
     def plan(self, change: Change, hunks: Sequence[int] | None, text: str | None) -> Plan:
@@ -196,18 +229,25 @@ class Planner:
             return None, how
         return Content(comparison.keep(kept), change.after.mode), how
 
-    def _rebase(self, change: Change, wanted: Content | None, *, settled: bool) -> tuple[Change, bool]:
-        """The change from the file as it is now, and whether that differs from the base."""
-        path, base = change.path, change.before
+    def _found(self, change: Change) -> tuple[Place, Content | None]:
+        path, max_bytes = change.path, self._most_bytes(change)
         place = self._paths.revisit(path)
-        if change.contested and not settled:
-            raise refusals.conflict(path, _CONTESTED)
         if place.entry and place.entry.kind not in ("file", "link"):
             raise refusals.conflict(path, "a folder or a special file now has that name")
-        max_bytes = max(self._limits.file_bytes, len(base.data) if base else 0)
         found = content_at(self._disk, place, max_bytes + 1)
         if found and len(found.data) > max_bytes:
             raise refusals.conflict(path, f"it has since grown past the limit of {max_bytes:,} bytes")
+        return place, found
+
+    def _most_bytes(self, change: Change) -> int:
+        return max(self._limits.file_bytes, len(change.before.data) if change.before else 0)
+
+    def _rebase(self, change: Change, wanted: Content | None, *, settled: bool) -> tuple[Change, bool]:
+        """The change from the file as it is now, and whether that differs from the base."""
+        path, base, max_bytes = change.path, change.before, self._most_bytes(change)
+        place, found = self._found(change)
+        if change.contested and not settled:
+            raise refusals.conflict(path, _CONTESTED)
         after = merge(path, base, wanted, found)
         rebased = not same_data(found, base)
         if after and rebased and len(after.data) > max_bytes:
@@ -227,6 +267,15 @@ class Planner:
         if mode == found.mode:
             return Change(path, Content(found.data), Content(after.data)), rebased
         return Change(path, found, Content(after.data, mode)), rebased
+
+
+def _meets(start: int, end: int, ranges: Sequence[tuple[int, int]]) -> bool:
+    """Whether it overlaps one of the sorted, half-open ranges. A gap also meets what it borders on."""
+    first = bisect_left(ranges, start, key=lambda each: each[1])
+    return any(
+        (low < end and start < high) or ((start == end or low == high) and low <= end)
+        for low, high in ranges[first : first + 3]
+    )
 
 
 def _digest(content: Content | None) -> str | None:

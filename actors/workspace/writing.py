@@ -46,6 +46,16 @@ def content_at(disk: Disk, place: Place, max_bytes: int) -> Content | None:
         return None
 
 
+def holds(disk: Disk, place: Place, content: Content | None) -> bool:
+    """Whether just that is at `place`, with its mode if it names one."""
+    if place.entry and place.entry.kind not in ("file", "link"):
+        return False
+    found = content_at(disk, place, len(content.data) + 1 if content else 0)
+    if not same_data(found, content):
+        return False
+    return not (content and found) or content.link or content.mode in (None, found.mode)
+
+
 def is_locked(disk: Disk, place: Place) -> bool:
     """Whether a file is read-only. The mode counts by itself, since root may write anything."""
     if place.entry is None or place.entry.kind != "file":
@@ -75,7 +85,7 @@ class Writer:
                 except OSError as error:
                     results[index] = refusals.from_os_error(error, writes[index].change.path, writing=True)
                 del unfinished[index]
-        self._sync(folders.to_sync | self._prune(folders.to_prune))
+        sync_folders(self._disk, folders.to_sync | prune(self._paths, self._disk, folders.to_prune))
         return results
 
     def recover(self, change: Change, ticket: str) -> bool:
@@ -91,7 +101,7 @@ class Writer:
             found = content_at(self._disk, place, self._file_bytes + change.size)
         if unfinished:
             landed = unfinished.links > 1  # the moment in a create at which the file has both names
-        elif in_place and change.after and found and _is_torn(change, found):
+        elif in_place and change.after and found and is_torn(change, found):
             self._disk.overwrite(place.absolute, change.after)
             landed = True
         else:
@@ -100,8 +110,8 @@ class Writer:
         self._discard(backup)
         touched = {_parent(place.absolute)}
         if found is None:
-            touched |= self._prune(change.folders)
-        self._sync(touched)
+            touched |= prune(self._paths, self._disk, change.folders)
+        sync_folders(self._disk, touched)
         return landed
 
     def _apply(self, write: Write, folders: _Folders) -> Steps:
@@ -123,14 +133,8 @@ class Writer:
 
     def _commit(self, write: Write, earlier: Place) -> bool:
         """The last look before the step that cannot be taken back: guard, content, then the gate."""
-        before = write.change.before
         place = self._paths.revisit(earlier.path)
-        if place.entry != earlier.entry or (place.entry and place.entry.kind not in ("file", "link")):
-            return False
-        found = content_at(self._disk, place, len(before.data) + 1 if before else 0)
-        if not same_data(found, before):
-            return False
-        if before and found and not before.link and before.mode not in (None, found.mode):
+        if place.entry != earlier.entry or not holds(self._disk, place, write.change.before):
             return False
         if not write.gate.enter():
             raise Refusal("timed_out", f"Writing {shown(place.path)} took too long. Nothing was changed.")
@@ -245,20 +249,22 @@ class Writer:
         with contextlib.suppress(OSError):
             self._disk.remove(absolute)
 
-    def _prune(self, folders: Iterable[str]) -> set[str]:
-        """Remove those folders that are empty, and return the ones that lost an entry."""
-        touched = set()
-        for folder in sorted(folders, key=len, reverse=True):
-            with contextlib.suppress(OSError, Refusal):
-                absolute = self._paths.revisit(folder).absolute
-                self._disk.remove_folder(absolute)
-                touched.add(_parent(absolute))
-        return touched
 
-    def _sync(self, folders: set[str]) -> None:
-        for folder in sorted(folders):
-            with contextlib.suppress(OSError):  # the change is there to be seen, so it counts as landed
-                self._disk.sync_folder(folder)
+def prune(paths: Paths, disk: Disk, folders: Iterable[str]) -> set[str]:
+    """Remove those folders that are empty, and return the ones that lost an entry."""
+    touched = set()
+    for folder in sorted(folders, key=len, reverse=True):
+        with contextlib.suppress(OSError, Refusal):
+            absolute = paths.revisit(folder).absolute
+            disk.remove_folder(absolute)
+            touched.add(_parent(absolute))
+    return touched
+
+
+def sync_folders(disk: Disk, folders: set[str]) -> None:
+    for folder in sorted(folders):
+        with contextlib.suppress(OSError):  # the change is there to be seen, so it counts as landed
+            disk.sync_folder(folder)
 
 
 def _parent(absolute: str) -> str:
@@ -269,7 +275,7 @@ def _beside(place: Place, ticket: str, ending: str) -> str:
     return f"{place.absolute.rpartition('/')[0]}/.stagedoor-{ticket}.{ending}"
 
 
-def _is_torn(change: Change, found: Content) -> bool:
+def is_torn(change: Change, found: Content) -> bool:
     """Whether a write in place stopped half way: each byte is the old one or the new one at its offset."""
     if change.before is None or change.after is None or found.link or same_data(found, change.before):
         return False

@@ -91,6 +91,7 @@ class Life:
             new_id=self.new_id,
             environment={},
             attachments="/dev/null/attachments",  # cannot exist
+            displaced="/dev/null/displaced",
             hidden=[],
         )
         self.root = Root(parts, None, self._listen)

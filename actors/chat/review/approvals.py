@@ -6,13 +6,14 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from stagedoor.actors.change import Change
 from stagedoor.actors.chat.budget import Account
 from stagedoor.actors.chat.messages import Caller, Mirror
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.shell.rules.book import make_rule
-from stagedoor.actors.workspace.changes import Proposal
+from stagedoor.actors.workspace.changes import Proposal, Wish
 from stagedoor.protocol.commands.review import Answered, PendingResolve, PendingResolveAll, Results
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import PendingAdded, PendingResolved
@@ -25,12 +26,17 @@ class Verdict(Struct, frozen=True):
     hunks: list[int] | None = None
     text: str | None = None
     note: str | None = None
+    rebased: Change | None = None  # what it speaks of, if that is not the proposal
+    keep: bool = False  # a conflict is not to be the end of the change
 
     @property
     def resolution(self) -> Resolution:
         if self.action == "reject":
             return "rejected"
-        return "accepted" if self.hunks is None and self.text is None else "merged"
+        return "accepted" if self.hunks is None and self.text is None and not self.rebased else "merged"
+
+    def wish(self, change: Change) -> Wish:
+        return Wish(self.rebased or change, self.hunks, self.text)
 
 
 class Approval(Struct, frozen=True):
@@ -38,6 +44,9 @@ class Approval(Struct, frozen=True):
     op: Op
     proposal: Proposal | None  # None for a command
     decide: Callable[[Verdict, Reply[Answered]], None]
+    twin: str | None = None  # the other half of a move, which gets the same answer
+    bundle: object = None  # the same for changes that depend on each other
+    always_asks: bool = False
 
     @property
     def size(self) -> int:
@@ -52,13 +61,37 @@ class Approval(Struct, frozen=True):
             kind=p.kind,
             time=p.time,
             path=p.path,
-            command=p.command,
+            command=p.group.command if p.group else p.command,
             host=p.host,
+            turn=p.turn,
+            moved_from=p.moved_from,
+            moved_to=p.moved_to,
+            twin=self.twin,
         )
 
 
+class _Echo:
+    """The result of a move's second half, for a client that answers both halves in turn."""
+
+    def __init__(self, action: Action) -> None:
+        self.action = action
+        self.reply: Reply[Answered] = Reply(self._arrive, self._arrive)
+        self._result: Answered | Exception | None = None
+        self._asker: Reply[Answered] | None = None
+
+    def repeat(self, reply: Reply[Answered]) -> None:
+        self._asker = reply
+        if self._result:
+            self._arrive(self._result)
+
+    def _arrive(self, result: Answered | Exception) -> None:
+        self._result = result
+        if self._asker:
+            self._asker.fail(result) if isinstance(result, Exception) else self._asker.send(result)
+
+
 class Approvals:
-    __slots__ = ("_ledger", "_paths", "_ports", "account", "held", "mirrored", "trusted_turn")
+    __slots__ = ("_echoes", "_ledger", "_paths", "_ports", "account", "held", "mirrored", "trusted_turn")
 
     def __init__(self, ledger: Ledger, ports: Ports, account: Account) -> None:
         self._ledger = ledger
@@ -68,6 +101,7 @@ class Approvals:
         self.mirrored: dict[str, Pending] = {}  # of child chats
         self.trusted_turn: str | None = None
         self._paths: dict[str, str] = {}
+        self._echoes: dict[str, _Echo] = {}
 
     def waiting(self) -> list[Pending]:
         own = [approval.pending for approval in self.held.values()]
@@ -127,27 +161,41 @@ class Approvals:
         if parent := self._ledger.row.parent:
             self._ledger.replies.append(partial(self._ports.directory.post, parent, Mirror(event)))
 
-    def resolve(self, command: PendingResolve, caller: Caller, reply: Reply[Answered]) -> None:
+    def resolve(
+        self, command: PendingResolve, caller: Caller, reply: Reply[Answered], rebased: Change | None = None
+    ) -> None:
         approval = self.held.get(command.id)
         if approval is None:
+            if (echo := self._echoes.pop(command.id, None)) and echo.action == command.action:
+                return echo.repeat(reply)
             raise RpcError("unknown_pending", f"no approval {command.id!r} waits in this chat")
-        self._check_note(command.note)
-        verdict = self._verdict(approval, command)
+        verdict = self.verdict(approval, command)
+        verdict = structs.replace(verdict, rebased=rebased, keep=command.keep_waiting or bool(rebased))
         if command.always:
             self._store_rules(approval.pending, verdict)
         if command.trust_turn and verdict.action == "accept" and approval.pending.turn:
             self.trusted_turn = approval.pending.turn
         self._decide(approval, verdict, caller, reply)
+        self._decide_twin(approval, verdict, caller)
 
     def resolve_all(self, command: PendingResolveAll, caller: Caller, reply: Reply[Results]) -> None:
-        self._check_note(command.note)
+        self.check_note(command.note)
         shown = self.held.keys() if command.ids is None else set(command.ids)
         approvals = [approval for id, approval in self.held.items() if id in shown]
-        verdict = Verdict(command.action, note=command.note or None)
+        verdict = Verdict(command.action, note=command.note or None, keep=command.keep_waiting)
         if not approvals:
             self._ledger.send(reply, Results(results=[]))
         for approval, part in zip(approvals, gather(len(approvals), reply), strict=True):
             self._decide(approval, verdict, caller, part)
+        for approval in approvals:
+            self._decide_twin(approval, verdict, caller)
+
+    def _decide_twin(self, approval: Approval, verdict: Verdict, caller: Caller) -> None:
+        if twin := self.held.get(approval.twin or ""):
+            echo = self._echoes[twin.pending.id] = _Echo(verdict.action)
+            if len(self._echoes) > self._ports.limits.pending_per_chat:
+                del self._echoes[next(iter(self._echoes))]
+            self._decide(twin, Verdict(verdict.action, keep=verdict.keep), caller, echo.reply)
 
     def _decide(self, approval: Approval, verdict: Verdict, caller: Caller, reply: Reply[Answered]) -> None:
         event = PendingResolved(
@@ -155,7 +203,7 @@ class Approvals:
             resolution=verdict.resolution,
             by=caller.name,
             note=verdict.note,
-            hunks=verdict.hunks,
+            hunks=None if verdict.rebased else verdict.hunks,
         )
         self._release(approval, event)
         approval.decide(verdict, reply)
@@ -173,12 +221,13 @@ class Approvals:
             del self._paths[approval.proposal.change.path]
         self.announce(event)
 
-    def _check_note(self, note: str | None) -> None:
+    def check_note(self, note: str | None) -> None:
         if note and len(note) > self._ports.limits.note_chars:
             raise RpcError("too_large", f"the note is over {self._ports.limits.note_chars} characters")
 
-    def _verdict(self, approval: Approval, command: PendingResolve) -> Verdict:
+    def verdict(self, approval: Approval, command: PendingResolve) -> Verdict:
         """Check an answer before it counts, so that a wrong one leaves the approval waiting."""
+        self.check_note(command.note)
         note, hunks, text, proposal = command.note or None, command.hunks, command.text, approval.proposal
         if hunks is None and text is None:
             return Verdict(command.action, note=note)
@@ -186,6 +235,8 @@ class Approvals:
             raise RpcError("invalid_params", "give `hunks` or `text`, not both")
         if command.action == "reject":
             raise RpcError("merge_not_applicable", "a reject takes no `hunks` or `text`")
+        if proposal and command.base is not None:  # they speak of another diff, which only the workspace has
+            return Verdict("reject" if hunks == [] else "accept", hunks or None, text, note)
         if proposal is None or proposal.change.kind == "delete" or proposal.encoding is None:
             what = approval.pending.kind if not approval.pending.binary else "binary change"
             raise RpcError("merge_not_applicable", f"a {what} is taken whole or not at all")

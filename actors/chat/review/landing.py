@@ -1,22 +1,32 @@
 """Bringing an accepted change to the disk, and knowing for certain whether it got there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from msgspec import Struct, structs
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.chat.ports import Ports
-from stagedoor.actors.chat.review.approvals import Verdict
+from stagedoor.actors.chat.review import inline
+from stagedoor.actors.chat.review.inline import Until
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
-from stagedoor.actors.workspace.changes import Gate, Plan, Proposal, Refusal
+from stagedoor.actors.workspace.changes import Gate, Plan, Refusal, Wish
 from stagedoor.actors.workspace.files import Write
-from stagedoor.actors.workspace.jobs import Apply, Recover
+from stagedoor.actors.workspace.jobs import Apply, recover
 from stagedoor.protocol.commands.review import Answered
+from stagedoor.protocol.events import ChangeApplied, ChangeUndone
 from stagedoor.protocol.lifecycle import Status
+from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Reply
 
-_MAX_ATTEMPTS = 8
+MAX_ATTEMPTS = 8
+FILE_TOOLS = frozenset({"write_file", "edit_file", "delete_file"})
+UNKNOWN = "The write was under way in a crash, and the file does not show whether it landed. Read it."
+NOT_LANDED = "The workspace crashed, and the write did not land. It was not tried again."
+
+_STATUSES: dict[str, Status] = {"conflict": "conflict", "timed_out": "timed_out", "lost": "lost"}
 
 
 class Lane:
@@ -32,8 +42,9 @@ class Lane:
         self._intake: list[tuple[Op, Callable[[], None]]] = []
         self._busy = False
 
-    def add_landing(self, start: Callable[[], None]) -> None:
-        self._landings.append(start)
+    def turn(self) -> Until[None]:
+        """For a landing, which calls `release` when it is over."""
+        return Until(lambda reply: self._landings.append(partial(reply.send, None)))
 
     def add(self, op: Op, start: Callable[[], None], *, first: bool = False) -> None:
         self._intake.insert(0 if first else len(self._intake), (op, start))
@@ -51,142 +62,136 @@ class Lane:
 
 
 class Landed(Struct, frozen=True):
-    """How a landing ended. With a `plan` the file is as planned; without, nothing was written."""
+    """How a landing ended. With a `plan` the file is as planned. Unless it is `ok`, nothing was written."""
 
     status: Status
     text: str = ""
     code: str | None = None
     plan: Plan | None = None
     cause: str | None = None  # `text` for a person, where that differs
+    wrote_set: bool = False  # in place of a `plan`, for a change of many files
 
     @property
     def wrote(self) -> bool:
-        return self.plan is not None and self.plan.change.before != self.plan.change.after
+        return self.plan.change.before != self.plan.change.after if self.plan else self.wrote_set
+
+    @staticmethod
+    def refused(refusal: Refusal) -> "Landed":
+        status = _STATUSES.get(refusal.code, "failed")
+        return Landed(status, refusal.text, None if status == "lost" else refusal.code, cause=refusal.cause)
+
+    def answer(self, id: str) -> Answered:
+        if self.status != "ok":
+            text = self.cause or self.text
+            return Answered(id=id, result="conflict" if self.status == "conflict" else "failed", text=text)
+        if not self.wrote:
+            return Answered(id=id, result="applied", text="Nothing to write.", unchanged=True)
+        merged = "Merged with edits that were made on disk since." if self.plan and self.plan.rebased else ""
+        return Answered(id=id, result="applied", text=merged)
 
 
-class Landing:
-    """Plan, journal the plan, and swap it in if the file is still what the plan found; else plan again."""
+def committed(ledger: Ledger) -> Until[None]:
+    return Until(lambda reply: ledger.effects.append(partial(reply.send, None)))
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        ports: Ports,
-        lane: Lane,
-        *,
-        id: str,
-        op: Op,
-        source: Proposal | Change,
-        verdict: Verdict,
-        answer: Reply[Answered] | None,
-        then: Callable[[Landed], None],
-        undoes: ChangeRow | None = None,
-    ) -> None:
+
+def settle(
+    ledger: Ledger, op: Op, intent: ChangeRow, earlier: Sequence[ChangeRow], written: Mapping[str, Change]
+) -> list[str]:
+    """Record and tell that a write has landed, and give the ids of the changes that it applied.
+
+    It is a change of its own, unless it applies, undoes or redoes `earlier` ones. `written` is by path.
+    """
+    step, applied = ledger.step, []
+    step.changes[intent.id] = None
+    for row in earlier or [intent]:
+        path = row.path or ""
+        if row.files:
+            row = structs.replace(row, way_back=intent.way_back, swapped=False)
+        if intent.undoes:
+            step.changes[row.id] = structs.replace(row, state="undone")
+            ledger.emit(ChangeUndone(op=op.id, id=row.id, path=path))
+            continue
+        if row.state in ("accepted", "expired"):
+            if path not in written:
+                step.changes[row.id] = None
+                continue
+            step.contents[row.id] = written[path]
+        step.changes[row.id] = structs.replace(row, state="applied", seq=ledger.row.seq + 1)
+        if op.tool not in FILE_TOOLS:  # whose end tells of it
+            ledger.emit(ChangeApplied(op=op.id, id=row.id, path=path))
+        applied.append(row.id)
+    return applied
+
+
+class Lander:
+    """Lands single changes. Its methods run `inline`, and their caller holds the lane."""
+
+    __slots__ = ("_ledger", "_ports")
+
+    def __init__(self, ledger: Ledger, ports: Ports) -> None:
         self._ledger = ledger
         self._ports = ports
-        self._lane = lane
-        self._op = op
-        self._proposal = source if isinstance(source, Proposal) else None
-        self._change = change = source.change if isinstance(source, Proposal) else source
-        self._verdict = verdict
-        self._answer = answer
-        self._then = then
-        self._undoes = undoes
-        self._attempts = 0
-        self._stored = self._change if answer and not undoes else None  # an approval stored its content
-        self._row = ChangeRow(
-            id=id,
-            op=op.id,
-            state="writing",
-            kind=change.kind,
-            time=ports.services.now(),
-            path=change.path,
-            undoes=undoes.id if undoes else None,
-        )
-        lane.add_landing(self._start)
 
-    def _start(self) -> None:
-        proposal = self._proposal
-        if proposal and self._verdict.resolution == "accepted" and not self._change.contested:
-            # The file is most likely still what the proposal found, which saves a look.
-            self._intend(Plan(change=self._change, after_digest=proposal.after_digest, diff=proposal.diff))
-        else:
-            self._plan()
+    async def land(
+        self,
+        op: Op,
+        row: ChangeRow,
+        wish: Wish,
+        *,
+        answer: Reply[Any] | None,
+        guess: Plan | None = None,
+        stored: Change | None = None,
+        undone: ChangeRow | None = None,
+    ) -> Landed:
+        """Plan, journal the plan, and swap it in if the file is still what the plan found; else plan again.
 
-    def _plan(self) -> None:
-        change, verdict = self._change, self._verdict
-        self._ports.look(
-            lambda files: files.plan(change, verdict.hunks, verdict.text), self._intend, self._refused
-        )
-
-    def _intend(self, plan: Plan) -> None:
-        if plan.change.before == plan.change.after:
-            return self._finish(Landed("ok", plan=plan))
-        self._attempts += 1
-        step, id = self._ledger.step, self._row.id
-        step.changes[id] = self._row
-        if plan.change != self._stored:
-            step.contents[id] = self._stored = plan.change
-        reply: Reply[bool] = self._ports.reply(
-            lambda landed: self._written(plan, landed), lambda error: self._failed(plan, error)
-        )
-        job = Apply(Write(plan.change, id, Gate()), reply, lambda: self._ports.resume(self._overdue))
-        self._ledger.effects.append(lambda: self._ports.disk(job))
-
-    def _written(self, plan: Plan, landed: bool) -> None:
-        if landed:
-            self._finish(Landed("ok", plan=plan))
-        elif self._attempts < _MAX_ATTEMPTS:
-            self._ledger.step.changes[self._row.id] = structs.replace(self._row, state="accepted")
-            self._plan()
-        else:
-            self._refused(Refusal("conflict", f"{plan.change.path} keeps changing. Nothing was written."))
-
-    def _failed(self, plan: Plan, error: Exception) -> None:
-        if isinstance(error, Refusal):
-            return self._refused(error)
-        # The workspace died with the write in hand, so only the disk knows.
-        lost = Landed("lost", "The workspace crashed, and the write did not land. It was not tried again.")
-        reply: Reply[bool] = self._ports.reply(
-            lambda landed: self._finish(Landed("ok", plan=plan) if landed else lost),
-            lambda error: (
-                self._finish(Landed("lost", UNKNOWN))
-                if isinstance(error, Refusal)
-                else self._failed(plan, error)
-            ),
-        )
-        self._ports.disk(Recover(plan.change, self._row.id, reply))
-
-    def _overdue(self) -> None:
-        if not self._op.ended:
-            self._ledger.overdue(self._op, self._answer)
-
-    def _refused(self, refusal: Refusal) -> None:
-        statuses: dict[str, Status] = {"conflict": "conflict", "timed_out": "timed_out"}
-        self._finish(
-            Landed(statuses.get(refusal.code, "failed"), refusal.text, refusal.code, cause=refusal.cause)
-        )
-
-    def _finish(self, landed: Landed) -> None:
-        ledger, row = self._ledger, self._row
-        ledger.step.changes[row.id] = None
-        if landed.plan and self._undoes:
-            ledger.step.changes[self._undoes.id] = structs.replace(self._undoes, state="undone")
-        elif landed.wrote:
-            # `then` emits the event that tells of it.
-            ledger.step.changes[row.id] = structs.replace(row, state="applied", seq=ledger.row.seq + 1)
-        self._lane.release()
-        self._then(landed)
-        if self._answer:
-            id = row.undoes or row.id
-            if landed.plan:
-                merged = "Merged with edits that were made on disk since." if landed.plan.rebased else ""
-                ledger.send(self._answer, Answered(id=id, result="applied", text=merged))
-            elif landed.status == "conflict":
-                ledger.send(
-                    self._answer, Answered(id=id, result="conflict", text=landed.cause or landed.text)
+        A `guess` at the plan saves a look. `stored` is the content that the journal has for `row`. Whoever
+        waits for `answer` is let go if the disk hangs.
+        """
+        ledger, intent = self._ledger, structs.replace(row, state="writing")
+        try:
+            for _ in range(MAX_ATTEMPTS):
+                plan = guess or await inline.look(
+                    self._ports, lambda files: files.plan(wish.change, wish.hunks, wish.text)
                 )
+                if plan.change.before == plan.change.after:
+                    break
+                ledger.step.changes[row.id] = intent
+                if plan.change != stored:
+                    ledger.step.contents[row.id] = stored = plan.change
+                await committed(ledger)
+                if await self._write(op, plan.change, row.id, answer):
+                    break
+                ledger.step.changes[row.id], guess = structs.replace(row, state="accepted"), None
             else:
-                ledger.send(self._answer, Answered(id=id, result="failed", text=landed.cause or landed.text))
+                raise Refusal("conflict", f"{row.path} keeps changing. Nothing was written.")
+            landed = Landed("ok", plan=plan)
+        except Refusal as refusal:
+            landed = Landed.refused(refusal)
+        ledger.step.changes[row.id] = None
+        if landed.wrote or (landed.plan and undone):
+            settle(ledger, op, intent, [undone] if undone else [], {})
+        return landed
 
+    async def _write(self, op: Op, change: Change, ticket: str, answer: Reply[Any] | None) -> bool:
+        ports = self._ports
 
-UNKNOWN = "The write was under way in a crash, and the file does not show whether it landed. Read it."
+        def overdue() -> None:
+            if not op.ended:
+                self._ledger.overdue(op, answer)
+
+        write = Write(change, ticket, Gate())
+        try:
+            return await inline.disk(ports, lambda reply: Apply(write, reply, partial(ports.resume, overdue)))
+        except ActorDied:
+            pass
+        while True:  # the workspace died with the write in hand, so only the disk knows
+            try:
+                landed = await inline.disk(ports, partial(recover, change, ticket))
+            except Refusal:
+                raise Refusal("lost", UNKNOWN) from None
+            except ActorDied:
+                continue
+            if not landed:
+                raise Refusal("lost", NOT_LANDED)
+            return True

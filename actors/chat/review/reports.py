@@ -1,88 +1,180 @@
 """Calls that only look at a chat."""
 
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 from msgspec import json, structs
 
-from stagedoor.actors.change import Change
+from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.actors.chat.ports import Ports
+from stagedoor.actors.chat.review import inline
+from stagedoor.actors.chat.review.answers import as_shown
 from stagedoor.actors.chat.review.approvals import Approvals
+from stagedoor.actors.chat.review.sets import kind_in
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.changes import Detail, Refusal
+from stagedoor.actors.workspace.files import Files, finished
 from stagedoor.protocol.commands.chats import ChatEvents, EventPage
-from stagedoor.protocol.commands.review import ChangeList, Changes, PendingCheck, PendingGet
+from stagedoor.protocol.commands.review import (
+    ChangeDetail,
+    ChangeGet,
+    ChangeList,
+    Changes,
+    PendingCheck,
+    PendingGet,
+    PendingList,
+    Pendings,
+)
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.limits import KIB
 from stagedoor.protocol.shapes import AppliedChange, Pending, PendingDetail, Resolution, Standing
 from stagedoor.runtime.reply import Reply
 
 _SLOW_BYTES = 64 * KIB
+_CODES = {
+    "unknown_workspace": "unknown_workspace",
+    "merge_not_applicable": "merge_not_applicable",
+    "unencodable": "merge_not_applicable",
+    "too_large": "too_large",
+}
 
 
-def get_pending(
-    ledger: Ledger, ports: Ports, approvals: Approvals, command: PendingGet, reply: Reply[PendingDetail]
-) -> None:
-    def describe(pending: Pending, change: Change | None, resolution: Resolution | None = None) -> None:
-        if change is None:
-            ledger.send(
-                reply,
-                PendingDetail(**structs.asdict(pending), old_text="", new_text="", resolution=resolution),
-            )
-            return
+class Reports:
+    """Its async methods run `inline`."""
 
-        def send(detail: Detail) -> None:
-            ledger.send(reply, _whole(pending, change, detail, resolution))
+    __slots__ = ("_approvals", "_ledger", "_ports")
 
-        ports.look(
-            lambda files: files.detail(change), send, partial(_refused, reply), slow=change.size > _SLOW_BYTES
-        )
+    def __init__(self, ledger: Ledger, ports: Ports, approvals: Approvals) -> None:
+        self._ledger = ledger
+        self._ports = ports
+        self._approvals = approvals
 
-    def load(store: Store) -> tuple[ChangeRow | None, Change | None]:
-        row = store.change(command.chat, command.id)
-        if row is None or row.state != "expired":
-            return None, None
-        return row, store.content(command.chat, command.id)
+    def serve(self, command: PendingGet | PendingCheck | ChangeGet, reply: Reply[Any]) -> None:
+        async def serve() -> None:
+            try:
+                if isinstance(command, PendingGet):
+                    self._ledger.send(reply, await self._get_pending(command))
+                elif isinstance(command, PendingCheck):
+                    self._ledger.send(reply, await self._check_pending(command))
+                else:
+                    self._ledger.send(reply, await self._get_change(command))
+            except RpcError as error:
+                reply.fail(error)
+            except Refusal as refusal:
+                reply.fail(RpcError(_CODES.get(refusal.code, "internal"), refusal.cause))
 
-    def describe_expired(found: tuple[ChangeRow | None, Change | None]) -> None:
-        row, change = found
+        inline.run(serve())
+
+    async def _find(self, id: str) -> tuple[Pending, Change | None, Resolution | None]:
+        """One that waits, or that has expired."""
+        if approval := self._approvals.held.get(id):
+            return approval.pending, approval.proposal.change if approval.proposal else None, None
+        chat = self._ledger.row.id
+
+        def load(store: Store) -> tuple[ChangeRow | None, Change | None]:
+            row = store.change(chat, id)
+            return (row, store.content(chat, id)) if row and row.state == "expired" else (None, None)
+
+        row, change = await inline.query(self._ports, load)
         if row is None or (change is None and row.kind != "command"):
-            return reply.fail(RpcError("unknown_pending", f"no approval {command.id!r} waits in this chat"))
-        pending = Pending(
-            id=row.id,
-            chat=command.chat,
-            op=row.op,
-            kind=row.kind,
-            hunks=[],
-            truncated=False,
-            time=row.time,
-            path=row.path,
-            command=row.command,
-            host=row.host,
+            raise RpcError("unknown_pending", f"no approval {id!r} waits in this chat")
+        return _expired(chat, row), change, "expired"
+
+    async def _get_pending(self, command: PendingGet) -> PendingDetail:
+        pending, change, resolution = await self._find(command.id)
+        if change is None:
+            return PendingDetail(**structs.asdict(pending), old_text="", new_text="", resolution=resolution)
+        approval = self._approvals.held.get(command.id)
+        twin = self._approvals.held.get(approval.twin or "") if approval and pending.moved_from else None
+        origin = twin.proposal.change.before if twin and twin.proposal else None
+        proposed = change
+
+        def describe(files: Files) -> PendingDetail:
+            rebased = None
+            if command.rebased:
+                with suppress(Refusal):  # no file can have its name, which `conflict` says
+                    rebased = finished(lambda: files.rebased(proposed))
+            shown = rebased.change if rebased else proposed
+            whole = _whole(pending, shown, finished(lambda: files.detail(shown)), resolution)
+            if rebased:
+                whole.base, whole.clashes, whole.kind = rebased.base, rebased.clashes, shown.kind
+            if origin:
+                whole.move_hunks = finished(
+                    lambda: files.detail(Change(shown.path, origin, shown.after))
+                ).hunks
+            return whole
+
+        return await inline.look(self._ports, describe, slow=command.rebased or change.size > _SLOW_BYTES)
+
+    async def _check_pending(self, command: PendingCheck) -> Standing:
+        if command.hunks is not None and command.text is not None:
+            raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+        _, change, _ = await self._find(command.id)
+        if change is None:
+            return Standing(disk="unchanged")
+
+        def check(files: Files) -> Standing:
+            try:
+                shown = as_shown(files, change, command.base)
+            except Refusal as refusal:
+                return Standing(disk="conflict", conflict=refusal.cause)
+            return files.standing(shown, command.hunks, command.text)
+
+        return await inline.look(self._ports, check, slow=bool(command.base) or change.size > _SLOW_BYTES)
+
+    async def _get_change(self, command: ChangeGet) -> ChangeDetail:
+        def load(store: Store) -> tuple[ChangeRow | None, ChangeSet | None]:
+            row = store.change(command.chat, command.id)
+            is_landed = row and row.state in ("applied", "undone")
+            return (row, store.change_set(command.chat, row)) if row and is_landed else (None, None)
+
+        row, content = await inline.query(self._ports, load)
+        if row is None or content is None:
+            why = "is no longer kept (retention)" if row else "was not applied in this chat"
+            raise RpcError("unknown_change", f"the change {command.id!r} {why}")
+        path, paths = command.path or row.path or "", content.paths
+        if path not in paths:
+            raise RpcError("unknown_file", f"that change did not touch {path!r}")
+        change = next((each for each in content.changes if each.path == path), None)
+        detail = Detail(hunks=[], old_text="", new_text="", binary=True, disk="unchanged")
+        if change:
+            detail = await inline.look(self._ports, lambda files: files.detail(change), slow=True)
+        return ChangeDetail(
+            path=path,
+            kind=kind_in(content, path),
+            hunks=detail.hunks,
+            old_text=detail.old_text,
+            new_text=detail.new_text,
+            binary=detail.binary,
+            paths=paths if row.files else [],
         )
-        describe(pending, change, "expired")
-
-    if approval := approvals.held.get(command.id):
-        describe(approval.pending, approval.proposal.change if approval.proposal else None)
-    else:
-        ports.query(load, describe_expired)
 
 
-def check_pending(ports: Ports, approvals: Approvals, command: PendingCheck, reply: Reply[Standing]) -> None:
-    approval = approvals.held.get(command.id)
-    if approval is None:
-        raise RpcError("unknown_pending", f"no approval {command.id!r} waits in this chat")
-    if approval.proposal is None:
-        return reply.send(Standing(disk="unchanged"))
-    change = approval.proposal.change
-    slow = change.size > _SLOW_BYTES
-    ports.look(lambda files: files.standing(change), reply.send, partial(_refused, reply), slow=slow)
+def list_expired(ports: Ports, command: PendingList, reply: Reply[Pendings]) -> None:
+    def load(store: Store) -> Pendings:
+        rows = store.expired_changes(command.chat, ports.limits.page_items)
+        return Pendings(pending=[_expired(command.chat, row) for row in rows])
+
+    ports.serve(reply, load)
 
 
-def _refused(reply: Reply[Any], refusal: Refusal) -> None:
-    reply.fail(RpcError(refusal.code if refusal.code == "unknown_workspace" else "internal", refusal.cause))
+def _expired(chat: str, row: ChangeRow) -> Pending:
+    return Pending(
+        id=row.id,
+        chat=chat,
+        op=row.op,
+        kind=row.kind,
+        hunks=[],
+        truncated=row.kind != "command",
+        time=row.time,
+        path=row.path,
+        command=row.command if row.kind == "command" else None,
+        host=row.host,
+        moved_from=row.moved_from,
+        moved_to=row.moved_to,
+    )
 
 
 def _whole(pending: Pending, change: Change, detail: Detail, resolution: Resolution | None) -> PendingDetail:
@@ -110,6 +202,11 @@ def list_changes(ledger: Ledger, ports: Ports, command: ChangeList, reply: Reply
                     seq=row.seq,
                     time=row.time,
                     undone=row.state == "undone",
+                    files=row.files or None,
+                    turn=row.turn,
+                    command=row.command,
+                    moved_from=row.moved_from,
+                    moved_to=row.moved_to,
                 )
                 for row in store.landed_changes(command.chat, before, _page_size(ports, command.limit))
             ]

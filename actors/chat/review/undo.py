@@ -1,120 +1,227 @@
-"""Taking applied changes back. Each is an operation of its own, and lands by the rule of any write."""
+"""Undoing and redoing applied changes, and applying expired ones.
 
-from collections.abc import Callable
+Each is an operation of its own, and lands by the rule of any write.
+"""
+
+import os
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, Literal
 
-from stagedoor.actors.change import Change
+from stagedoor.actors.change import ChangeSet
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.ports import Ports
-from stagedoor.actors.chat.review.approvals import Verdict, gather
-from stagedoor.actors.chat.review.landing import Landed, Landing, Lane
+from stagedoor.actors.chat.review import inline
+from stagedoor.actors.chat.review.answers import as_shown
+from stagedoor.actors.chat.review.landing import Landed, Lander, Lane
+from stagedoor.actors.chat.review.sets import Sets
 from stagedoor.actors.chat.step import Ledger, Op
-from stagedoor.actors.journal.rows import ChangeRow
+from stagedoor.actors.journal.rows import ChangeRow, ChangeState
 from stagedoor.actors.journal.store import Store
-from stagedoor.protocol.commands.review import Answered, ChangeUndo, Results
+from stagedoor.actors.workspace.changes import Refusal, Wish
+from stagedoor.actors.workspace.set_writing import remove_tree
+from stagedoor.protocol.commands.review import Answered, ChangeRedo, ChangeUndo, PendingApply, Results
 from stagedoor.protocol.errors import RpcError
-from stagedoor.protocol.events import ChangeUndone
 from stagedoor.runtime.reply import Reply
+
+Tool = Literal["undo", "redo", "apply"]
+
+_VERBS = {"undo": "undid", "redo": "redid", "apply": "applied"}
+_NAMED_PATHS = 20
+
+
+def news_of(tool: str, rows: Sequence[ChangeRow]) -> str:
+    """For the agent."""
+    return f"The user {_VERBS[tool]} your {'expired ' * (tool == 'apply')}{_subject(rows)}."
 
 
 class Undo:
-    """Works on one request, and one change of it, at a time: each finds the journal as the last left it."""
+    """Works on one request at a time, so that each finds the journal as the last left it."""
 
-    __slots__ = ("_lane", "_ledger", "_ports", "_requests", "_tell_agent", "_todo")
+    __slots__ = ("_lander", "_lane", "_ledger", "_ports", "_requests", "_sets", "_tell_agent")
 
     def __init__(self, ledger: Ledger, ports: Ports, lane: Lane, tell_agent: Callable[[str], None]) -> None:
         self._ledger = ledger
         self._ports = ports
         self._lane = lane
+        self._lander = Lander(ledger, ports)
+        self._sets = Sets(ledger, ports, lane)
         self._tell_agent = tell_agent
-        self._requests: list[tuple[ChangeUndo, Caller, Reply[Results]]] = []
-        self._todo: list[tuple[ChangeRow, Reply[Answered]]] = []  # the next one last
+        self._requests: list[tuple[ChangeUndo | ChangeRedo | PendingApply, Caller, Reply[Any]]] = []
 
-    def request(self, command: ChangeUndo, caller: Caller, reply: Reply[Results]) -> None:
-        if command.id is not None and command.since is not None:
-            raise RpcError("invalid_params", "give `id` or `since`, not both")
+    def request(
+        self, command: ChangeUndo | ChangeRedo | PendingApply, caller: Caller, reply: Reply[Any]
+    ) -> None:
+        if isinstance(command, PendingApply):
+            if command.hunks is not None and command.text is not None:
+                raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+        elif isinstance(command, ChangeRedo):
+            if (command.id is None) == (command.op is None):
+                raise RpcError("invalid_params", "give `id` or `op`")
+        elif [command.id, command.since, command.op].count(None) < 2:
+            raise RpcError("invalid_params", "give only one of `id`, `since` and `op`")
         self._requests.append((command, caller, reply))
         if len(self._requests) == 1:
-            self._find()
+            inline.run(self._serve())
 
-    def _find(self) -> None:
-        command = self._requests[0][0]
-        limit = 1 if command.since is None else self._ports.limits.ops_per_chat
-
-        def find(store: Store) -> list[ChangeRow]:
-            if command.id is None:
-                return store.undoable_changes(command.chat, command.since or 0, limit)
-            row = store.change(command.chat, command.id)
-            return [row] if row and row.state == "applied" else []
-
-        self._ports.query(find, self._found)
-
-    def _found(self, rows: list[ChangeRow]) -> None:
-        command, _, reply = self._requests[0]
-        if not rows and command.since is not None:
-            self._ledger.send(reply, Results(results=[]))
-        elif not rows:
-            what = f"no applied change {command.id!r}" if command.id else "nothing"
-            self._ledger.fail(reply, RpcError("unknown_change", f"this chat has {what} to undo"))
-        self._todo = list(zip(rows, gather(len(rows), reply), strict=True))[::-1]
-        self._next()
-
-    def _next(self) -> None:
-        while self._todo and self._ledger.closing:
-            self._skip(*self._todo.pop(), "Not undone: the chat is closing.")
-        if not self._todo:
+    async def _serve(self) -> None:
+        while self._requests:
+            command, caller, reply = self._requests[0]
+            try:
+                if isinstance(command, PendingApply):
+                    self._ledger.send(reply, await self._apply(command, caller, reply))
+                else:
+                    self._ledger.send(reply, Results(results=await self._toggle(command, caller, reply)))
+            except RpcError as error:
+                self._ledger.fail(reply, error)
             self._requests.pop(0)
-            if self._requests:
-                self._find()
-            return
-        row, answer = self._todo.pop()
-        command, caller, _ = self._requests[0]
-        args = {"id": row.id, "path": row.path}
-        op = self._ledger.start(f"undo-{self._ports.services.new_id()}", "undo", args, by=caller.name)
-        self._ports.query(
-            lambda store: store.content(command.chat, row.id), partial(self._land, op, row, answer)
+
+    async def _toggle(
+        self, command: ChangeUndo | ChangeRedo, caller: Caller, reply: Reply[Any]
+    ) -> list[Answered]:
+        tool: Tool = "undo" if isinstance(command, ChangeUndo) else "redo"
+        units = await inline.query(self._ports, partial(_find, command, self._ports.limits.ops_per_chat))
+        if not units and (isinstance(command, ChangeRedo) or command.since is None):
+            state = "applied" if tool == "undo" else "undone"
+            what = f"no {state} change {command.id!r}" if command.id else "nothing"
+            raise RpcError("unknown_change", f"this chat has {what} to {tool}")
+        results, stopped = [], None
+        for rows in units:
+            stopped = "the chat is closing" if self._ledger.closing else stopped
+            if stopped:
+                results += [
+                    Answered(id=row.id, result="failed", text=f"Not done: {stopped}.") for row in rows
+                ]
+                continue
+            op = self._start(tool, rows, caller)
+            results += await self._land(op, rows, reply)
+            stopped = "cancelled" if op.cancel_requested or op.state != "running" else None
+        return results
+
+    async def _apply(self, command: PendingApply, caller: Caller, reply: Reply[Any]) -> Answered:
+        rows = await inline.query(
+            self._ports, lambda store: _with_twin(store, command.chat, command.id, "expired")
         )
+        if not rows or rows[0].kind == "command":
+            raise RpcError("unknown_pending", f"this chat has no expired change {command.id!r}")
+        if self._ledger.closing:
+            return Answered(id=command.id, result="failed", text="Not done: the chat is closing.")
+        answers = await self._land(self._start("apply", rows, caller), rows, reply, command)
+        return next(answer for answer in answers if answer.id == command.id)
 
-    def _land(self, op: Op, row: ChangeRow, answer: Reply[Answered], change: Change | None) -> None:
+    def _start(self, tool: Tool, rows: list[ChangeRow], caller: Caller) -> Op:
+        args: dict[str, Any] = {"id": rows[0].id, "path": rows[0].path}
+        if (files := sum(row.files or 1 for row in rows)) > 1:
+            args["files"] = files
+        return self._ledger.start(f"{tool}-{self._ports.services.new_id()}", tool, args, by=caller.name)
+
+    async def _land(
+        self, op: Op, rows: list[ChangeRow], reply: Reply[Any], choice: PendingApply | None = None
+    ) -> list[Answered]:
+        """End `op` with the landing of all of `rows`, or of none."""
+        ledger, ports, chat = self._ledger, self._ports, self._ledger.row.id
+        contents = await inline.query(ports, lambda store: [store.change_set(chat, row) for row in rows])
         if op.ended:
-            self._skip(row, answer, "Not undone: cancelled.")
-            self._give_up()
-        elif change is None:
-            text = f"The earlier content of {row.path} is no longer kept (retention)."
-            self._ledger.refuse(op, "not_kept", text)
-            self._skip(row, answer, text)
+            return [Answered(id=row.id, result="failed", text="Not done: cancelled.") for row in rows]
+        ledger.move(op, "running")
+        await self._lane.turn()
+        try:
+            wishes = await self._wishes(op, rows, contents, choice)
+        except Refusal as refusal:
+            each = [Landed.refused(refusal)] * len(rows)
         else:
-            self._ledger.move(op, "running")
-            Landing(
-                self._ledger,
-                self._ports,
-                self._lane,
-                id=self._ports.services.new_id(),
-                op=op,
-                source=change.reversed(),
-                verdict=Verdict(),
-                answer=answer,
-                then=partial(self._ended, op, row),
-                undoes=row,
+            each = await self._write(op, rows, wishes, reply)
+        self._lane.release()
+        first = next((landed for landed in each if landed.status != "ok"), each[0])
+        if first.status == "ok":
+            diff = first.plan.diff if first.plan and len(rows) == 1 and not rows[0].files else ""
+            ids = [
+                row.id for row, landed in zip(rows, each, strict=True) if landed.wrote and op.tool != "undo"
+            ]
+            text = f"{_VERBS[op.tool].capitalize()} the {_subject(rows)}."
+            ledger.end(op, "ok", text, path=rows[0].path, diff=diff, changes=ids)
+            self._tell_agent(f"{news_of(op.tool, rows)}\n{diff}")
+        else:
+            ledger.end(op, first.status, first.cause or first.text, code=first.code, path=rows[0].path)
+        return [landed.answer(row.id) for row, landed in zip(rows, each, strict=True)]
+
+    async def _wishes(
+        self, op: Op, rows: list[ChangeRow], contents: list[ChangeSet | None], choice: PendingApply | None
+    ) -> list[list[Wish]]:
+        """For each row."""
+        wishes = []
+        for row, content in zip(rows, contents, strict=True):
+            if content is None:
+                raise Refusal("not_kept", f"The earlier content of {row.path} is no longer kept (retention).")
+            changes = content.changes
+            if op.tool == "undo":
+                wishes.append([Wish(change.reversed()) for change in reversed(changes)])
+            elif choice and choice.id == row.id:
+                shown = partial(as_shown, change=changes[0], base=choice.base)
+                wishes.append(
+                    [Wish(await inline.look(self._ports, shown, slow=True), choice.hunks, choice.text)]
+                )
+            else:
+                wishes.append([Wish(change) for change in changes])
+        return wishes
+
+    async def _write(
+        self, op: Op, rows: list[ChangeRow], wishes: list[list[Wish]], reply: Reply[Any]
+    ) -> list[Landed]:
+        services, first = self._ports.services, rows[0]
+        if op.tool == "undo" and len(rows) == 1 and not first.files:
+            ((wish,),) = wishes
+            intent = ChangeRow(
+                id=services.new_id(),
+                op=op.id,
+                state="writing",
+                kind=wish.change.kind,
+                time=services.now(),
+                path=first.path,
+                undoes=first.id,
             )
-            return
-        self._next()
+            return [await self._lander.land(op, intent, wish, answer=reply, undone=first)]
+        transfers = [transfer for row in rows for transfer in row.way_back]
+        flat = [wish for some in wishes for wish in some]
+        landed = await self._sets.write(
+            op, services.new_id(), flat, transfers, earlier=rows, undoing=op.tool == "undo"
+        )
+        if landed.status == "ok":
+            for spent in {os.path.dirname(each.source) for each in transfers if each.source}:
+                self._ports.spawn(partial(services.offload, partial(remove_tree, spent)))
+        if first.files:
+            return [Landed(landed.status, landed.text, landed.code, wrote_set=landed.wrote)]
+        return [landed.of(index, row.path or "") for index, row in enumerate(rows)]
 
-    def _ended(self, op: Op, row: ChangeRow, landed: Landed) -> None:
-        if landed.plan:
-            path = landed.plan.change.path
-            self._ledger.emit(ChangeUndone(op=op.id, id=row.id, path=path))
-            self._ledger.end(op, "ok", f"Undid the {row.kind} of {path}.", path=path, diff=landed.plan.diff)
-            self._tell_agent(f"The user undid your {row.kind} of {path}.\n{landed.plan.diff}")
-        else:
-            self._ledger.end(op, landed.status, landed.cause or landed.text, code=landed.code, path=row.path)
-        if op.cancel_requested:
-            self._give_up()
-        self._next()
 
-    def _give_up(self) -> None:
-        while self._todo:
-            self._skip(*self._todo.pop(), "Not undone: cancelled.")
+def _subject(rows: Sequence[ChangeRow]) -> str:
+    if len(rows) == 1 and rows[0].files <= 1:
+        return f"{rows[0].kind} of {rows[0].path}"
+    paths = sorted({row.path or "" for row in rows})
+    others = max(len(paths), rows[0].files) - len(paths[:_NAMED_PATHS])
+    return f"changes to {', '.join(paths[:_NAMED_PATHS])}" + f" and {others} more" * bool(others)
 
-    def _skip(self, row: ChangeRow, answer: Reply[Answered], text: str) -> None:
-        self._ledger.send(answer, Answered(id=row.id, result="failed", text=text))
+
+def _find(command: ChangeUndo | ChangeRedo, most: int, store: Store) -> list[list[ChangeRow]]:
+    """What to land, in order, in lists that each land as one."""
+    chat, undoing = command.chat, isinstance(command, ChangeUndo)
+    state: ChangeState = "applied" if undoing else "undone"
+    if command.op is not None:
+        units = [store.changes_of(chat, command.op, state)]
+    elif command.id is not None:
+        units = [_with_twin(store, chat, command.id, state)]
+    else:
+        since = command.since if isinstance(command, ChangeUndo) else None
+        rows = store.undoable_changes(chat, since or 0, 1 if since is None else most)
+        pairs = {min(row.id, row.twin or row.id): row for row in rows}.values()
+        units = [_with_twin(store, chat, row.id, state) if row.twin else [row] for row in pairs]
+    return [sorted(unit, key=lambda row: row.seq, reverse=undoing) for unit in units if unit]
+
+
+def _with_twin(store: Store, chat: str, id: str, state: ChangeState) -> list[ChangeRow]:
+    """A move's delete comes first."""
+    row = store.change(chat, id)
+    if row is None or row.state != state:
+        return []
+    twin = store.change(chat, row.twin) if row.twin else None
+    return sorted([row, twin] if twin and twin.state == state else [row], key=lambda it: it.kind != "delete")

@@ -168,7 +168,7 @@ class CommandRun:
     def _exited(self, finished: Finished, reply: Reply[Review | None]) -> None:
         self.finished = finished
         if self._views and finished.ending == "exited":
-            self._review = Review(self._offers, self.op)
+            self._review = Review(self._offers, self.op, finished.exit_code)
             if self.op.cancel_requested:
                 self._review.stop()
         reply.send(self._review)

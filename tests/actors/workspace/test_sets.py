@@ -1,0 +1,194 @@
+"""A set lands wholly or not at all, whichever step fails or is the last before a crash."""
+
+import errno
+import itertools
+import os
+import shutil
+
+import pytest
+
+from stagedoor.actors.change import Change, Content, Transfer, seen
+from stagedoor.actors.workspace.changes import Refusal, Wish
+from stagedoor.actors.workspace.disk import RealDisk
+from tests.actors.workspace.driver import Project, numbered, refused
+
+TEXT = numbered(9).encode()
+EDITED = TEXT.replace(b"line 1", b"first")
+
+
+class Killed(BaseException):
+    pass
+
+
+class FailingDisk(RealDisk):
+    """Fails at its `step`th change. Once full it stays so, and takes no new file or folder."""
+
+    def __init__(self, step=-1, fault=None):
+        self.left, self.fault = step, fault
+
+    def __getattribute__(self, name):
+        if name in ("create", "overwrite", "rename", "remove", "make_folder", "remove_folder"):
+            self.left -= 1
+            if self.left == -1 or (self.left < -1 and self.fault and name in ("create", "make_folder")):
+                raise self.fault
+        return super().__getattribute__(name)
+
+    def sync_folder(self, path):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def no_syncs(monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
+def picture(root):
+    def of(path):
+        if path.is_symlink():
+            return os.readlink(path)
+        return None if path.is_dir() else (path.read_bytes(), path.stat().st_mode, path.stat().st_nlink)
+
+    return {str(path.relative_to(root)): of(path) for path in root.rglob("*")}
+
+
+def scene(folder, disk=None):
+    """A project, and a set with a part of every kind."""
+    shutil.rmtree(folder, ignore_errors=True)
+    (folder / "root").mkdir(parents=True)
+    project = Project(folder / "root", disk=disk)
+    for path in ("edit", "twin", "old/name", "pkg/a", "pkg/__pycache__/a.pyc", "flat", "big", "deps/old"):
+        project.put(path, TEXT)
+    os.link(project.root / "twin", project.root / "other twin")
+    for path in ("big", "deps/lib/new", "fresh"):
+        project.put(f"../export/{path}", "transferred")
+    (folder / "export/deps/bin").symlink_to("lib/new")
+    text = Content(TEXT)
+    changes = [
+        Change("old/name", text, None, ("old",)),
+        Change("pkg/a", text, None, ("pkg",)),
+        Change("flat", text, None),
+        Change("edit", text, Content(EDITED)),
+        Change("twin", text, Content(EDITED)),
+        Change("new/deep/name", None, Content(TEXT, 0o755)),
+        Change("pkg", None, Content(b"new", link=True)),
+        Change("flat/inner", None, text),
+    ]
+    transfers = [
+        Transfer(p, f"{folder}/export/{p}", seen(os.lstat(project.root / p))) for p in ("big", "deps")
+    ]
+    transfers.append(Transfer("made/fresh", f"{folder}/export/fresh", None))
+    plan = project.plan_set([Wish(change) for change in changes], transfers)
+    assert not plan.obstacles
+    return project, plan.set
+
+
+def land(project, change_set, ticket="t"):
+    keep = f"{project.root.parent}/kept-{ticket}"
+    way_back = project.swap_set(change_set, ticket, keep)
+    project.conclude_set(change_set, ticket, keep, stands=True)
+    return way_back
+
+
+def test_a_set_lands_is_undone_and_lands_again(tmp_path):
+    project, change_set = scene(tmp_path / "scene")
+    before = {path: each for path, each in picture(project.root).items() if "__pycache__" not in path}
+    way_back = land(project, change_set)
+    after = picture(project.root)
+    assert sorted(after) == [
+        *("big", "deps", "deps/bin", "deps/lib", "deps/lib/new", "edit", "flat", "flat/inner", "made"),
+        *("made/fresh", "new", "new/deep", "new/deep/name", "other twin", "pkg", "twin"),
+    ]
+    assert (project.get("other twin"), project.get("deps/bin"), after["pkg"]) == (
+        EDITED,
+        b"transferred",
+        "new",
+    )
+
+    undo = project.plan_set([Wish(change.reversed()) for change in change_set.changes[::-1]], way_back)
+    way_forth = land(project, undo.set, "undo")
+    assert picture(project.root) == before
+    land(project, project.plan_set([Wish(change) for change in change_set.changes], way_forth).set, "redo")
+    assert picture(project.root) == after
+
+
+def test_a_disk_that_fills_at_any_step_leaves_nothing_changed(tmp_path):
+    for step in itertools.count():
+        project, change_set = scene(tmp_path / "scene", FailingDisk(step, OSError(errno.ENOSPC, "full")))
+        before = picture(project.root)
+        try:
+            project.swap_set(change_set, "t", "/dev/null/kept")
+        except Refusal as refusal:
+            assert refusal.code == "disk_full"
+            assert picture(project.root) == before, step
+        else:
+            break
+    assert step > 20
+
+
+def test_a_crash_at_any_step_is_rolled_back_also_through_a_second_crash(tmp_path):
+    for step in itertools.count():
+        project, change_set = scene(tmp_path / "scene", FailingDisk(step, Killed()))
+        before, is_whole = picture(project.root), False
+        with pytest.raises(Killed):
+            project.swap_set(change_set, "t", "/dev/null/kept")
+            is_whole = True
+            raise Killed
+        for disk in (FailingDisk(step % 7, Killed()), FailingDisk(step % 13, Killed()), None):
+            try:
+                Project(project.root, disk=disk).conclude_set(change_set, "t", "/dev/null/kept", stands=False)
+            except Killed:
+                continue
+        assert picture(project.root) == before, step
+        if is_whole:
+            break
+    assert step > 20
+
+
+def test_a_rollback_keeps_what_a_person_wrote_after_the_crash(tmp_path):
+    project, change_set = scene(tmp_path / "scene")
+    project.swap_set(change_set, "t", "/dev/null/kept")
+    project.put("edit", EDITED.replace(b"line 9", b"mine"))
+    project.put("new/deep/name", "mine")
+    with refused("lost", "new/deep/name"):
+        project.conclude_set(change_set, "t", "/dev/null/kept", stands=False)
+    assert project.get("edit") == TEXT.replace(b"line 9", b"mine")
+    assert (project.get("new/deep/name"), project.get("old/name"), project.get("big")) == (
+        b"mine",
+        TEXT,
+        TEXT,
+    )
+
+
+@pytest.mark.parametrize("path", ["edit", "old/name", "big", "pkg/mine", "new/deep/name"])
+def test_an_edit_after_the_plan_stops_the_whole_set(tmp_path, path):
+    project, change_set = scene(tmp_path / "scene")
+    project.put(path, "mine")
+    before = picture(project.root)
+    assert project.swap_set(change_set, "t", "/dev/null/kept") is None
+    assert picture(project.root) == before
+    obstacles = project.plan_set(
+        [Wish(change) for change in change_set.changes], change_set.transfers
+    ).obstacles
+    assert {name: each.code for name, each in obstacles.items()} == {path.removesuffix("/mine"): "conflict"}
+
+
+class CaseBlindDisk(RealDisk):
+    def stat(self, path):
+        return super().stat(self._stored(path))
+
+    def read(self, path, max_bytes, offset=0):
+        return super().read(self._stored(path), max_bytes, offset)
+
+    def _stored(self, path):
+        folder, name = os.path.split(path)
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+        return os.path.join(folder, next((each for each in names if each.lower() == name.lower()), name))
+
+
+def test_a_name_changes_its_case_on_a_disk_that_ignores_case(root):
+    project = Project(root, disk=CaseBlindDisk())
+    project.put("Readme.md", TEXT)
+    halves = Change("Readme.md", Content(TEXT), None), Change("README.md", None, Content(TEXT))
+    assert project.standing(halves[1]).disk == "conflict"
+    land(project, project.plan_set([Wish(half) for half in halves], []).set)
+    assert (project.tree(), project.get("README.md")) == (["README.md"], TEXT)
