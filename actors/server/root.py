@@ -72,7 +72,7 @@ class Root:
             "journal", Journal, parts.store, parts.threads(1), self._publish, parts.journal_channel
         )
         self.children.append(Retention(journal, limits, parts.now))
-        self.workspaces = Workspaces(limits, parts.threads)
+        self.workspaces = Workspaces(limits, parts.threads, parts.io_process)
         self.children.append(self.workspaces)
         for name, root, files in parts.folders:
             self.workspaces.serve(name, root, files)

@@ -8,6 +8,7 @@ from stagedoor.actors.workspace.files import Files
 from stagedoor.actors.workspace.jobs import Job, WorkspaceRef
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.dynamic import DynamicSupervisor
+from stagedoor.runtime.io_process import IoProcess
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.supervisor import Policy
 
@@ -16,15 +17,20 @@ _POLICY = Policy(max_restarts=100)
 
 
 class Workspaces(DynamicSupervisor[Job]):
-    def __init__(self, limits: Limits, threads: Callable[[int], Offload]) -> None:
+    def __init__(
+        self, limits: Limits, threads: Callable[[int], Offload], io_process: IoProcess | None
+    ) -> None:
         super().__init__("workspaces", _POLICY, capacity=limits.backlog_messages)
         self.served: dict[str, WorkspaceRef] = {}  # by root; the default comes first
         self._limits = limits
         self._threads = threads
+        self._io_process = io_process
 
     def serve(self, name: str, root: str, files: Files) -> None:
         offload = self._threads(self._limits.workspace_threads)
-        make = partial(Workspace, files=files, offload=offload, limits=self._limits)
+        make = partial(
+            Workspace, files=files, offload=offload, limits=self._limits, io_process=self._io_process
+        )
         self.served[root] = WorkspaceRef(name, root, self.start(root, f"workspace {name}", make).mailbox)
 
     def withdraw(self, root: str) -> None:

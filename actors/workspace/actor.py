@@ -3,31 +3,40 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import trio
 
+from stagedoor.actors.workspace.batches import Fault
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files, Heavy
 from stagedoor.actors.workspace.jobs import Apply, Job, Look, Rewrite
+from stagedoor.actors.workspace.runner import Runner
 from stagedoor.protocol.limits import KIB, Limits
 from stagedoor.runtime.actor import Actor, Mailbox
+from stagedoor.runtime.io_process import IoProcess
 from stagedoor.runtime.offload import Offload
 
 log = logging.getLogger(__name__)
 
 _BATCH_JOBS = 32
 _LARGE_BYTES = 256 * KIB
-# Jobs gather while a batch of their kind runs, since threads that run side by side fight for the GIL.
+# Jobs gather while a batch of their kind runs, so that the next one shares its syncs among many.
 # They wait no longer than this for one that is slow.
 _GATHER_SECONDS = 0.05
 
 
 class Workspace(Actor[Job]):
-    def __init__(self, mailbox: Mailbox[Job], files: Files, offload: Offload, limits: Limits) -> None:
+    def __init__(
+        self,
+        mailbox: Mailbox[Job],
+        files: Files,
+        offload: Offload,
+        limits: Limits,
+        io_process: IoProcess | None = None,
+    ) -> None:
         super().__init__(mailbox)
-        self._files = files
-        self._offload = offload
+        self._runner = Runner(files, offload, io_process)
         self._limits = limits
         self._quick: list[Look[Any]] = []
         self._slow: list[Look[Any]] = []
@@ -69,6 +78,9 @@ class Workspace(Actor[Job]):
                 break
             self._threads += 1
 
+    def ended(self) -> None:
+        self._runner.close()
+
     def _is_due(self, kind: Literal["writes", "looks"]) -> bool:
         if self._gathering.get(kind, 0) <= trio.current_time():
             return True
@@ -102,10 +114,7 @@ class Workspace(Actor[Job]):
         return batch
 
     async def _look(self, jobs: list[Look[Any]]) -> None:
-        def work() -> list[object]:
-            return [None if job.reply.done else _attempt(job.work, self._files) for job in jobs]
-
-        results = await self._offload(work, abandon=True)
+        results = await self._runner.look(jobs)
         if jobs[0].slow:
             self._slow_threads -= 1
         else:
@@ -113,17 +122,10 @@ class Workspace(Actor[Job]):
         self._finish(jobs, results)
 
     async def _write(self, jobs: list[Apply | Rewrite[Any]]) -> None:
-        def work() -> Sequence[object]:
-            first = jobs[0]
-            if isinstance(first, Rewrite):
-                return [_attempt(first.work, self._files)]
-            # One that has timed out is no longer in the journal, so a crash would strand its temp file.
-            due = {job: job.write for job in jobs if isinstance(job, Apply) and not job.reply.done}
-            results: dict[Job, object] = dict(zip(due, self._files.write(list(due.values())), strict=True))
-            return [results.get(job) for job in jobs]
-
-        # Never abandoned: the next life must not look at a file that this one may still write.
-        results = await self._offload(work)
+        if isinstance(jobs[0], Rewrite):
+            results = await self._runner.rewrite(jobs[0])
+        else:
+            results = await self._runner.write(cast(list[Apply], jobs), large=_goes_alone(jobs[0]))
         if not _goes_alone(jobs[0]):
             self._gathering.pop("writes", None)
         self._paths_in_use.difference_update(*map(_paths_of, jobs))
@@ -138,7 +140,12 @@ class Workspace(Actor[Job]):
                 continue
             if not isinstance(job, Rewrite):
                 self._deadlines.pop(job, None)
-            if isinstance(result, Exception):
+            if isinstance(result, Fault):
+                log.error("a disk job failed\n%s", result.trace)
+                job.reply.fail(
+                    Refusal("internal", f"Stagedoor failed while it read the folder: {result.name}.")
+                )
+            elif isinstance(result, Exception):
                 job.reply.fail(result)
             else:
                 job.reply.send(result)
@@ -152,7 +159,7 @@ class Workspace(Actor[Job]):
                 await trio.sleep_until(deadline)
                 continue
             del self._deadlines[job]
-            if isinstance(job, Apply) and not job.write.gate.shut():
+            if isinstance(job, Apply) and not self._runner.stop(job):
                 job.on_overdue()
                 continue
             job.reply.fail(
@@ -177,14 +184,3 @@ def _paths_of(job: Apply | Rewrite[Any]) -> list[str]:
 
 def _finish_heavy(finish: Callable[[], object], _files: Files) -> object:
     return finish()
-
-
-def _attempt(work: Callable[[Files], object], files: Files) -> object:
-    """One job's fault is that job's result, and leaves the rest of its batch alone."""
-    try:
-        return work(files)
-    except (Refusal, Heavy) as result:
-        return result.with_traceback(None)  # its frames would keep whole files in a reference cycle
-    except Exception as error:
-        log.exception("a disk job failed")
-        return Refusal("internal", f"Stagedoor failed while it read the folder: {type(error).__name__}.")

@@ -126,6 +126,9 @@ class RealDisk:
                 return
             if content.mode is not None:
                 _set_mode(descriptor, content.mode)
+            if sys.platform == "linux":  # starts the write-out, so that a batch's syncs wait side by side
+                with contextlib.suppress(OSError):
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
             yield True
             sync(descriptor)
         finally:

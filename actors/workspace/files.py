@@ -45,6 +45,15 @@ class Write(Struct, frozen=True):
     gate: Gate
 
 
+class Propose(Struct, frozen=True):
+    """A look that is plain data, so that another process can take it."""
+
+    tool: WritingTool
+
+    def __call__(self, files: "Files") -> Proposal:
+        return files.propose(self.tool)
+
+
 class Heavy(Exception):
     """Raised by a method that changes nothing, if it would take long. `finish` gives that method's result."""
 

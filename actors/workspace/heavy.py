@@ -30,6 +30,9 @@ class _LightDisk:
     def __init__(self, disk: Disk) -> None:
         self._disk = disk
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return _LightDisk, (self._disk,)
+
     def __getattr__(self, name: str) -> object:
         return getattr(self._disk, name)
 

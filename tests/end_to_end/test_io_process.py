@@ -14,14 +14,6 @@ from tests.support.wire import Chat
 _numbers = itertools.count()
 
 
-def writing_io_process(server):
-    """Once it has opened the journal."""
-    for child in psutil.Process(server.process.pid).children():
-        if any(file.path.endswith("journal.sqlite-wal") for file in child.open_files()):
-            return child
-    return None
-
-
 @asynccontextmanager
 async def busy(server, wire):
     """Many chats write new files. Gives the I/O process, and the outcomes by path."""
@@ -38,7 +30,7 @@ async def busy(server, wire):
             chat = Chat(wire, (await wire.call("chat.create", mode="auto"))["chat"])
             await chat.call("chat.watch")
             nursery.start_soon(write, chat)
-        yield await trio.to_thread.run_sync(wait_until, lambda: writing_io_process(server)), outcomes
+        yield await trio.to_thread.run_sync(wait_until, server.io_process), outcomes
         going = False
 
 

@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from contextlib import suppress
 
+import pytest
 import trio
 from trio_websocket import ConnectionClosed
 
@@ -107,26 +108,30 @@ async def load_and_kill(server, wire, workers, rng):
         for worker in workers:
             nursery.start_soon(work, worker)
         await wire.until(lambda: any(worker.told for worker in workers))
+        if len(workers) > len(MODES):
+            await wire.until(server.io_process)
         await trio.sleep(rng.uniform(0, 0.3))
         server.kill()
 
 
-async def test_a_kill_at_any_moment_leaves_the_truth(server, root):
+@pytest.mark.parametrize(("modes", "count"), [(MODES, KILLS), (MODES * 5, KILLS // 3)], ids=["calm", "busy"])
+async def test_a_kill_at_any_moment_leaves_the_truth(server, root, modes, count):
+    """A busy server writes from its I/O process."""
     async with server.connect() as wire:
-        workers = [Worker((await wire.call("chat.create", mode=mode))["chat"], mode) for mode in MODES]
+        workers = [Worker((await wire.call("chat.create", mode=mode))["chat"], mode) for mode in modes]
     rng, fates = random.Random(0), Counter()
-    for kills in range(KILLS + 1):
+    for kills in range(count + 1):
         async with server.connect() as wire:
             fates.update([await worker.check(wire) for worker in workers])
             on_disk = {str(p.relative_to(root)): p.read_text() for p in root.rglob("*") if p.is_file()}
             expected = {path: text for worker in workers for path, text in worker.files.items()}
             assert sorted(on_disk) == sorted(expected)
             assert [path for path in expected if on_disk[path] != expected[path]] == []
-            if kills < KILLS:
+            if kills < count:
                 await load_and_kill(server, wire, workers, rng)
         for worker in workers:
             worker.keep_events(wire)
-        if kills < KILLS:
+        if kills < count:
             server.start()
 
     for worker in workers:
@@ -139,4 +144,4 @@ async def test_a_kill_at_any_moment_leaves_the_truth(server, root):
     assert fates["lost"], f"no kill met a write: {fates}"
     del fates["none in hand"]
     events = sum(len(worker.history) for worker in workers)
-    print(f"{KILLS:,} kills, {events:,} events; the writes in hand ended as {dict(fates)}")
+    print(f"{count:,} kills, {events:,} events; the writes in hand ended as {dict(fates)}")

@@ -6,8 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import psutil
 
 from tests.support.wire import open_wire
 
@@ -66,6 +69,14 @@ class Server:
 
     def kill(self):
         self.stop(signal.SIGKILL)
+
+    def io_process(self):
+        """Once it has opened the journal."""
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+                if any(file.path.endswith("journal.sqlite-wal") for file in child.open_files()):
+                    return child
+        return None
 
     def connect(self, token=None, **options):
         """`async with server.connect() as wire`"""
