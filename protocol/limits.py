@@ -46,6 +46,10 @@ class Limits(Struct, frozen=True, kw_only=True):
     kill_grace_seconds: Annotated[float, _limit("Time between TERM and KILL")] = 1
     rules_total: Annotated[int, _limit('Rules stored by "always allow"')] = 4096
 
+    # Drafts
+    draft_checkpoints: Annotated[int, _limit("Turns to which a draft can be rewound")] = 500
+    visits_per_chat: Annotated[int, _limit("Shells of people in one draft")] = 32
+
     # Conversation
     input_chars: Annotated[int, _limit("The text of one message")] = 1_000_000
     queue_entries: Annotated[int, _limit("Messages that wait in one chat")] = 100

@@ -6,7 +6,8 @@ from typing import Any, Protocol, TypeVar
 from msgspec import Struct
 
 from stagedoor.actors.change import Change
-from stagedoor.actors.draft.interface import Collected, Views
+from stagedoor.actors.draft.interface import Collected, View
+from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.shell.messages import Captured
 from stagedoor.actors.workspace.files import Files
 from stagedoor.protocol.lifecycle import Status
@@ -38,9 +39,9 @@ class Report(Struct):
     decided: list[str] = []  # paths
     statuses: list[Status] = []  # of the changes that were offered
     notes: list[str] = []
+    kept: list[str] = []  # what stayed in the draft
     withdrawn: int = 0
     merged: bool = False
-    kept: list[str] = []
     remarks: list[str] = []  # the lines that a person should see too
     tally: Tally | None = None
 
@@ -113,9 +114,6 @@ class HostServices(Protocol):
     def processes(self) -> Processes: ...
 
     @property
-    def views(self) -> Views | None: ...
-
-    @property
     def protection(self) -> Protection: ...
 
     @property
@@ -128,7 +126,14 @@ class Host(Protocol):
 
     def start(self, turn: str, id: str, tool: str, args: dict[str, Any]) -> AgentOp: ...
 
-    async def look(self, work: Callable[[Files], R]) -> R: ...
+    async def look(self, work: Callable[[Files], R]) -> R:
+        """At the files as the chat's draft has them."""
+
+    async def open_view(self, access: Access) -> View | None:
+        """For the agent's own process. None where views are off."""
+
+    async def write_or_rebase(self, change: Change) -> Change | None:
+        """Put a change into the draft. If it must wait for a person, give it as one to the real file."""
 
     async def mode(self) -> Mode: ...
 
@@ -138,6 +143,7 @@ class Host(Protocol):
     def tell_agent(self, news: str) -> None:
         """Keep it for the agent's next input."""
 
-    async def stored_session(self) -> str | None: ...
+    async def stored_session(self) -> str | None:
+        """Empty if there was one that no longer fits the conversation."""
 
     def store_session(self, id: str) -> None: ...

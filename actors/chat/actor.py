@@ -13,6 +13,7 @@ from stagedoor.actors.chat.messages import ChatMessage, Disconnected, Drain, Mir
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.services import Directory, Services
 from stagedoor.actors.chat.step import Ledger, Thunk
+from stagedoor.actors.draft.interface import DraftNews
 from stagedoor.actors.journal.actor import Commit, query
 from stagedoor.actors.journal.rows import ChatRow, Entry, Step, StoredChat
 from stagedoor.actors.workspace.set_writing import remove_tree
@@ -69,6 +70,8 @@ class Chat(Actor[ChatMessage]):
         self._rules = rules = Dispatch(stored, ledger, self._ports, self._account)
         self._listed = None if self._new else _listing_of(stored.row)
         recovery.conclude(stored, findings, ledger, rules.approvals, rules.queue)
+        if stored.open_ops:
+            rules.draft.recount()
         self.after_batch()
 
     async def _load(self) -> StoredChat:
@@ -95,6 +98,9 @@ class Chat(Actor[ChatMessage]):
             self._ports.guarded(partial(self._request, message), message.reply)
         elif isinstance(message, Disconnected):
             rules.calls.disconnected(message.caller)
+            rules.visits.end(message.caller)
+        elif isinstance(message, DraftNews):
+            rules.draft.heard(message)
         elif isinstance(message, Mirror):
             rules.children.mirror(message.event)
         elif isinstance(message, Sync):
@@ -103,6 +109,7 @@ class Chat(Actor[ChatMessage]):
             self._ledger.closing = self._ledger.closing or "shutdown"
             self._ledger.row.cut_off |= bool(self._ledger.ops)
             rules.cancel_all("the server, as it stops")
+            rules.visits.end()
             self._when_quiet.append(partial(self._ledger.send, message.reply, None))
         rules.settle()
         if rules.seal_step:
@@ -119,6 +126,7 @@ class Chat(Actor[ChatMessage]):
         if len(self._deleters) == 1:
             ledger.closing = "deleted"
             self._rules.cancel_all(request.caller.name)
+            self._rules.visits.end()
             self._when_quiet.append(partial(self._ports.spawn, self._clear_up))
 
     def after_batch(self) -> None:
@@ -199,8 +207,8 @@ class Chat(Actor[ChatMessage]):
             except (RpcError, ActorDied) as error:
                 if not isinstance(error, RpcError) or error.code != "unknown_chat":
                     return self._ports.resume(partial(self._stay, child, error))
-        if services.views:
-            await services.views.forget(self._id)
+        if services.drafts:
+            await services.drafts.forget(self._id)
         if self._ledger.row.agent:
             folder = os.path.join(services.attachments, self._id)
             await services.offload(partial(shutil.rmtree, folder, ignore_errors=True))
@@ -241,7 +249,7 @@ def _deletes(message: ChatMessage) -> bool:
 
 
 def _listing_of(row: ChatRow) -> object:
-    return row.status, row.pending_count, row.title, row.mode, row.cut_off
+    return row.status, row.pending_count, row.title, row.mode, row.cut_off, row.draft
 
 
 def _run_all(thunks: list[Thunk]) -> None:

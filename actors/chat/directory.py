@@ -8,6 +8,7 @@ import trio
 from stagedoor.actors.chat.actor import Chat
 from stagedoor.actors.chat.messages import ChatMessage, Drain, Nudge, Request, Sync
 from stagedoor.actors.chat.services import Services
+from stagedoor.actors.draft.interface import DraftNews
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.rows import ChatRow
 from stagedoor.protocol.errors import RpcError
@@ -41,7 +42,7 @@ class Chats(DynamicSupervisor[ChatMessage]):
         """Route a message. New work that finds no room is refused; answers and cancels always get in."""
         try:
             if (child := self.children.get(chat)) is None:
-                if not isinstance(message, Request | Drain):
+                if not isinstance(message, Request | Drain | DraftNews):
                     return
                 child = self._wake(chat, None)
             if isinstance(message, Request) and not message.command.urgent:
@@ -49,8 +50,9 @@ class Chats(DynamicSupervisor[ChatMessage]):
             else:
                 child.mailbox.post(message)
         except (MailboxFull, RpcError) as error:
-            assert isinstance(message, Request | Drain)
-            message.reply.fail(error if isinstance(error, RpcError) else RpcError("overloaded", str(error)))
+            if isinstance(message, Request | Drain):
+                refusal = error if isinstance(error, RpcError) else RpcError("overloaded", str(error))
+                message.reply.fail(refusal)
 
     def create(self, row: ChatRow, reply: Reply[None]) -> None:
         self.retire(row.id)  # a message that came early has woken a life that will find no such chat

@@ -5,14 +5,17 @@ from typing import Any
 
 from stagedoor.actors.chat.budget import Account
 from stagedoor.actors.chat.conversation.children import Children
+from stagedoor.actors.chat.conversation.forking import fork
 from stagedoor.actors.chat.conversation.inputs import Inputs
 from stagedoor.actors.chat.conversation.queue import Queue
+from stagedoor.actors.chat.conversation.rewinding import Rewind
 from stagedoor.actors.chat.conversation.turns import Turns
 from stagedoor.actors.chat.messages import Caller, Request
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import reports
 from stagedoor.actors.chat.review.answers import Answers
 from stagedoor.actors.chat.review.approvals import Approvals, within_budget
+from stagedoor.actors.chat.review.draft_calls import DraftCall, DraftCalls
 from stagedoor.actors.chat.review.landing import Lane
 from stagedoor.actors.chat.review.offers import Offers
 from stagedoor.actors.chat.review.sets import Sets
@@ -24,8 +27,9 @@ from stagedoor.actors.chat.tools.commands import Commands
 from stagedoor.actors.chat.tools.file_tools import FileTools
 from stagedoor.actors.chat.tools.host import ChatHost
 from stagedoor.actors.chat.tools.jobs import Jobs
+from stagedoor.actors.chat.tools.visits import Visits
 from stagedoor.actors.journal.rows import StoredChat
-from stagedoor.protocol.commands import chats, conversation, operations, review
+from stagedoor.protocol.commands import chats, conversation, drafts, operations, review
 from stagedoor.protocol.commands.base import Done
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import ChatChanged
@@ -37,6 +41,7 @@ class Dispatch:
     __slots__ = (
         "_answers",
         "_commands",
+        "_files",
         "_inputs",
         "_jobs",
         "_lane",
@@ -47,10 +52,12 @@ class Dispatch:
         "approvals",
         "calls",
         "children",
+        "draft",
         "queue",
         "seal_step",
         "sets",
         "turns",
+        "visits",
     )
 
     def __init__(self, stored: StoredChat, ledger: Ledger, ports: Ports, account: Account) -> None:
@@ -61,7 +68,7 @@ class Dispatch:
         self.queue = queue = Queue(ledger, stored.state)
         self.approvals = approvals = Approvals(ledger, ports, account)
         staging = Staging(ledger, ports, approvals, lane)
-        files = FileTools(ledger, ports, approvals, staging, lane, stored.reads)
+        self._files = files = FileTools(ledger, ports, approvals, staging, lane, stored.reads)
         self._undo = Undo(ledger, ports, lane, queue.tell_agent)
         self._jobs = Jobs(ledger, ports, queue.tell_agent)
         offers = Offers(ledger, ports, approvals, staging)
@@ -74,6 +81,8 @@ class Dispatch:
         host = partial(ChatHost, offers, queue)
         self.turns = Turns(ledger, ports, queue, self.calls.from_agent, host)
         self._inputs = Inputs(ledger, ports, queue, self.turns, self._commands, stored.receipts)
+        self.draft = DraftCalls(ledger, ports, self.sets, queue.tell_agent)
+        self.visits = Visits(ledger, ports)
 
     def settle(self) -> None:
         """After each message: go on with whatever it has set free."""
@@ -153,8 +162,32 @@ class Dispatch:
                 | conversation.QueueResume()
             ):
                 self._inputs.change_queue(command, reply)
+            case drafts.DraftEnter():
+                self.visits.enter(caller, reply)
+            case drafts.DraftLeave():
+                self.visits.leave(command.visit, reply)
+            case drafts.ChatRewind():
+                self._rewind(command, caller).start(reply)
+            case drafts.ChatFork():
+                ledger.check_owns_draft()
+                ledger.check_room(ports.limits, urgent=True)
+                ports.answer(reply, partial(fork, ledger, ports, command.op))
+            case _ if isinstance(command, DraftCall):
+                self.draft.handle(command, caller, reply)
             case _:
                 raise RpcError.unknown("method", command.method)
+
+    def _rewind(self, command: drafts.ChatRewind, caller: Caller) -> Rewind:
+        return Rewind(
+            ledger=self._ledger,
+            ports=self._ports,
+            queue=self.queue,
+            turns=self.turns,
+            deciding=self.draft.deciding,
+            forget_reads=self._files.forget_reads,
+            command=command,
+            by=caller.name,
+        )
 
     def _cancel(self, id: str, caller: Caller, reply: Reply[operations.CancelState]) -> None:
         ledger = self._ledger

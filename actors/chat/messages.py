@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from stagedoor.actors.draft.interface import DraftNews
 from stagedoor.protocol.commands.base import ChatCommand
 from stagedoor.protocol.events import PendingAdded, PendingResolved
 from stagedoor.runtime.reply import Reply
@@ -60,4 +61,4 @@ class Resume(Struct, frozen=True):
     work: Callable[[], object]
 
 
-ChatMessage = Request | Disconnected | Mirror | Sync | Drain | Nudge | Resume
+ChatMessage = Request | Disconnected | Mirror | Sync | Drain | Nudge | Resume | DraftNews

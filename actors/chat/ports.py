@@ -9,6 +9,9 @@ import trio
 from stagedoor.actors.chat.messages import ChatMessage, Resume
 from stagedoor.actors.chat.services import Directory, Services
 from stagedoor.actors.chat.step import Ledger
+from stagedoor.actors.draft.draft import Draft
+from stagedoor.actors.draft.interface import Drafts
+from stagedoor.actors.draft.settings import DraftKey
 from stagedoor.actors.journal.actor import Query
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.changes import Refusal
@@ -60,6 +63,25 @@ class Ports:
         self.awaited = 0
         self.result_is_near = False  # a quick look has just begun
 
+    @property
+    def draft_key(self) -> DraftKey:
+        row = self._ledger.row
+        return DraftKey(row.owner or row.id, row.root, is_on=row.draft is not None)
+
+    @property
+    def has_draft(self) -> bool:
+        """If not, the chat sees just the real folder."""
+        drafts, row = self.services.drafts, self._ledger.row
+        return drafts is not None and drafts.exists(row.owner or row.id)
+
+    @property
+    def drafts(self) -> Drafts:
+        if (root := self._ledger.row.root) not in self.services.workspaces:
+            raise Refusal("unknown_workspace", f"The server was not started on {root}.")
+        if self.services.drafts is None:
+            raise Refusal("no_view", "A draft needs a view of the folder, and views are off here.")
+        return self.services.drafts
+
     def resume(self, work: Callable[[], object]) -> None:
         self._mailbox.post(Resume(self, work))
 
@@ -109,6 +131,32 @@ class Ports:
         self.disk(Look(work, self.reply(then, lambda error: refused(as_refusal(error))), slow))
         self.result_is_near = not slow
 
+    def look_in_draft(
+        self, work: Callable[[Files], R], then: Callable[[R | Refusal], object], *, slow: bool = False
+    ) -> None:
+        """`look`, at the files as this chat sees them."""
+
+        async def look() -> None:
+            try:
+                self.resume(partial(then, await self.looked_in_draft(work, slow=slow)))
+            except Refusal as refusal:
+                self.resume(partial(then, refusal))
+
+        self.spawn(look) if self.has_draft else self.look(work, then, then, slow=slow)
+
+    def answer(self, reply: Reply[R], task: Callable[[], Awaitable[R]]) -> None:
+        """Answer a call from a task, which may raise an `RpcError`, or the `Refusal` of a draft."""
+
+        async def answer() -> None:
+            try:
+                self.resume(partial(self._ledger.send, reply, await task()))
+            except Refusal as refusal:
+                self.resume(partial(self._ledger.fail, reply, RpcError("draft_failed", refusal.cause)))
+            except RpcError as error:
+                self.resume(partial(self._ledger.fail, reply, error))
+
+        self.spawn(answer)
+
     def spawn(self, task: Callable[[], Awaitable[object]]) -> None:
         """Start a task of the chat. It keeps the chat in memory, and touches its state only by `ask`."""
         self.tasks += 1
@@ -139,6 +187,16 @@ class Ports:
             return await future.wait()
         except Exception as error:
             raise as_refusal(error) from None
+
+    async def looked_in_draft(self, work: Callable[[Files], R], *, slow: bool = False) -> R:
+        if not self.has_draft:
+            return await self.looked(work, slow=slow)
+        disk = await self.drafts.disk(self.draft_key)
+        return await self.looked(lambda files: work(files.over(disk)), slow=slow)
+
+    async def in_draft(self, step: Callable[[Draft], R]) -> R:
+        """From a task: run a step on the chat's draft. A cancellation waits for it."""
+        return await self.drafts.ask(self.draft_key, step)
 
     async def _run(self, task: Callable[[], Awaitable[object]]) -> None:
         await task()

@@ -24,6 +24,7 @@ from stagedoor.runtime.reply import Future
 
 _ONE_WRITE = FILE_TOOLS | {"undo", "redo", "apply", "accept"}
 _CRASH = "Stagedoor crashed or was killed"
+_MAYBE_IN_DRAFT = f"{_CRASH} during this write. Read the file to see whether the draft has it."
 
 
 class Finding(Struct, frozen=True):
@@ -96,7 +97,9 @@ def conclude(
             text = f"{_CRASH} just as the change to {landed[0].path} landed. Read the file to see it."
             ledger.end(op, "ok", text, path=landed[0].path, changes=ids)
         else:
-            ledger.end(op, "lost", _explain(op, rows, landed, findings), changes=ids)
+            in_draft = ledger.row.draft and op.tool in _ONE_WRITE - {"undo"} and not rows
+            text = _MAYBE_IN_DRAFT if in_draft else _explain(op, rows, landed, findings)
+            ledger.end(op, "lost", text, changes=ids)
         if op.tool == "turn":
             ledger.row.last_turn_failed = True
             queue.pause(steers_too=True)

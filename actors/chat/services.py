@@ -10,7 +10,7 @@ from stagedoor.actors.agent.interface import Agent, Surroundings
 from stagedoor.actors.agent.settings import AgentSettings
 from stagedoor.actors.chat.budget import Budget
 from stagedoor.actors.chat.messages import ChatMessage
-from stagedoor.actors.draft.interface import Views
+from stagedoor.actors.draft.interface import Drafts
 from stagedoor.actors.journal.actor import JournalMessage
 from stagedoor.actors.journal.rows import ChatRow
 from stagedoor.actors.shell.messages import ShellMessage
@@ -66,7 +66,7 @@ class Services:
     workspaces: Mapping[str, WorkspaceRef]  # by root; the default comes first
     shell: Mailbox[ShellMessage]
     processes: Processes  # for agents that are processes
-    views: Views | None
+    drafts: Drafts | None
     agents: Agents
     rulebook: RuleBook
     budget: Budget
@@ -83,4 +83,4 @@ class Services:
 
     @property
     def protection(self) -> Protection:
-        return self.views.protection if self.views else NO_PROTECTION
+        return self.drafts.protection if self.drafts else NO_PROTECTION

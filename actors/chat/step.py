@@ -73,6 +73,7 @@ class Ledger:
         "_now",
         "closing",
         "effects",
+        "is_rewinding",
         "known_ops",
         "ops",
         "replies",
@@ -85,6 +86,7 @@ class Ledger:
         self.known_ops = known_ops
         self.ops: dict[str, Op] = {}
         self.closing: Literal["deleted", "shutdown"] | None = None
+        self.is_rewinding = False
         self._now = now
         self.step = Step()
         self.replies: list[Thunk] = []  # run at the moment of the commit; they touch no state
@@ -109,12 +111,18 @@ class Ledger:
             raise RpcError("unknown_chat", "the chat is being deleted")
         if self.closing:
             raise RpcError("shutting_down", "the server is stopping")
+        if self.is_rewinding:
+            raise RpcError("chat_busy", "the chat is being rewound; try again")
         if urgent:
             return
         if len(self.ops) >= limits.open_ops_per_chat:
             raise RpcError("overloaded", f"this chat has {limits.open_ops_per_chat} open operations")
         if len(self.known_ops) >= limits.ops_per_chat:
             raise RpcError("too_large", f"this chat has had {limits.ops_per_chat} operations; start another")
+
+    def check_owns_draft(self) -> None:
+        if owner := self.row.owner:
+            raise RpcError("draft_failed", f"this chat works in the draft of {owner}; do that there")
 
     def start(
         self,

@@ -16,6 +16,7 @@ from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.codec import decode_call, encode_error, encode_result
 from stagedoor.protocol.commands.base import ChatCommand, Command, Done
 from stagedoor.protocol.commands.chats import ChatDelete, ChatUnwatch, ChatWatch, Snapshot
+from stagedoor.protocol.commands.drafts import DraftEnter
 from stagedoor.protocol.commands.operations import OpWait, ToolCall
 from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import ActorDied
@@ -37,6 +38,7 @@ class Connection(Peer):
         self._router = router
         self._limits = router.services.limits
         self._asking: dict[Reply[Any], str | None] = {}  # for outcomes; with the chat, for a tool call
+        self._visited: tuple[str, ...] = ()  # chats whose drafts it has entered
         self._counts = [0, 0]  # of other and of urgent calls, so that neither kind keeps the other out
         self._watching: dict[str, Reply[Any]] = {}  # the newest unanswered watch of each chat
         self._replaying = trio.Lock()
@@ -76,7 +78,7 @@ class Connection(Peer):
             router.counters["connections_dropped_total"] += 1
             log.warning("dropped a client that does not read", extra={"client": self.caller.name})
         router.watchers.forget(self.outbox)
-        chats = dict.fromkeys(chat for chat in self._asking.values() if chat)
+        chats = dict.fromkeys(chat for chat in (*self._asking.values(), *self._visited) if chat)
         for reply in list(self._asking):
             reply.fail(PeerGone())
         for chat in chats:
@@ -155,6 +157,10 @@ class Connection(Peer):
         if isinstance(command, ToolCall | OpWait):
             fingerprint = fingerprint_of(command) if isinstance(command, ToolCall) else b""
             return self._ask_outcome(command, fingerprint, reply, _MAX_ASKS_AGAIN)
+        if isinstance(command, DraftEnter) and command.chat not in self._visited:
+            if len(self._visited) >= self._limits.watches_per_connection:
+                raise RpcError("overloaded", "this connection has entered too many drafts")
+            self._visited += (command.chat,)
         if isinstance(command, ChatUnwatch):
             self._watching.pop(command.chat, None)
             watchers.unwatch(command.chat, self.outbox)

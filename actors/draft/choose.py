@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -11,18 +12,20 @@ from pathlib import Path
 import trio
 
 from stagedoor.actors.draft.config import ViewSection
-from stagedoor.actors.draft.git import make_blank_repository
-from stagedoor.actors.draft.interface import Views
-from stagedoor.actors.draft.layer import Layer
 from stagedoor.actors.draft.overlay import Overlay
-from stagedoor.actors.draft.tree import Tree, remove_folder
-from stagedoor.actors.draft.views import FolderViews
+from stagedoor.actors.draft.picture import Picture
+from stagedoor.actors.draft.settings import Settings
+from stagedoor.actors.draft.surface import Access
+from stagedoor.actors.draft.tree import remove_folder
+from stagedoor.actors.draft.views import StoredDrafts
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Protection
 from stagedoor.runtime.config import StartError
 from stagedoor.runtime.offload import Threads
+from stagedoor.runtime.sandbox.processes import Launch
 
 VIEW_THREADS = 8
+TRIAL_SECONDS = 20
 CLEARING_WAIT_SECONDS = 0.2  # large leftovers go on being removed while the server starts
 
 OVERLAY_SUMMARY = "Commands run in an overlay of the workspace, and the rest of the machine is read-only."
@@ -43,27 +46,25 @@ _SETTINGS = (
 )
 
 
-async def open_views(
-    section: ViewSection, layers: str, hidden: Sequence[str], limits: Limits
-) -> Views | None:
-    """Clear what an earlier server left in `layers`, and set up the kind of view that `section` asks for."""
+async def open_drafts(
+    section: ViewSection, state: str, hidden: Sequence[str], limits: Limits
+) -> StoredDrafts | None:
+    """The drafts in a state folder, with the kind of view that `section` asks for."""
     offload = Threads(VIEW_THREADS)
-    layers = os.path.realpath(layers)
+    folder = os.path.realpath(f"{state}/drafts")
     for path in section.writable:
         if not os.path.isabs(os.path.expanduser(path)):
             raise StartError(f"[view] writable: {path!r} must be an absolute path, or start with ~")
     try:
-        earlier = os.listdir(layers) if os.path.isdir(layers) else []
-        with trio.move_on_after(CLEARING_WAIT_SECONDS):
-            await offload(lambda: _clear(layers, earlier), abandon=True)
+        if os.path.lexists(f"{state}/layers"):  # where 0.1 kept what no restart was to outlive
+            with trio.move_on_after(CLEARING_WAIT_SECONDS), suppress(OSError):
+                await offload(lambda: remove_folder(f"{state}/layers"), abandon=True)
         if section.kind == "none":
             return None
-        os.makedirs(layers, mode=0o700, exist_ok=True)
-        folder = tempfile.mkdtemp(prefix="run-", dir=layers)
-        make_blank_repository(f"{folder}/blank.git")
+        os.makedirs(folder, mode=0o700, exist_ok=True)
         obstacle = None if section.kind == "copy" else await offload(lambda: _overlay_obstacle(folder))
     except OSError as error:
-        raise StartError(f"cannot keep views in {layers}: {error.strerror}") from error
+        raise StartError(f"cannot keep drafts in {folder}: {error.strerror}") from error
     if obstacle and section.kind == "overlay":
         raise StartError(f'[view] kind is "overlay", but there is none: {obstacle}. {_remedy()}')
     if obstacle or section.kind == "copy":
@@ -71,15 +72,14 @@ async def open_views(
         protection = Protection(kind="copy", confined=False, summary=COPY_SUMMARY + why)
     else:
         protection = Protection(kind="overlay", confined=True, summary=OVERLAY_SUMMARY)
-    return FolderViews(
-        protection,
-        folder,
-        f"{folder}/blank.git",
-        hidden=[layers, *map(os.path.realpath, hidden)],
+    settings = Settings(
+        kind="copy" if protection.kind == "copy" else "overlay",
+        folder=folder,
+        hidden=[folder, *map(os.path.realpath, hidden)],
         writable=section.writable,
         limits=limits,
-        offload=offload,
     )
+    return StoredDrafts(protection, settings, offload)
 
 
 def diagnose() -> list[tuple[bool, str]]:
@@ -97,23 +97,34 @@ def diagnose() -> list[tuple[bool, str]]:
     return findings
 
 
-def _clear(layers: str, names: Sequence[str]) -> None:
-    for name in names:
-        with suppress(OSError):  # the next start tries again
-            remove_folder(f"{layers}/{name}")
-
-
 def _overlay_obstacle(folder: str) -> str | None:
     if sys.platform != "linux":
         return "only Linux has overlayfs"
     trial = f"{folder}/trial"
     try:
-        for name in ("real", "temp"):
+        remove_folder(trial)
+        for name in ("real", "own", "temp"):
             os.makedirs(f"{trial}/{name}")
-        layer = Layer(f"{trial}/layer", Tree(f"{trial}/real"), whiteouts=True)
-        return Overlay(f"{trial}/view", layer, f"{trial}/temp", hidden=[], writable=[], network=False).probe()
-    except OSError as error:
-        return str(error)
+        picture = Picture(f"{trial}/real", f"{trial}/own")
+        overlay = Overlay(trial, [picture], temp=f"{trial}/temp", hidden=[], beside=[])
+        overlay.open()
+        try:
+            argv, env = ["/bin/sh", "-c", "mkdir x && rmdir x"], {"PATH": os.environ.get("PATH", os.defpath)}
+            launch = overlay.launch(Launch(argv, overlay.root, env), Access(network=False), f"{trial}/report")
+            done = subprocess.run(
+                launch.argv,
+                input=b"",
+                capture_output=True,
+                cwd=launch.cwd,
+                env=launch.env,
+                timeout=TRIAL_SECONDS,
+            )
+        finally:
+            overlay.close()
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return (last_line or f"exit code {done.returncode}") if done.returncode else None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error.__cause__ or error)
     finally:
         remove_folder(trial)
 

@@ -1,179 +1,247 @@
-"""What git says about the real folder. Nothing that a command wrote in its view is ever asked."""
+"""The repository as a draft has it.
 
-import bisect
+Git is only ever run on the real repository, with the draft's objects to hand. The draft's refs are read as
+plain files, so nothing that its config or its hooks name can run.
+"""
+
 import functools
 import hashlib
 import os
-import stat
+import re
 import subprocess
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from typing import IO, NamedTuple
 
+from stagedoor.actors.change import Content
+from stagedoor.actors.draft.manifest import GitRecord, Manifest
+from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.tree import Stamp, Tree, is_folder, stamp
-from stagedoor.runtime.paths import join, parents
+from stagedoor.actors.workspace.ignores import GIT_SECONDS, Ignores, git_folders
+from stagedoor.protocol.commands.drafts import DraftCommit
+from stagedoor.protocol.text import shorten
+from stagedoor.runtime.paths import join, lies_in
 
-GIT_SECONDS = 60
-# Tools fill these unasked. Most bring a `.gitignore` of their own, which does not count: it is in the view.
-TOOL_FOLDERS = frozenset(
-    (
-        "__pycache__",
-        ".pytest_cache",
-        ".mypy_cache",
-        ".ruff_cache",
-        ".hypothesis",
-        ".tox",
-        ".venv",
-        "node_modules",
-    )
-)
+MOST_COMMITS = 1000  # that are listed
+_REFS_BYTES = 64 << 20
+_SUBJECT_CHARS = 200
+_ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
+_BRANCH = re.compile(r"ref: (refs/heads/(?:[^./\s][^/\s]*/)*[^./\s][^/\s]*)")
+_KEPT = ("GIT_CONFIG", "GIT_AUTHOR", "GIT_COMMITTER")
+_QUIET = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.commitGraph=false", "gc.auto=0")
 
 
-def git_folder(path: str) -> str | None:
-    """The `.git` that a path is, or lies in."""
-    parts = path.split("/")
-    index = next((index for index, part in enumerate(parts) if part.lower() == ".git"), None)
-    return None if index is None else "/".join(parts[: index + 1])
+class GitFailed(OSError):
+    pass
 
 
-def make_blank_repository(path: str) -> None:
-    """With this, git reads the `.gitignore` files of a folder that is no repository."""
-    for name in ("objects", "refs"):
-        os.makedirs(f"{path}/{name}")
-    with open(f"{path}/HEAD", "w") as head:
-        head.write("ref: refs/heads/main\n")
+class Location(NamedTuple):
+    """Real paths. A linked worktree has an `own` folder inside the `shared` one."""
+
+    top: str
+    own: str
+    shared: str
 
 
-def _git(folder: str, *args: str, paths: Sequence[str] = ()) -> bytes | None:
-    """None where git is missing or refuses."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
-    }
+class Head(NamedTuple):
+    branch: str | None  # as a whole ref
+    commit: str | None
+
+
+class History(NamedTuple):
+    commits: list[DraftCommit] = []  # that the real repository lacks, oldest first
+    origin: str | None = None  # the real commit on which they stand
+
+
+class Standing(NamedTuple):
+    pinned: bool = False
+    head: Head | None = None
+    origin: str | None = None
+    stashes: int = 0
+
+
+def locate(root: str) -> Location | None:
+    """A repository further up counts only if it tracks something here."""
+    top = root
+    while not os.path.lexists(f"{top}/.git"):
+        if top == (top := os.path.dirname(top)):
+            return None
+    own, shared = map(os.path.realpath, git_folders(f"{top}/"))
+    counts = os.path.isfile(f"{own}/HEAD") and lies_in(own, shared)
+    return Location(top, own, shared) if counts and (top == root or Ignores(root).tracks("")) else None
+
+
+def run_git(
+    folder: str,
+    *args: str,
+    env: Mapping[str, str] | None = None,
+    given: bytes | IO[bytes] = b"",
+    into: IO[bytes] | None = None,
+) -> str:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
     try:
         done = subprocess.run(
-            ["git", "-C", folder, "-c", "core.fsmonitor=false", *args],
-            input=os.fsencode("".join(f"./{path}\0" for path in paths)),
-            capture_output=True,
-            env=environment,
+            ["git", "-C", folder, *(word for setting in _QUIET for word in ("-c", setting)), *args],
+            input=given if isinstance(given, bytes) else None,
+            stdin=None if isinstance(given, bytes) else given,
+            stdout=into or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env={**inherited, "GIT_NO_LAZY_FETCH": "1", **(env or {})},
             timeout=GIT_SECONDS,
         )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout if done.returncode in (0, 1) else None
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GitFailed(f"git could not be run: {error}") from error
+    if done.returncode:
+        raise GitFailed(f"git failed: {shorten(done.stderr.decode(errors='replace').strip(), 500)}")
+    return (done.stdout or b"").decode(errors="replace")
 
 
-def _names(output: bytes | None) -> list[str]:
-    return os.fsdecode(output or b"").split("\0")[:-1]
+class Repository:
+    """It follows the person's until the draft commits or switches. From then on it is pinned: its own."""
+
+    def __init__(self, location: Location, picture: Picture, manifest: Manifest) -> None:
+        """`picture` is the one that holds the git folder."""
+        self.location = location
+        self.picture = picture
+        self._manifest = manifest
+        self.record = manifest.git = manifest.git or GitRecord()
+        self._own, self._shared = (path[len(picture.real.top) + 1 :] for path in location[1:])
+        self._history: tuple[object, History] = None, History()
+
+    def head(self, source: Picture | Tree | None = None) -> Head:
+        """The draft's, unless the real folder is the `source`."""
+        source = source or self.picture
+        line = source.read(join(self._own, "HEAD"), 1000).decode(errors="replace").strip()
+        if not (branch := _BRANCH.fullmatch(line)):
+            return Head(None, line if _ID.fullmatch(line) else None)
+        line = source.read(join(self._shared, branch[1]), 100).decode(errors="replace").strip()
+        if not line:
+            packed = source.read(join(self._shared, "packed-refs"), _REFS_BYTES).decode(errors="replace")
+            line = packed.partition(f" {branch[1]}\n")[0].rpartition("\n")[2]
+        return Head(branch[1], line if _ID.fullmatch(line) else None)
+
+    def standing(self) -> Standing:
+        return Standing(self.record.pinned, self.head(), self.history().origin, self.stashes())
+
+    def real_branch(self) -> str | None:
+        branch, commit = self.head(self.picture.real)
+        return branch.removeprefix("refs/heads/") if branch else commit and commit[:12]
+
+    def stashes(self) -> int:
+        """Those that the draft has made."""
+        path, picture = join(self._shared, "logs/refs/stash"), self.picture
+        own = picture.own.read(path, _REFS_BYTES).splitlines()
+        real = {line.split()[1] for line in picture.real.read(path, _REFS_BYTES).splitlines() if own}
+        return sum(not real.intersection(line.split()[1:2]) for line in own)
+
+    def history(self) -> History:
+        tip = self.head().commit
+        if not (self.record.pinned and tip):
+            return History([], tip)
+        watched = ("packed-refs", "refs/heads", "logs/HEAD")
+        statuses = (self.picture.real.status(join(self._shared, name)) for name in watched)
+        key = tip, [status and status.st_mtime_ns for status in statuses]
+        if self._history[0] != key:
+            self._history = key, self._read_history(tip)
+        return self._history[1]
+
+    def forget_history(self) -> None:
+        self._history = None, History()
+
+    def objects(self, first: str | None = None) -> dict[str, str]:
+        """An environment in which git also finds the draft's objects, after the real ones."""
+        own, real = join(self._shared, "objects"), f"{self.location.shared}/objects"
+        folders = [real] * bool(first) + [f"{self.picture.own.top}/{own}"] * is_folder(
+            self.picture.own.status(own)
+        )
+        quoted = ":".join('"' + re.sub(r'(["\\])', r"\\\1", folder) + '"' for folder in folders)
+        return {"GIT_OBJECT_DIRECTORY": first or real, "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted}
+
+    def note(self) -> None:
+        """Take in what processes have done."""
+        record = self.record
+        if self._own_mark() == record.own_mark:
+            return
+        record.revision = self._manifest.tick()
+        record.pinned = record.pinned or self.head() != self.head(self.picture.real)
+        if record.pinned:
+            self._pin()
+        record.own_mark = self._own_mark()
+
+    def follow(self) -> None:
+        """Unless it is pinned: where the person has committed, staged or switched, so has the draft."""
+        record, picture = self.record, self.picture
+        if record.pinned or not (own := picture.own.statuses(self._state_files())):
+            record.real_mark = b""
+            return
+        index = stamp(picture.real.status(join(self._own, "index")))
+        now = _digest((self.head(picture.real), _staged(self.location.top, index)))
+        if record.real_mark and record.real_mark != now:
+            for path in own:
+                picture.reset(path)
+            record.own_mark = self._own_mark()
+        record.real_mark = now
+
+    def refs(self) -> list[str]:
+        """The draft's own files that say where it stands."""
+        picture, refs = self.picture, join(self._shared, "refs")
+        paths = [*self._state_files(), join(self._shared, "logs/refs/stash")]
+        found = picture.own.statuses(paths) | dict(picture.own.walk(refs))
+        return [path for path, status in found.items() if not is_folder(status)]
+
+    def restore(self, files: Mapping[str, Content | None], *, pinned: bool) -> None:
+        """Make these its `refs`, where None is a deleted one. Objects stay."""
+        for path in set(self.refs()) - files.keys():
+            self.picture.reset(path)
+        for path, content in files.items():
+            self.picture.write(path, content) if content else self.picture.delete(path)
+        record = self.record
+        record.pinned, record.own_mark, record.revision = pinned, self._own_mark(), self._manifest.tick()
+
+    def _state_files(self) -> list[str]:
+        own = [join(self._own, name) for name in ("HEAD", "index", "logs/HEAD")]
+        branch = self.head().branch
+        return own + [join(self._shared, name) for name in ("packed-refs", branch) if name]
+
+    def _own_mark(self) -> bytes:
+        own = self.picture.own
+        paths = [path for path in self._state_files() if not path.endswith(("index", "logs/HEAD"))]
+        found = own.statuses([*paths, join(self._shared, "refs/stash")])
+        return _digest([(path, own.read(path, _REFS_BYTES)) for path in sorted(found)]) if found else b""
+
+    def _pin(self) -> None:
+        """HEAD, the branch and the index only make sense together."""
+        picture, (branch, commit) = self.picture, self.head()
+        for path in (join(self._own, name) for name in ("HEAD", "index")):
+            if (found := picture.find(path)) and found[0] is picture.real:
+                picture.copy(picture.real, path, found[1])
+        if branch and commit and not picture.own.status(join(self._shared, branch)):
+            picture.write(join(self._shared, branch), Content(f"{commit}\n".encode()))
+
+    def _read_history(self, tip: str) -> History:
+        listing = ("rev-list", "--topo-order", "--format=%P%x00%s", f"--max-count={MOST_COMMITS}")
+        try:
+            lines = run_git(self.location.top, *listing, tip, "--not", "--all", env=self.objects()).split(
+                "\n"
+            )
+        except GitFailed:  # its objects are damaged, which `draft.branch` will say
+            return History([], None)
+        commits, origin = [], tip
+        for header, line in zip(lines[::2], lines[1::2], strict=False):
+            id, (above, _, subject) = header.removeprefix("commit "), line.partition("\0")
+            commits.append(DraftCommit(id=id, subject=shorten(subject, _SUBJECT_CHARS)))
+            if id == origin:
+                origin = above.partition(" ")[0]
+        return History(commits[::-1], origin or None)
 
 
-@functools.lru_cache(maxsize=4)
-def _tracked(folder: str, index: Stamp) -> list[str] | None:
-    listing = _git(folder, "ls-files", "-z")
-    return None if listing is None else sorted(_names(listing))
-
-
-class Ignores:
-    """The ignore rules as they stand now. In doubt a path is not ignored, and so is reviewed."""
-
-    def __init__(self, real: Tree, blank_repository: str) -> None:
-        self._real = real
-        self._blank = blank_repository
-        self._owners: dict[str, str | None] = {"": ""}
-        self._indexes: dict[str, list[str] | None] = {}
-
-    def among(self, paths: Iterable[str]) -> set[str]:
-        """Those that are ignored or belong to a `.git`. A folder is given with a final slash."""
-        ignored = set()
-        questions = defaultdict(list)
-        for path in paths:
-            if git_folder(path):
-                ignored.add(path)
-            elif (owner := self._owner(path.rpartition("/")[0])) is not None:
-                questions[owner].append(path.removeprefix(f"{owner}/") if owner else path)
-        for owner, asked in questions.items():
-            ignored.update(join(owner, path) for path in self._ask(owner, asked) if path)
-        return ignored
-
-    def tracks(self, path: str) -> bool:
-        owner = self._owner(path.rpartition("/")[0])
-        return owner is not None and self._tracks(owner, path.removeprefix(f"{owner}/") if owner else path)
-
-    def _owner(self, folder: str) -> str | None:
-        """The nearest repository at or above a folder. None beyond a symlink, where git will not look."""
-        if folder not in self._owners:
-            owner: str | None = ""
-            for each in [*parents(folder), folder]:
-                if each not in self._owners:
-                    status = self._real.status(each)
-                    if status and stat.S_ISLNK(status.st_mode):
-                        owner = None
-                    elif is_folder(status) and self._real.status(f"{each}/.git"):
-                        owner = each
-                    self._owners[each] = owner
-                owner = self._owners[each]
-        return self._owners[folder]
-
-    def _ask(self, owner: str, paths: list[str]) -> list[str]:
-        folder = os.path.join(self._real.top, owner)
-        check = ("check-ignore", "--no-index", "--stdin", "-z")
-        # A repository further up counts only if it tracks something here: it may ignore the whole workspace.
-        if self._real.status(join(owner, ".git")) or self._index(owner):
-            answer = _git(folder, *check, paths=paths)
-            matches = self._matches(owner, paths, answer)
-            if answer is not None and (not matches or self._index(owner) is not None):
-                return [path for path in matches if not self._tracks(owner, path.rstrip("/"))]
-        answer = _git(folder, f"--git-dir={self._blank}", "--work-tree=.", *check, paths=paths)
-        # With no index to say what is source, all that is on the disk may be.
-        matches = self._matches(owner, paths, answer)
-        return [path for path in matches if not self._real.status(join(owner, path.rstrip("/")))]
-
-    def _matches(self, owner: str, paths: list[str], answer: bytes | None) -> list[str]:
-        """What git named, and what lies in a tool's folder of which nothing is tracked."""
-        matches = [name.removeprefix("./") for name in _names(answer)]
-        for path in paths if answer is not None else ():
-            parts = path.split("/")[:-1]
-            depth = next((depth for depth, part in enumerate(parts, 1) if part in TOOL_FOLDERS), 0)
-            if depth and not self._tracks(owner, "/".join(parts[:depth])):
-                matches.append(path)
-        return matches
-
-    def _index(self, owner: str) -> list[str] | None:
-        if owner not in self._indexes:
-            index = self._real.status(join(owner, ".git/index"))
-            tracked = _tracked if index else _tracked.__wrapped__
-            self._indexes[owner] = tracked(os.path.join(self._real.top, owner), stamp(index))
-        return self._indexes[owner]
-
-    def _tracks(self, owner: str, path: str) -> bool:
-        """Whether the index has this path, or any below it."""
-        index = self._index(owner) or []
-        exact, below = bisect.bisect_left(index, path), bisect.bisect_left(index, f"{path}/")
-        return path in index[exact : exact + 1] or "".join(index[below : below + 1]).startswith(f"{path}/")
-
-
-def repository_state(real: Tree, git: str) -> object:
-    """Changes when the user commits, stages or switches, but not when `git status` rewrites the index."""
-    heads = [stamp(real.status(f"{git}/{name}")) for name in ("HEAD", "logs/HEAD", "packed-refs")]
-    index = stamp(real.status(f"{git}/index"))
-    return heads, index and _staged(os.path.join(real.top, os.path.dirname(git)), index)
+def _digest(facts: object) -> bytes:
+    return hashlib.sha256(repr(facts).encode()).digest()[:16]
 
 
 @functools.lru_cache(maxsize=64)
-def _staged(folder: str, index: Stamp) -> object:
-    listing = _git(folder, "ls-files", "--stage", "-z")
-    return index if listing is None else hashlib.sha256(listing).digest()
-
-
-def is_index(path: str) -> bool:
-    return _within_git(path) == "index"
-
-
-def is_object(path: str) -> bool:
-    """Objects are named by their content, so they never go stale."""
-    return _within_git(path).partition("/")[0] == "objects"
-
-
-def _within_git(path: str) -> str:
-    git = git_folder(path)
-    return path[len(git) + 1 :] if git else ""
+def _staged(top: str, index: Stamp) -> object:
+    """Unlike the index's stamp, this stays as it is when `git status` rewrites the index."""
+    try:
+        return _digest(run_git(top, "ls-files", "--stage", "-z"))
+    except GitFailed:
+        return index

@@ -1,19 +1,25 @@
-"""The interface to copy-on-write views.
+"""Drafts, as chats and agents use them.
 
-Each command, and each ACP process, gets a view of its own, so that every change has one author. A view
-shows the real folder with the chat's layer over it: the git-ignored output and `.git` changes of earlier
-views. A failure is a `Refusal`. Calls on a chat's views take turns.
+A view is a process's way into its chat's draft. All views of a chat show the same files. A failure is a
+`Refusal`, and calls on one draft take turns.
 """
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
 from stagedoor.actors.change import Change
+from stagedoor.actors.draft.draft import Draft, Role
+from stagedoor.actors.draft.settings import DraftKey
+from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.protocol.shapes import Protection
+from stagedoor.actors.workspace.disk import Disk
+from stagedoor.protocol.commands.drafts import Entrance
+from stagedoor.protocol.shapes import DraftInfo, Protection
 from stagedoor.runtime.sandbox.processes import Launch
+
+R = TypeVar("R")
 
 
 class NeverRan(Refusal):
@@ -21,11 +27,19 @@ class NeverRan(Refusal):
 
 
 class Collected(Struct, frozen=True):
-    paths: list[str]  # to offer for review, in an order in which they can be applied
-    kept: list[str] = []  # what stays in the layer: topmost git-ignored and .git paths, new empty folders
+    paths: list[str]  # to offer for review, in an order in which they can be applied; none with `draft` on
+    kept: list[str] = []  # what stays in the draft: outermost git-ignored paths, and `.git`
     moves: dict[str, str] = {}  # for a new path, the deleted one that it was moved from; both are in `paths`
     cautions: dict[str, str] = {}  # paths that wait for a person in every mode, each with the reason
-    notes: list[str] = []  # plain sentences, for the agent and the person
+    notes: list[str] = []  # for the agent and the person: what stays in the draft, in plain words
+
+
+class DraftNews(Struct, frozen=True):
+    """For the draft's chat."""
+
+    version: str
+    info: DraftInfo | None  # with `draft` on
+    for_agent: list[str]
 
 
 class View(Protocol):
@@ -33,45 +47,53 @@ class View(Protocol):
     def root(self) -> str:
         """Where a process in the view finds the workspace."""
 
-    def launch(self, launch: Launch) -> Launch:
-        """How to run, in the view, what would otherwise run on the real folder. Called once."""
+    async def launch(self, launch: Launch) -> Launch:
+        """How to run, in the view, what would otherwise run on the real folder."""
 
-    async def collect(self) -> Collected:
-        """What differs from the real folder, and has changed since the last `collect`."""
+    async def entrance(self, visit: str) -> Entrance:
+        """How a person's own program gets in."""
+
+    async def collect(self, edited: Collection[str] = ()) -> Collected:
+        """What was written since the last `collect`. Files `edited` by name are reviewed even if ignored.
+
+        But in a session, its processes have ended.
+        """
 
     async def change(self, path: str) -> Change | None:
         """The change of a collected path, or None if there is none any more."""
 
-    async def own_version(self, path: str) -> bytes | None:
-        """A regular file's content, if the view shows another than the real folder's. Refused if deleted."""
-
     async def refresh(self, decided: Sequence[str] = ()) -> None:
         """While its process lives: show the real folder's later edits, and drop the `decided` changes."""
 
-    async def close(self, *, keep: bool) -> None:
-        """Remove the view once its processes are gone. With `keep`, what stays goes to the chat's layer.
+    async def close(self) -> None:
+        """Once its processes are gone. With `draft` off, what it wrote and nobody accepted is dropped.
 
-        A failure is only logged: by now its changes are decided, and their outcome must be told.
+        No cancellation stops this, and a failure is only logged: by now its outcome must be told.
         """
 
 
-class Views(Protocol):
+class Drafts(Protocol):
+    tell: Callable[[str, DraftNews], None]  # gives the news to a chat
+
     @property
     def protection(self) -> Protection: ...
 
-    async def open(
-        self,
-        chat: str,
-        root: str,
-        *,
-        network: bool,
-        writable: Sequence[str] = (),
-        readable: Sequence[str] = (),
-    ) -> View:
-        """A new view of `root`. `writable` adds paths outside it to those that the config lists.
+    def exists(self, chat: str) -> bool:
+        """If not, the chat sees just the real folder."""
 
-        `readable` names paths that must stay in sight even if they lie in the machine's temp folder.
-        """
+    async def open(self, key: DraftKey, role: Role, access: Access) -> View: ...
+
+    async def disk(self, key: DraftKey) -> Disk:
+        """The draft as it is now, for file tools to read."""
+
+    async def ask(self, key: DraftKey, step: Callable[[Draft], R]) -> R:
+        """Run a step in a thread. It may raise an `RpcError` too. A cancellation waits for it."""
+
+    async def others(self, key: DraftKey) -> dict[str, set[str]]:
+        """The paths that each other draft of the workspace changes."""
+
+    async def fork(self, key: DraftKey, chat: str, turn: str | None) -> DraftInfo:
+        """Give a new chat a copy of the draft, as it is or as it was just before the turn."""
 
     async def forget(self, chat: str) -> None:
-        """Remove a chat's layer and whatever views it left. A failure is only logged."""
+        """Remove a chat's draft. A failure is only logged."""

@@ -1,45 +1,54 @@
-"""What an overlay and a copy each provide, for the rest to be the same for both."""
+"""How processes get to see a draft: by an overlay, or by a copy."""
 
-from collections.abc import Collection
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
-from stagedoor.actors.draft.git import Ignores
-from stagedoor.actors.draft.tree import Status, Tree
+from stagedoor.actors.draft.baseline import Baseline
+from stagedoor.actors.draft.tree import Status
+from stagedoor.protocol.commands.drafts import Entrance
 from stagedoor.runtime.sandbox.processes import Launch
 
 
-class Scan(Struct):
-    """How a view differs from a fresh one."""
+class Access(Struct, frozen=True, kw_only=True):
+    """What one process may reach, besides the draft."""
 
-    files: dict[str, Status | None] = {}  # all but folders; None if deleted
-    empty_folders: set[str] = set()  # new ones
-    removed_folders: set[str] = set()
-    unseen: set[str] = set()  # real files that are missing only because they came after a deletion
+    network: bool
+    writable: Sequence[str] = ()
+    readable: Sequence[str] = ()  # paths that must stay in sight even if they lie in the temp folder
 
 
 class Surface(Protocol):
-    """Every method but `launch` blocks."""
+    """Every method blocks. A failure is an `OSError`."""
 
-    root: str
+    root: str  # where processes find the workspace
 
-    @property
-    def written(self) -> Tree:
-        """Holds the files of a scan."""
+    def open(self) -> None:
+        """Before the first process."""
 
-    def launch(self, launch: Launch) -> Launch: ...
+    def close(self) -> None:
+        """After the last one."""
 
-    def scan(self) -> Scan: ...
+    def leave_memory(self) -> None:
+        """Store what makes the next `open` quick."""
 
-    def is_contested(self, path: str, real: Status | None, ignores: Ignores) -> bool:
-        """Whether the real file may no longer be the one that the view showed."""
+    def baseline(self) -> Baseline:
+        """Taken just before a process is shown the real folder as it is now."""
 
-    def refreshing(self, own: Collection[str]) -> AbstractContextManager[tuple[Tree, set[str]] | None]:
-        """Show the real folder's later edits, but for the paths in `own`.
+    def show(self, paths: Collection[str] | None) -> None:
+        """While open: let processes see what has changed in the picture, at these paths or anywhere."""
 
-        Gives the view to write through and the paths that may still be stale, or None if nothing runs in it.
-        """
+    def gather(self) -> None:
+        """While open: bring what processes have written among the picture's own files."""
 
-    def release(self) -> None: ...
+    def announce(self, path: str, real: Status | None) -> None:
+        """While open: let the file watchers of its processes hear that the real file has changed."""
+
+    def is_overtaken(self, path: str, real: Status | None, baseline: Baseline) -> bool:
+        """Whether a process that began at `baseline` may have been shown another real file than this."""
+
+    def launch(self, launch: Launch, access: Access, report: str) -> Launch:
+        """If the process cannot be set up, the file `report` will say why."""
+
+    def entrance(self, visit: str) -> Entrance: ...

@@ -6,20 +6,23 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from stagedoor.actors.change import Content
 from stagedoor.runtime.paths import join
 
 Status = os.stat_result
 Stamp = tuple[int, ...] | None  # differs whenever a file does; None for no file
 
 FOLDER: Stamp = ()
+UNSURE: Stamp = (-1,)  # equals no file's stamp
 CLOCK_TICK_NANOSECONDS = 20_000_000
+TEMPORARY = ".stagedoor-"  # how the name of a file begins while it is written
 _FICLONE = 0x40049409
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
-_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
 
 
 def is_folder(status: Status | None) -> bool:
@@ -34,9 +37,15 @@ def stamp(status: Status | None) -> Stamp:
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def is_recent(status: Status | None) -> bool:
-    """Whether a write in the same tick of the clock could still leave the stamp as it is."""
-    return status is not None and abs(time.time_ns() - status.st_ctime_ns) < CLOCK_TICK_NANOSECONDS
+def sure_stamp(status: Status | None) -> Stamp:
+    """For comparing later. A second write in the same tick of the clock could leave the stamp as it is."""
+    if status and not is_folder(status) and abs(time.time_ns() - status.st_ctime_ns) < CLOCK_TICK_NANOSECONDS:
+        return UNSURE
+    return stamp(status)
+
+
+def printable(path: str) -> str:
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 
 def remove_folder(path: str) -> None:
@@ -52,37 +61,43 @@ class Tree:
         self._ours = ours
 
     def status(self, path: str) -> Status | None:
-        try:
-            with self._parent(path) as (folder, name):
-                return os.lstat(name, dir_fd=folder)
-        except OSError as error:
-            if error.errno in _ABSENT or error.errno == errno.EACCES:
-                return None
-            raise
+        with _if_there(), self._parent(path) as (folder, name):
+            return os.lstat(name or ".", dir_fd=folder)
+        return None
+
+    def statuses(self, paths: Iterable[str]) -> dict[str, Status]:
+        """Of those that exist. Much quicker than a `status` for each."""
+        by_folder: dict[str, list[str]] = {}
+        for path in paths:
+            by_folder.setdefault(path.rpartition("/")[0], []).append(path)
+        found = {}
+        for parent, group in by_folder.items():
+            with _if_there(), self.folder(parent) as folder:
+                for path in group:
+                    try:  # noqa: SIM105 - `suppress` doubles the time
+                        found[path] = os.lstat(path.rpartition("/")[2], dir_fd=folder)
+                    except FileNotFoundError:
+                        pass
+        return found
 
     def entries(self, path: str) -> dict[str, Status]:
         """By name. Empty where there is no folder to read."""
         found = {}
-        try:
-            with self.folder(path) as folder:
-                for name in os.listdir(folder):
-                    try:  # noqa: SIM105 - `suppress` doubles the time of a walk
-                        found[name] = os.lstat(name, dir_fd=folder)
-                    except FileNotFoundError:
-                        pass
-        except OSError as error:
-            if error.errno not in _ABSENT and error.errno != errno.EACCES:
-                raise
+        with _if_there(), self.folder(path) as folder:
+            for name in os.listdir(folder):
+                try:  # noqa: SIM105 - `suppress` doubles the time of a walk
+                    found[name] = os.lstat(name, dir_fd=folder)
+                except FileNotFoundError:
+                    pass
         return found
 
     def walk(self, path: str) -> Iterator[tuple[str, Status]]:
-        """All below a folder, each folder before its content."""
+        """All below a folder, nearest first."""
         waiting = [path]
-        while waiting:
-            folder = waiting.pop()
+        for folder in waiting:
             for name, status in self.entries(folder).items():
                 yield join(folder, name), status
-                if is_folder(status):
+                if stat.S_ISDIR(status.st_mode):
                     waiting.append(join(folder, name))
 
     def open(self, path: str) -> BinaryIO:
@@ -106,6 +121,28 @@ class Tree:
         with self._parent(path) as (folder, name):
             return os.readlink(name, dir_fd=folder)
 
+    def read(self, path: str, max_bytes: int) -> bytes:
+        """Empty where there is no regular file to read."""
+        with suppress(OSError), self.open(path) as file:
+            return file.read(min(max_bytes, os.fstat(file.fileno()).st_size))
+        return b""
+
+    def attribute(self, path: str, name: str) -> bytes | None:
+        if sys.platform == "linux":
+            with suppress(OSError), self._parent(path) as (folder, last):
+                return os.getxattr(f"/proc/self/fd/{folder}/{last}", name, follow_symlinks=False)
+        return None
+
+    def write(self, path: str, content: Content) -> None:
+        if content.link:
+            return self.make_link(path, os.fsdecode(content.data))
+        with self._replacing(path) as (folder, name):
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+            with open(descriptor, "wb") as file:
+                if content.mode is not None:
+                    os.fchmod(descriptor, content.mode)
+                file.write(content.data)
+
     def make_folder(self, path: str) -> None:
         with self.folder(path, make=True):
             pass
@@ -114,20 +151,32 @@ class Tree:
         with self._replacing(path) as (folder, name):
             os.symlink(target, name, dir_fd=folder)
 
+    def make_pipe(self, path: str) -> None:
+        with self._replacing(path) as (folder, name):
+            os.mkfifo(name, dir_fd=folder)
+
     def make_whiteout(self, path: str) -> None:
         with self._parent(path, make=True) as (folder, name):
             os.mknod(name, stat.S_IFCHR, 0, dir_fd=folder)
 
-    def copy_file(self, source: "Tree", path: str) -> None:
+    def copy(self, source: "Tree", path: str, status: Status) -> None:
+        """A file or a symlink. Pipes, sockets and devices are left out."""
+        if stat.S_ISLNK(status.st_mode):
+            self.make_link(path, source.target(path))
+        elif stat.S_ISREG(status.st_mode):
+            self._copy_file(source, path)
+
+    def link(self, source: "Tree", path: str) -> None:
+        """Give a file of another tree on the same disk a second name here."""
+        with source._parent(path) as (old, name), self._parent(path, make=True) as (new, _):
+            os.link(name, name, src_dir_fd=old, dst_dir_fd=new, follow_symlinks=False)
+
+    def _copy_file(self, source: "Tree", path: str) -> None:
         with source.open(path) as original, self._replacing(path) as (folder, name):
             status = os.fstat(original.fileno())
             _clone(original, folder, name)
             _chmod(name, stat.S_IMODE(status.st_mode), folder)
             os.utime(name, ns=(status.st_atime_ns, status.st_mtime_ns), dir_fd=folder, follow_symlinks=False)
-
-    def move_in(self, source: "Tree", path: str) -> None:
-        with source._parent(path) as (old, name), self._parent(path, make=True) as (new, _):
-            os.rename(name, name, src_dir_fd=old, dst_dir_fd=new)
 
     def remove(self, path: str) -> None:
         """Remove whatever is there, with all below it."""
@@ -176,7 +225,7 @@ class Tree:
     @contextmanager
     def _replacing(self, path: str) -> Iterator[tuple[int, str]]:
         with self._parent(path, make=True) as (folder, name):
-            temporary = f".stagedoor-{os.urandom(8).hex()}"
+            temporary = TEMPORARY + os.urandom(8).hex()
             try:
                 yield folder, temporary
                 os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -184,6 +233,15 @@ class Tree:
                 with suppress(OSError):
                     os.unlink(temporary, dir_fd=folder)
                 raise
+
+
+@contextmanager
+def _if_there() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _ABSENT:
+            raise
 
 
 def _chmod(name: str, mode: int, folder: int | None) -> None:

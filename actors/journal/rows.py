@@ -23,7 +23,8 @@ from stagedoor.runtime.quota import Holder
 # held: waits for an answer. accepted: waits for its turn to be written. writing: may be on the disk.
 ChangeState = Literal["held", "accepted", "writing", "applied", "undone", "expired"]
 # read: a path's digest. receipt: what a message id was answered. history: an entry. chat: one-off state.
-RecordKind = Literal["read", "receipt", "history", "chat"]
+# turn: where the conversation stood when it began.
+RecordKind = Literal["read", "receipt", "history", "chat", "turn"]
 
 
 class ChatRow(Struct, kw_only=True, omit_defaults=True):
@@ -47,6 +48,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     history_start: int = 0
     history_end: int = 0
     draft: DraftInfo | None = None  # set where `draft` is on
+    draft_version: str = "0"  # that watchers were last told of
     owner: str | None = None  # of a child chat: the chat whose draft it works in
     network: Network | None = None
     cut_off: bool = False  # a restart ended its work, and it has started none since

@@ -15,7 +15,7 @@ from stagedoor.actors.chat.services import Agents, Services
 from stagedoor.actors.door.router import Operator, Router
 from stagedoor.actors.door.task import Door
 from stagedoor.actors.door.watchers import Watchers
-from stagedoor.actors.draft.interface import Views
+from stagedoor.actors.draft.interface import Drafts
 from stagedoor.actors.journal.actor import Journal
 from stagedoor.actors.journal.retention import Retention
 from stagedoor.actors.journal.rows import Entry
@@ -44,7 +44,7 @@ class Parts:
     store: Store
     folders: Sequence[tuple[str, str, Files]]  # name, root and files of each workspace
     processes: Processes
-    views: Views | None
+    drafts: Drafts | None
     agents: Agents
     threads: Callable[[int], Offload]  # makes a pool of so many
     now: Callable[[], float]
@@ -87,7 +87,7 @@ class Root:
             workspaces=self.workspaces.served,
             shell=shell,
             processes=parts.processes,
-            views=parts.views,
+            drafts=parts.drafts,
             agents=parts.agents,
             rulebook=RuleBook(config.shell, config.network, parts.store.rules()),
             budget=Budget(limits),
@@ -101,6 +101,10 @@ class Root:
             path_guard=config.server.path_guard,
         )
         self.chats = Chats(self.services)
+        if parts.drafts:
+            parts.drafts.tell = self.chats.post
+        if isinstance(parts.drafts, Supervised):
+            self.children.append(parts.drafts)
         self.children.append(self.chats)
         self.router = Router(self.services, self.chats, self._watchers, operator, parts.store.deletions)
         self.children.append(Door(self.router, listen))

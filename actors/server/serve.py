@@ -19,7 +19,7 @@ from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
 from stagedoor.actors.door.address import open_port
 from stagedoor.actors.door.gate import Gate
 from stagedoor.actors.door.router import Peer
-from stagedoor.actors.draft.choose import open_views
+from stagedoor.actors.draft.choose import open_drafts
 from stagedoor.actors.journal.database import join_database, open_database
 from stagedoor.actors.journal.reserve import Reserve
 from stagedoor.actors.journal.store import Store
@@ -74,7 +74,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         guard = config.server.path_guard
         reserve = Reserve(state.reserve)
         reserve.spend()  # on a full disk, room to start in; the trial of an overlay must have it first
-        views = await open_views(config.view, str(state.layers), hidden, limits)
+        drafts = await open_drafts(config.view, str(state.folder), hidden, limits)
         store = _open_store(state, reserve, stack)
         names = name_served(store.db, roots, hidden[0])
 
@@ -87,7 +87,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
             store=store,
             folders=[(name, root, open_folder(root)) for root, name in names.items()],
             processes=RealProcesses(limits.kill_grace_seconds),
-            views=views,
+            drafts=drafts,
             agents=catalog,
             threads=Threads,
             now=time.time,

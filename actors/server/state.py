@@ -27,7 +27,6 @@ class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.journal = folder / JOURNAL
-        self.layers = folder / "layers"
         self.attachments = folder / "attachments"
         self.displaced = folder / "displaced"
         self.reserve = folder / "reserve"

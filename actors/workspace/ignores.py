@@ -42,6 +42,12 @@ def git_folder(path: str) -> str | None:
     return None if index is None else "/".join(parts[: index + 1])
 
 
+def git_folders(top: str) -> tuple[str, str]:
+    """A work tree's own git folder and the shared one, which differ in a linked worktree."""
+    own = _pointed_to(top, ".git", "gitdir: ") or os.path.join(top, ".git")
+    return own, _pointed_to(own, "commondir", "") or own
+
+
 class Ignores:
     """The rules as they stand now: make one for each command or search. Its methods block.
 
@@ -154,8 +160,7 @@ class _Repository:
     def __init__(self, path: str, within: str) -> None:
         self._path = path
         self._within = within
-        self._git = _pointed_to(path, ".git", "gitdir: ") or path + ".git"
-        self._shared = _pointed_to(self._git, "commondir", "") or self._git  # differs in a linked worktree
+        self._git, self._shared = git_folders(path)
         home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
         personal = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
         configs = (f"{self._shared}/config", f"{self._git}/config.worktree", personal, f"{home}/git/config")

@@ -97,7 +97,7 @@ class RealAgent:
 
     def _at(self, path):
         """On a machine with no overlay, the agent knows the workspace by the path of its copy."""
-        root = next(self.server.state.glob(f"layers/*/*/copy-*/{self._root.name}"), self._root)
+        root = next(self.server.state.glob(f"drafts/*/copy/{self._root.name}"), self._root)
         return {self._tools.path: str(root / path)}
 
     def _answer(self, request):

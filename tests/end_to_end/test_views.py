@@ -89,15 +89,15 @@ async def test_what_a_stopped_command_wrote_is_not_applied(server, root):
         assert not (root / "new").exists()
 
 
-async def test_ignored_output_stays_in_a_layer_that_goes_with_the_chat(server, root):
+async def test_ignored_output_stays_in_a_draft_that_goes_with_the_chat(server, root):
     async with server.connect() as wire:
         chat = await wire.chat()
         outcome = await run(chat, "mkdir out; echo o >out/built; git config view.test yes")
-        assert ".git, out" in outcome["text"] and not (root / "out").exists()
+        assert outcome["kept"] == ["out"] and "draft" in outcome["text"] and not (root / "out").exists()
         assert (await run(chat, "cat out/built; git config view.test"))["stdout"] == "o\nyes\n"
         assert "view" not in (root / ".git/config").read_text()
         await chat.call("chat.delete")
-        await eventually(lambda: not list(server.state.glob("layers/*/chat-*")))
+        await eventually(lambda: not list(server.state.glob("drafts/*")))
 
 
 async def test_more_changes_than_the_cap_come_in_batches(server, root):
@@ -111,7 +111,7 @@ async def test_more_changes_than_the_cap_come_in_batches(server, root):
         assert len((await chat.outcome(op))["changes"]) == len(list(root.glob("f*"))) == 12
 
 
-async def test_a_killed_server_leaves_no_process_and_no_layer(server):
+async def test_a_killed_server_leaves_no_process_and_keeps_the_output(server):
     sleep = Sleepers()
     async with server.connect() as wire:
         chat = await wire.chat(mode="auto")
@@ -121,7 +121,9 @@ async def test_a_killed_server_leaves_no_process_and_no_layer(server):
         server.kill()
     await eventually(lambda: not sleep.left())
     server.start()
-    await eventually(lambda: not list(server.state.glob("layers/*/chat-*")))
+    async with server.connect() as chat.wire:
+        await chat.call("chat.watch")
+        assert (await run(chat, "cat out/built"))["stdout"] == "o\n"
 
 
 async def test_only_a_confined_command_runs_unasked(server, root, kind):
@@ -173,12 +175,11 @@ async def test_a_command_whose_view_cannot_be_set_up_fails_and_spares_its_chat(s
 
 
 @pytest.mark.parametrize("kind", ["copy"])
-async def test_a_layer_that_cannot_take_the_output_costs_no_outcome(server, root):
+async def test_a_draft_that_cannot_be_stored_costs_no_outcome(server, root):
     async with server.connect() as wire:
         chat = await wire.chat()
         op, pending = await held(chat, "mkdir out; echo o >out/built; echo x >new", 1)
-        (layer,) = server.state.glob("layers/*/chat-*/layer-*")
-        layer.rmdir()
+        (server.state / "drafts" / chat.id / "manifest.new").mkdir()
         await chat.answer(pending["new"])
         outcome = await chat.outcome(op)
         assert (outcome["status"], len(outcome["changes"])) == ("ok", 1)

@@ -88,7 +88,7 @@ class View:
         self._name = name
         self._changes = {}
 
-    def launch(self, launch):
+    async def launch(self, launch):
         return type(launch)(launch.argv, launch.cwd, {"VIEW": self._name})
 
     def run(self, command):
@@ -107,8 +107,9 @@ class View:
         await self._life.pause()
         return self._changes[path]
 
-    async def close(self, *, keep):
-        await self._life.pause()
+    async def close(self):
+        with trio.CancelScope(shield=True):
+            await self._life.pause()
         del self._life.views.open_views[self._name]
 
 
@@ -119,7 +120,10 @@ class Views:
         self.open_views = {}
         self._life = life
 
-    async def open(self, chat, root, *, network, writable=()):
+    def exists(self, chat):
+        return False
+
+    async def open(self, key, role, access):
         await self._life.pause()
         if self._life.rng.random() < 0.03:
             raise Refusal("no_view", "No view could be made.")

@@ -84,7 +84,7 @@ class Life:
             store=self.store,
             folders=[("project", ROOT, WatchedFolder(LIMITS, self.disk, self.record))],
             processes=Processes(self),
-            views=self.views,
+            drafts=self.views,
             agents=Agents(self),
             threads=lambda count: partial(self._offload, on_disk=count == LIMITS.workspace_threads),
             now=trio.current_time,

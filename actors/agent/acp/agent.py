@@ -80,7 +80,9 @@ class AcpAgent:
                 earlier = await self._chat.stored_session()
                 self._session = await self._start(earlier, cancel)
                 if self._session and not self._session.loaded:
-                    entries[:0] = self._introduction(self._session, history if earlier else [], narration)
+                    entries[:0] = self._introduction(
+                        self._session, [] if earlier is None else history, narration
+                    )
             if session := self._session:
                 narration.hide(session.process.program.keys)
                 takes = session.facts.agent_capabilities.prompt_capabilities

@@ -14,10 +14,8 @@ from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import Host
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.interface import Collected
-from stagedoor.actors.workspace import refusals
-from stagedoor.actors.workspace.changes import Reading, Refusal
-from stagedoor.actors.workspace.secrets import is_secret
-from stagedoor.actors.workspace.text.encoding import digest, sniff
+from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.reads import Seen, objection
 from stagedoor.protocol.tools import WriteFile
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -86,33 +84,29 @@ class FileService:
 
     async def _text(self, path: str) -> str:
         try:
-            reading: Reading | Refusal = await self._chat.look(lambda files: files.read_whole(path))
+            reading = await self._chat.look(lambda files: files.read_whole(path))
         except Refusal as refusal:
-            if refusal.code != "not_found":
-                raise
-            reading = refusal
-        real = reading.path or os.path.normpath(path)
-        if self._view and (data := await self._view.own_version(real)) is not None:
-            if is_secret(real, data):
-                raise refusals.secret(real)
-            if (encoding := sniff(data)) is None:
-                raise refusals.binary(real)
-            self._reads.pop(real, None)
-            return encoding.show(data)
-        if isinstance(reading, Refusal):
-            self._reads[real] = ""
-            raise reading
-        self._reads[real] = reading.digest or ""
+            if refusal.code == "not_found":
+                self._reads[refusal.path or os.path.normpath(path)] = ""
+            raise
+        self._reads[reading.path or path] = reading.digest or ""
         return reading.text
 
     async def _stage(self, call: Call, tool: WriteFile) -> None:
-        change = (await self._chat.look(lambda files: files.propose(tool))).change
-        path = change.path
-        found = digest(change.before.data) if change.before else ""
-        if change.before == change.after:
+        proposal = await self._chat.look(lambda files: files.propose(tool))
+        path, found = proposal.change.path, proposal.before_digest or ""
+        if proposal.change.before == proposal.change.after:
             return
-        if self._reads.get(path, found) != found:
-            raise Refusal("stale_read", f"{path} has changed since you read it. Read it again.")
+        # It may have read the file with a tool of its own.
+        if refusal := objection(path, Seen(self._reads.get(path, found)), found, proposal.change):
+            raise refusal
+        if change := await self._chat.write_or_rebase(proposal.change):
+            await self._offer(call, change)
+        # What was proposed, not what landed: after a merge, the next write must read first.
+        self._reads[path] = proposal.after_digest or ""
+
+    async def _offer(self, call: Call, change: Change) -> None:
+        path = change.path
         report = await self._calls.op_of(call).review(_OneChange(change))
         call.reports.append(report)
         landed = report.statuses == ["ok"]
@@ -125,5 +119,3 @@ class FileService:
                     await self._writes.refresh([path])
         if not landed:
             raise Refusal("not_applied", report.text)
-        # What was proposed, not what landed: after a merge, the next write must read first.
-        self._reads[path] = digest(change.after.data) if change.after else ""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Protocol
 
 import trio
@@ -13,6 +12,7 @@ from stagedoor.actors.agent.acp.program import Program
 from stagedoor.actors.agent.host import Host
 from stagedoor.actors.agent.interface import Surroundings, TurnFailed
 from stagedoor.actors.draft.interface import View
+from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.text import clean
 from stagedoor.runtime.sandbox.processes import Exit, Launch, Tree
@@ -113,23 +113,18 @@ class AgentProcess:
             await self._closing.wait()
         finally:
             if self.view:
-                with trio.CancelScope(shield=True), suppress(Refusal):
-                    await self.view.close(keep=True)
+                await self.view.close()
             self._closed.set()
 
     async def _open_view(self) -> None:
-        if views := self._chat.services.views:
-            chat, program = self._surroundings.chat, self.program
-            with trio.CancelScope(shield=True):
-                self.view = view = await views.open(
-                    chat, self.root, network=True, writable=program.writable, readable=program.readable
-                )
-                self.root = view.root
+        access = Access(network=True, writable=self.program.writable, readable=self.program.readable)
+        self.view = await self._chat.open_view(access)
+        self.root = self.view.root if self.view else self.root
 
     async def _run(self) -> Exit:
         root = self._surroundings.root
         launch = Launch(self.program.argv, root, {**self.program.env, "PWD": root})
-        launch = self.view.launch(launch) if self.view else launch
+        launch = await self.view.launch(launch) if self.view else launch
         async with self._chat.services.processes.spawn(launch, stdin=True) as tree:
             self._tree = tree
             if self._reason:

@@ -30,6 +30,17 @@ class _Share:
         return await self._view.change(path)
 
 
+def _part(collected: Collected, paths: list[str], *, is_last: bool) -> Collected:
+    mine = set(paths)
+    return Collected(
+        paths,
+        kept=collected.kept if is_last else [],
+        moves={new: old for new, old in collected.moves.items() if new in mine and old in mine},
+        cautions={path: why for path, why in collected.cautions.items() if path in mine},
+        notes=collected.notes if is_last else [],
+    )
+
+
 class Writes:
     """An agent does not wait for a review. But whatever it asks next does, so it acts on decided files."""
 
@@ -99,7 +110,8 @@ class Writes:
         view, collected = self._view, Collected([])
         if view:
             try:
-                collected = await view.collect()
+                edited = [path for call in calls if call.kind != "execute" for path in call.paths]
+                collected = await view.collect(edited)
             except Refusal as refusal:
                 self._process.kill(refusal.code, f"lost its view of the workspace ({refusal.text})")
                 for call in calls:
@@ -108,9 +120,9 @@ class Writes:
         shares = self._share_out(calls, collected.paths)
         async with trio.open_nursery() as nursery:
             for call, paths in shares.items():
-                kept = collected.kept if call is next(reversed(shares)) else []
-                if view and (paths or kept):
-                    nursery.start_soon(self._offer, call, _Share(view, Collected(paths, kept)))
+                share = _part(collected, paths, is_last=call is next(reversed(shares)))
+                if view and (paths or share.notes):
+                    nursery.start_soon(self._offer, call, _Share(view, share))
                 else:
                     self._calls.conclude(call)
         if collected.paths:

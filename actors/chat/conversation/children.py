@@ -17,7 +17,7 @@ from stagedoor.protocol.commands.conversation import InputSend, Sent
 from stagedoor.protocol.commands.operations import OpWait
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import ChildStarted, PendingAdded, PendingResolved
-from stagedoor.protocol.shapes import Outcome
+from stagedoor.protocol.shapes import DraftInfo, Outcome
 from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import Delegate
 from stagedoor.runtime.actor import ActorDied
@@ -64,6 +64,7 @@ class Children:
             parent=parent.id,
             owner=parent.owner or parent.id,
             depth=parent.depth + 1,
+            draft=parent.draft and DraftInfo(files=0),
         )
         ledger.move(op, "running")
         ledger.emit(ChildStarted(op=op.id, child=child.id))

@@ -48,7 +48,7 @@ class _Receipt(Struct):
 
 
 class Commands(Protocol):
-    def run_for_person(self, op: Op, command: str) -> None: ...
+    def run_for_person(self, op: Op, command: str, *, in_draft: bool) -> None: ...
 
 
 class Inputs:
@@ -185,7 +185,7 @@ class Inputs:
         )
         busy = [op for op in ledger.ops.values() if op.tool != "job"]
         if routed.route == "shell":
-            op = self._run_command(message, caller)
+            op = self._run_command(message, caller, in_draft=command.in_draft)
         elif routed.bare_stop and busy and not message.attachments:
             ledger.emit(InputReceived(message=message, by=caller.name))
             op = (self._turns.current or busy[0]).id
@@ -208,10 +208,12 @@ class Inputs:
             ledger.step.records["receipt", command.id] = json.encode(_Receipt(_fingerprint(command), sent))
         ledger.send(reply, sent)
 
-    def _run_command(self, message: Message, caller: Caller) -> str:
+    def _run_command(self, message: Message, caller: Caller, *, in_draft: bool) -> str:
+        if in_draft and self._ports.services.drafts is None:
+            raise RpcError("draft_failed", "views are off here, so there is no draft to run it in")
         args = {"command": shorten(message.text, _SHOWN_COMMAND_CHARS)}
         op = self._ledger.start(f"shell-{self._ports.services.new_id()}", "run_shell", args, by=caller.name)
-        self._commands.run_for_person(op, message.text)
+        self._commands.run_for_person(op, message.text, in_draft=in_draft)
         return op.id
 
     def _check_agent_takes(self, *, joins: bool) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import trio
@@ -9,12 +10,15 @@ import trio
 from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, SummaryEntry, UserEntry
 from stagedoor.actors.agent.host import Host
 from stagedoor.actors.agent.interface import TurnFailed
-from stagedoor.actors.chat.conversation.history import append_entry, load_history
+from stagedoor.actors.chat.conversation.history import append_entry, load_history, mark_turn
 from stagedoor.actors.chat.conversation.queue import Queue, Waiting
 from stagedoor.actors.chat.conversation.resident import ResidentAgent
 from stagedoor.actors.chat.conversation.turn_port import TurnPort
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger, Op
+from stagedoor.actors.draft import checkpoints
+from stagedoor.actors.draft.draft import Draft
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import InputDelivered, Notice, Output, PlanChanged, Usage
 from stagedoor.protocol.lifecycle import Status
@@ -122,10 +126,11 @@ class Turns:
                 turn.listener.send(None)
             return
         due = [opening] if opening else queue.urgent() or ([] if queue.paused else queue.entries[:1])
-        if not due or self._ledger.closing:
+        if not due or self._ledger.closing or self._ledger.is_rewinding:
             return
         # Steers before an interrupt were promised the turn that they missed.
         promised = next((entry for entry in due if entry.message.route == "interrupt"), due[0])
+        mark_turn(self._ledger, promised.op)
         op = self._ledger.start(promised.op, "turn", {})
         self._ledger.move(op, "running")
         op.on_cancel = self._cancelled
@@ -245,9 +250,10 @@ class Turns:
             port = TurnPort(turn.op.id, self, self._ports, nursery)
             try:
                 self._resident = self._resident or ResidentAgent(self._ledger, self._ports, self._make_host)
+                await self._checkpoint(checkpoints.begin_turn, turn)
                 with turn.scope:
                     ending = "ok", await self._resident.agent.run(port), None
-            except TurnFailed as failure:
+            except (TurnFailed, Refusal) as failure:
                 ending = "failed", failure.text, failure.code
             except Exception as error:
                 # The agent starts anew from the stored history, and the chat goes on.
@@ -256,7 +262,13 @@ class Turns:
                 await self.stop_agent()
             port.flush()
             nursery.cancel_scope.cancel()
+        with suppress(Refusal):  # without it, the turn's changes are those up to now
+            await self._checkpoint(checkpoints.end_turn, turn)
         self._ports.resume(partial(self._returned, *ending))
+
+    async def _checkpoint(self, step: Callable[[Draft, str], None], turn: _Turn) -> None:
+        if self._ledger.row.draft and not self._ledger.row.owner:
+            await self._ports.in_draft(lambda draft: step(draft, turn.op.id))
 
     async def stop_agent(self) -> None:
         """End whatever the agent keeps running between turns."""

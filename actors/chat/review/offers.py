@@ -22,7 +22,6 @@ from stagedoor.protocol.shapes import Group, Tally
 from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.reply import Reply
 
-_NAMED_PATHS = 20
 _COMMAND_CHARS = 300
 _MOST_REMARKS = 20
 _COUNTED = {"rejected": "rejected", "conflict": "conflicts", "cancelled": "withdrawn"}
@@ -128,11 +127,6 @@ class Review:
         report.kept += collected.kept
         for note in collected.notes:
             self._remark(note, surprise=False)
-        if collected.kept and not collected.notes:
-            names = ", ".join(collected.kept[:_NAMED_PATHS]) + ", …" * (len(collected.kept) > _NAMED_PATHS)
-            where = "stay in this chat's layer: later commands see them, the real folder does not"
-            what = "Git-ignored and .git changes, and new empty folders,"
-            self._remark(f"{what} are not reviewed, and {where}: {names}", surprise=False)
         return report
 
     async def _describe(self, view: Changes, paths: list[str], only: Change | None) -> list[Proposal]:

@@ -10,9 +10,9 @@ from stagedoor.actors.chat.review.offers import Offers, Review
 from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.calls import shown_args
 from stagedoor.actors.chat.tools.command_run import CommandRun
-from stagedoor.actors.chat.tools.commands import UNCHECKED, UNCONFINED
 from stagedoor.actors.shell.messages import Captured, Peek
 from stagedoor.actors.shell.rules import judge as rules
+from stagedoor.actors.shell.rules.ruling import rule_on
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.events import OpRunning, Output
 from stagedoor.protocol.lifecycle import Status
@@ -21,7 +21,6 @@ from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import RunShell
 from stagedoor.runtime.reply import Reply
 
-_NETWORKED = "Asked although the chat is sandboxed: the agent runs this itself, with the network."
 _INEXACT = "This is the agent's title for the command. It did not give the exact text."
 _NOT_A_COMMAND = "This is no shell command: the agent asks to use a tool of its own."
 
@@ -85,15 +84,13 @@ class HostedOp:
         allow, deny = services.rulebook.patterns("allow", root), services.rulebook.patterns("deny", root)
         judge = partial(rules.judge, command, allow if exact else [], deny)
         judged = await services.offload(judge, abandon=True)
-        if judged.decision == "deny":
-            return self.refuse("denied", f"The user's rule `{judged.rule}` forbids this command.")
+        rule = partial(rule_on, judged, confined=services.protection.confined, networked=by_agent)
+        if (ruling := rule([])).action == "refuse":
+            return self.refuse("denied", ruling.reasons[0])
 
         def decide(reply: Reply[Permit]) -> None:
-            mode = self._ledger.row.mode
-            reasons = [UNCHECKED] * judged.unchecked
-            if mode == "sandboxed" and (by_agent or not services.protection.confined):
-                reasons.append(_NETWORKED if by_agent else UNCONFINED)
-            if judged.decision == "allow" or not (reasons or mode == "supervised"):
+            action, reasons = rule([self._ledger.row.mode])
+            if action == "run":
                 return self._pass(reply)
             self._hold(command, reasons + remarks + [_INEXACT] * (not exact), judged.suggested * exact, reply)
 
@@ -104,7 +101,7 @@ class HostedOp:
         return await review.run(changes)
 
     async def run_command(self, command: str) -> Outcome:
-        """Run a permitted command for the agent, as any other: in a view of its own."""
+        """Run a permitted command for the agent, as any other."""
         return await self._ports.ask(partial(self._run_command, command))
 
     async def peek(self) -> Captured:

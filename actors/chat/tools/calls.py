@@ -1,6 +1,7 @@
 """Tool calls: each `op` runs once, whoever asks and however often."""
 
 import hashlib
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -109,7 +110,7 @@ class Calls:
             text = f"There is no tool {op.tool!r}. The tools are: {', '.join(TOOLS)}."
             return self._ledger.refuse(op, "unknown_tool", text)
         try:
-            tool = msgspec.convert(args, kind)
+            tool = msgspec.convert(_with_listed_edits(args), kind)
         except msgspec.ValidationError as error:
             text = f"{op.tool} takes {', '.join(kind.__struct_fields__) or 'no arguments'}. {error}"
             return self._ledger.refuse(op, "bad_arguments", shorten(text, _SHOWN_CHARS))
@@ -131,6 +132,14 @@ def fingerprint_of(call: ToolCall) -> bytes:
         return hashlib.sha256(_encode_sorted((call.tool, call.args))).digest()[:16]
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError) as error:
         raise RpcError("invalid_params", f"`args` must be plain JSON values: {error}") from None
+
+
+def _with_listed_edits(args: dict[str, Any]) -> dict[str, Any]:
+    """Some models send a list as a string of JSON."""
+    if isinstance(edits := args.get("edits"), str):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return {**args, "edits": msgspec.json.decode(edits, type=list)}
+    return args
 
 
 def _check_same(op: str, known: bytes, sent: bytes | None) -> None:

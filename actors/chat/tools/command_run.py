@@ -8,7 +8,9 @@ import trio
 from stagedoor.actors.agent.host import Report
 from stagedoor.actors.chat.review.offers import Offers, Review
 from stagedoor.actors.chat.step import Op
+from stagedoor.actors.draft.draft import Role
 from stagedoor.actors.draft.interface import View
+from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.shell.environment import command_launch
 from stagedoor.actors.shell.messages import Captured, Finished, Reserve, Run, Stop
 from stagedoor.actors.workspace.changes import Refusal
@@ -18,6 +20,8 @@ from stagedoor.protocol.text import clean
 from stagedoor.protocol.tools import ListDirectory, RunShell
 from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Future, Reply
+
+_MOST_KEPT = 100  # paths that an outcome names
 
 
 def output_text(output: Captured) -> str:
@@ -42,7 +46,7 @@ class CommandRun:
         self._offers = offers
         self._ledger = ledger = offers.ledger
         self._ports = ports = offers.ports
-        self._views = ports.services.views if in_view else None
+        self._drafts = ports.services.drafts if in_view else None
         self._network = network
         self._note = note
         self._on_start = on_start
@@ -70,7 +74,7 @@ class CommandRun:
         ports.spawn(self._run)
 
     async def _run(self) -> None:
-        ports, view, keep = self._ports, None, False
+        ports, view = self._ports, None
         ending: Callable[[], None] | None = None
         try:
             view = await self._prepare()
@@ -79,7 +83,7 @@ class CommandRun:
                 report = None
                 review = await ports.ask(partial(self._exited, finished))
                 if view and review:
-                    report, keep = await review.run(view), True
+                    report = await review.run(view)
                 ending = partial(self._end, finished, report)
         except Refusal as refusal:
             ending = partial(self._refuse, refusal)
@@ -88,13 +92,12 @@ class CommandRun:
         finally:
             ports.services.shell.post(Stop(self.key))
             if view:
-                with trio.CancelScope(shield=True):
-                    await view.close(keep=keep)
+                await view.close()
         if ending:
             ports.resume(ending)
 
     async def _prepare(self) -> View | None:
-        row, limits = self._ledger.row, self._ports.limits
+        limits = self._ports.limits
         with self._waiting:
             if not await self._slot.wait():
                 if not self.tool.background:
@@ -104,9 +107,10 @@ class CommandRun:
                 )
             if self.tool.background:
                 await self._check_folder()
-        if self._views is None or self._waiting.cancel_called:
+        if self._drafts is None or self._waiting.cancel_called:
             return None
-        return await self._views.open(row.id, row.root, network=self._network)
+        role: Role = "job" if self.tool.background else "command"
+        return await self._drafts.open(self._ports.draft_key, role, Access(network=self._network))
 
     async def _check_folder(self) -> None:
         """A job's call is answered before its process starts, so it would not hear of a missing folder."""
@@ -119,11 +123,12 @@ class CommandRun:
     async def _execute(self, view: View | None) -> Finished:
         services = self._ports.services
         launch = command_launch(self.tool.command, self._ledger.row.root, services.environment)
+        launch = await view.launch(launch) if view else launch
         result: Future[Finished] = Future()
         services.shell.post(
             Run(
                 key=self.key,
-                launch=view.launch(launch) if view else launch,
+                launch=launch,
                 timeout_seconds=self._seconds,
                 on_output=lambda stream, text: self._ports.resume(partial(self._output, stream, text)),
                 reply=result.reply,
@@ -167,7 +172,8 @@ class CommandRun:
 
     def _exited(self, finished: Finished, reply: Reply[Review | None]) -> None:
         self.finished = finished
-        if self._views and finished.ending == "exited":
+        # A draft keeps what a stopped command wrote, and the agent is told of that too.
+        if self._drafts and (finished.ending == "exited" or self._ports.draft_key.is_on):
             self._review = Review(self._offers, self.op, finished.exit_code)
             if self.op.cancel_requested:
                 self._review.stop()
@@ -199,8 +205,10 @@ class CommandRun:
             )
         if report:
             lines.append(report.text)
-        elif self._views:
-            lines.append("Whatever it wrote to the workspace was discarded.")
+        elif self._drafts:
+            lines.append(
+                "Whatever it wrote to the workspace was discarded, but for changes to earlier ignored output."
+            )
         self._ledger.end(
             self.op,
             status,
@@ -212,6 +220,7 @@ class CommandRun:
             truncated=finished.output.truncated,
             changes=report.applied if report else [],
             merged=bool(report and report.merged),
+            kept=report.kept[:_MOST_KEPT] if report else [],
             note=self._note,
         )
 

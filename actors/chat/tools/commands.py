@@ -1,5 +1,6 @@
 """The rules of commands: which are refused, held or run unasked."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -9,15 +10,13 @@ from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.command_run import CommandRun
 from stagedoor.actors.chat.tools.jobs import Jobs
 from stagedoor.actors.shell.rules import judge as rules
+from stagedoor.actors.shell.rules.ruling import rule_on
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Mode
 from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import RunShell
 from stagedoor.runtime.reply import Reply
-
-UNCONFINED = "Asked although the chat is sandboxed: this server cannot confine commands."
-UNCHECKED = "Asked in every mode: it is too tangled to be checked against the deny rules."
 
 
 class Commands:
@@ -31,15 +30,22 @@ class Commands:
         self._judging: list[tuple[Op, RunShell, Mode]] = []  # one at a time, so that they are held in order
         self._jobs = jobs
 
-    def run_for_person(self, op: Op, command: str) -> None:
-        """A `$` command: unasked, and on the real folder."""
-        tool = RunShell(command=command)
+    def run_for_person(self, op: Op, command: str, *, in_draft: bool) -> None:
+        """A `$` command: unasked, and until they stop it."""
+        tool, where = RunShell(command=command), " in your draft" * in_draft
         op.on_end = lambda outcome: self._tell_agent(
-            f"The user ran `{shorten(command, 2000)}`:\n{outcome.text}"
+            f"The user ran `{shorten(command, 2000)}`{where}:\n{outcome.text}"
         )
         if self._admit(op, tool):
+            endless = RunShell(command=command, timeout_seconds=math.inf)
             CommandRun(
-                self._offers, op, tool, in_view=False, network=True, note=None, on_start=lambda run: None
+                self._offers,
+                op,
+                endless,
+                in_view=in_draft,
+                network=True,
+                note=None,
+                on_start=lambda run: None,
             )
 
     def run_for_agent(self, op: Op, tool: RunShell) -> None:
@@ -85,16 +91,15 @@ class Commands:
             self._judge()
         if op.ended:
             return
-        modes = {mode_when_asked, self._ledger.row.mode}  # the stricter one counts
+        modes = {mode_when_asked, self._ledger.row.mode}
         network = "sandboxed" not in modes
-        unconfined = not network and not self._ports.services.protection.confined
-        if verdict.decision == "deny":
-            self._ledger.refuse(op, "denied", f"The user's rule `{verdict.rule}` forbids this command.")
-        elif verdict.decision == "allow" or not ("supervised" in modes or unconfined or verdict.unchecked):
+        action, reasons = rule_on(verdict, modes, confined=self._ports.services.protection.confined)
+        if action == "refuse":
+            self._ledger.refuse(op, "denied", reasons[0])
+        elif action == "run":
             self._start(op, tool, network, None, None)
         else:
-            remarks = [UNCONFINED] * unconfined + [UNCHECKED] * verdict.unchecked
-            remarks += ["Runs on in the background."] * tool.background
+            remarks = reasons + ["Runs on in the background."] * tool.background
             decide = partial(self._start, op, tool, network)
             self._hold(op, tool.command, decide, remarks=remarks, suggested_rules=verdict.suggested)
 

@@ -1,18 +1,30 @@
 """The rules of the file tools: read before you write, and one held change to a path."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
+from stagedoor.actors.change import Change
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review.approvals import Approvals
 from stagedoor.actors.chat.review.landing import Lane
 from stagedoor.actors.chat.review.staging import Fate, Staging
-from stagedoor.actors.chat.step import Ledger, Op
+from stagedoor.actors.chat.step import Ledger, Op, Thunk
+from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
 from stagedoor.actors.workspace.changes import Proposal, Reading, Refusal
 from stagedoor.actors.workspace.files import ReadingTool, WritingTool
+from stagedoor.actors.workspace.reads import Seen, after_reading, objection
+from stagedoor.actors.workspace.text.merge import same_data
 from stagedoor.protocol.limits import KIB
 from stagedoor.protocol.tools import EditFile, ListDirectory, ReadFile, WriteFile
+from stagedoor.runtime.reply import Reply
 
 _SLOW_CHARS = 64 * KIB
+_DONE = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
+
+
+def _nothing() -> None:
+    pass
 
 
 class FileTools:
@@ -32,7 +44,7 @@ class FileTools:
         self._approvals = approvals
         self._staging = staging
         self._lane = lane
-        self._reads = reads  # the digest of each file as this chat's agent last knew it
+        self._reads = reads  # what this chat's agent has `Seen` of each file
 
     def read(self, op: Op, tool: ReadingTool) -> None:
         self._lane.add(op, partial(self._start_reading, op, tool))
@@ -51,18 +63,21 @@ class FileTools:
                 self._lane.release()
             # Also where the content is withheld, or a binary file could never be replaced or deleted.
             if result.path is not None and result.digest is not None:
-                self._remember(result.path, result.digest)
+                seen = Seen(result.digest)
+                if isinstance(tool, ReadFile) and isinstance(result, Reading):
+                    seen = after_reading(self._seen(result.path), tool, result)
+                self._remember(result.path, seen)
             if isinstance(result, Refusal):
                 return self._ledger.refuse(op, result.code, result.text)
             self._ledger.end(op, "ok", result.text, path=result.path)
 
         self._ledger.move(op, "running")
-        self._ports.look(lambda files: files.read(tool), over, over, slow=slow)
+        self._ports.look_in_draft(lambda files: files.read(tool), over, slow=slow)
 
     def _propose(self, op: Op, tool: WritingTool, unasked: bool) -> None:
         over = partial(self._proposed, op, tool, unasked)
         slow = isinstance(tool, WriteFile) and len(tool.content) > _SLOW_CHARS
-        self._ports.look(lambda files: files.propose(tool), over, over, slow=slow)
+        self._ports.look_in_draft(lambda files: files.propose(tool), over, slow=slow)
 
     def _proposed(self, op: Op, tool: WritingTool, unasked: bool, result: Proposal | Refusal) -> None:
         self._lane.release()
@@ -76,46 +91,114 @@ class FileTools:
         if path is not None and self._staging.is_landing(path):
             # It was worked out on a file that this chat is about to replace.
             return self._lane.add(op, partial(self._propose, op, tool, unasked), first=True)
-        refusal = self._objection(tool, path, digest) if path is not None else None
+        refusal = self._objection(tool, path, digest, result) if path is not None else None
         if refusal:
             self._ledger.refuse(op, refusal.code, refusal.text)
         elif isinstance(result, Refusal):
             self._ledger.refuse(op, result.code, result.text)
         else:
-            self._stage(op, tool, unasked, result)
+            self._place(op, tool, unasked, result)
 
-    def _objection(self, tool: WritingTool, path: str, digest: str | None) -> Refusal | None:
+    def _objection(
+        self, tool: WritingTool, path: str, digest: str | None, result: Proposal | Refusal
+    ) -> Refusal | None:
         if holder := self._approvals.holder_of(path):
             return Refusal("path_busy", f"A change to {path} already waits ({holder}). Wait for its outcome.")
-        if digest is None:
-            return None
-        if path not in self._reads:
-            return Refusal("not_read", f"{path} exists, and this chat has not read it. Read it first.")
-        if isinstance(tool, WriteFile) and self._reads[path] != digest:
-            return Refusal("stale_read", f"{path} has changed since you read it. Read it again.")
-        return None
+        change = result.change if isinstance(result, Proposal) else Change(path, None, None)
+        replacement = change if isinstance(tool, WriteFile) else None
+        return objection(path, self._seen(path), digest, replacement) if digest else None
 
-    def _stage(self, op: Op, tool: WritingTool, unasked: bool, proposal: Proposal) -> None:
-        change = proposal.change
+    def _place(self, op: Op, tool: WritingTool, unasked: bool, proposal: Proposal) -> None:
+        ports, change, known = self._ports, proposal.change, self._seen(proposal.change.path)
         # An edit needs no fresh read, but neither does it show the agent what others changed.
-        knows_all = not isinstance(tool, EditFile) or self._reads.get(change.path) == proposal.before_digest
-        then = partial(self._ended, op, knows_all)
+        knows_all = not isinstance(tool, EditFile) or (known and known.digest == proposal.before_digest)
+        seen = Seen(proposal.after_digest) if proposal.after_digest else None
+        if seen and known and isinstance(tool, EditFile):
+            seen = known._replace(digest=seen.digest)
+        learn = partial(self._remember, change.path, seen) if knows_all else _nothing
         if change.before == change.after:
             self._ledger.end(op, "ok", f"{change.path} already has this content.", path=change.path)
+        elif goes_to_draft(ports, change.path):
+            self._lane.add(op, partial(self._start_draft_write, op, proposal, learn), first=True)
+        elif ports.has_draft:
+            task = partial(self._stage_from_draft, op, unasked, proposal, learn)
+            self._lane.add(op, partial(ports.spawn, task), first=True)
+        else:
+            self._stage(op, unasked, proposal, partial(self._ended, op, learn))
+
+    def _start_draft_write(self, op: Op, proposal: Proposal, learn: Thunk) -> None:
+        # Only once its start is stored, or a call that is sent again after a crash could write twice.
+        self._ledger.move(op, "running")
+        self._ledger.effects.append(
+            partial(self._ports.spawn, partial(self._write_draft, op, proposal, learn))
+        )
+
+    async def _write_draft(self, op: Op, proposal: Proposal, learn: Thunk) -> None:
+        ports, change = self._ports, proposal.change
+        try:
+            if not await ports.in_draft(lambda draft: draft.write(change)):
+                raise Refusal("stale_read", f"{change.path} has just changed. Read it again.")
+        except Refusal as refusal:
+            ports.resume(partial(self._ledger.refuse, op, refusal.code, refusal.text))
+        else:
+            diff = proposal.diff if change.kind == "edit" else ""
+            text = f"{_DONE[change.kind]} {change.path} in your draft.\n{diff}".rstrip("\n")
+            ports.resume(learn)
+            ports.resume(partial(self._ledger.end, op, "ok", text, path=change.path, diff=proposal.diff))
+        ports.resume(self._lane.release)
+
+    async def _stage_from_draft(self, op: Op, unasked: bool, proposal: Proposal, learn: Thunk) -> None:
+        """With `draft` off. The file may be output that only the draft has, which the landing replaces."""
+        ports, path = self._ports, proposal.change.path
+        ended = partial(self._ended, op, learn)
+
+        async def show_real(then: Thunk) -> None:
+            with suppress(Refusal):  # the draft follows the real file at its next step
+                await ports.in_draft(lambda draft: draft.show_real(path))
+            ports.resume(then)
+
+        def landed(fate: Fate) -> None:
+            ports.spawn(partial(show_real, partial(ended, fate))) if fate.landed.plan else ended(fate)
+
+        step: Thunk
+        try:
+            if (real := await against_real(ports, proposal.change)) is None:
+                step = partial(self._stage, op, unasked, proposal, ended)
+            elif same_data(real.before, real.after):
+                step = partial(
+                    self._ledger.end, op, "ok", f"{_DONE[proposal.change.kind]} {path}.", path=path
+                )
+                if await ports.ask(partial(self._begin, op)):
+                    await show_real(learn)
+            else:
+                described = await ports.looked(lambda files: files.describe(real))
+                step = partial(self._stage, op, unasked, described, landed)
+        except Refusal as refusal:
+            step = partial(self._ledger.refuse, op, refusal.code, refusal.text)
+        ports.resume(lambda: op.ended or step())
+        ports.resume(self._lane.release)
+
+    def _begin(self, op: Op, reply: Reply[bool]) -> None:
+        if not op.ended:
+            self._ledger.move(op, "running")
+        self._ledger.send(reply, not op.ended)
+
+    def _stage(self, op: Op, unasked: bool, proposal: Proposal, then: Callable[[Fate], None]) -> None:
+        if self._approvals.holder_of(path := proposal.change.path):  # by a command, since it was worked out
+            self._ledger.refuse(op, "path_busy", f"A change to {path} already waits. Wait for its outcome.")
         elif unasked and not self._staging.must_ask(op, proposal):
             self._staging.let_through(op, proposal, then)
-        elif shortage := self._approvals.account.shortage(change.size):
+        elif shortage := self._approvals.account.shortage(proposal.change.size):
             self._ledger.refuse(op, "too_many_pending", f"Not staged: {shortage}. Wait for answers first.")
         else:
             self._ledger.move(op, "held")
             op.on_cancel = partial(self._approvals.withdraw, op)
             self._staging.hold(op, proposal, then)
 
-    def _ended(self, op: Op, knows_all: bool, fate: Fate) -> None:
+    def _ended(self, op: Op, learn: Thunk, fate: Fate) -> None:
         landed, path = fate.landed, fate.proposal.change.path
-        if landed.plan and knows_all:
-            # What was proposed, not what landed: after a merge, a whole-file write must read first.
-            self._remember(path, fate.proposal.after_digest)
+        if landed.plan:
+            learn()  # what was proposed, not what landed: after a merge, a whole-file write must read first
         self._ledger.end(
             op,
             landed.status,
@@ -128,11 +211,18 @@ class FileTools:
             changes=[fate.id] if landed.wrote else [],
         )
 
-    def _remember(self, path: str, digest: str | None) -> None:
-        if digest == self._reads.get(path):
+    def forget_reads(self) -> None:
+        for path in list(self._reads):
+            self._remember(path, None)
+
+    def _seen(self, path: str) -> Seen | None:
+        return Seen.parse(self._reads[path]) if path in self._reads else None
+
+    def _remember(self, path: str, seen: Seen | None) -> None:
+        if seen == self._seen(path):
             return
-        if digest is None:
+        if seen is None:
             del self._reads[path]
         else:
-            self._reads[path] = digest
-        self._ledger.step.records["read", path] = digest.encode() if digest else None
+            self._reads[path] = str(seen)
+        self._ledger.step.records["read", path] = str(seen).encode() if seen else None

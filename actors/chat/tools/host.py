@@ -4,16 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from stagedoor.actors.change import Change
+from stagedoor.actors.chat.conversation.history import SESSION_KEY
 from stagedoor.actors.chat.conversation.queue import Queue
 from stagedoor.actors.chat.review.offers import Offers
 from stagedoor.actors.chat.tools.agent_op import HostedOp
+from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
+from stagedoor.actors.draft.interface import View
+from stagedoor.actors.draft.surface import Access
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files
 from stagedoor.protocol.shapes import Mode
 from stagedoor.runtime.reply import Reply
 
 R = TypeVar("R")
-
-_SESSION_KEY = "session"
 
 
 class ChatHost:
@@ -28,7 +32,18 @@ class ChatHost:
         return HostedOp(self._offers, turn, id, tool, args)
 
     async def look(self, work: Callable[[Files], R]) -> R:
-        return await self._ports.looked(work)
+        return await self._ports.looked_in_draft(work)
+
+    async def open_view(self, access: Access) -> View | None:
+        drafts = self.services.drafts
+        return await drafts.open(self._ports.draft_key, "session", access) if drafts else None
+
+    async def write_or_rebase(self, change: Change) -> Change | None:
+        if not goes_to_draft(self._ports, change.path):
+            return await against_real(self._ports, change) or change
+        if not await self._ports.in_draft(lambda draft: draft.write(change)):
+            raise Refusal("stale_read", f"{change.path} has just changed. Read it again.")
+        return None
 
     async def mode(self) -> Mode:
         return await self._ports.ask(lambda reply: reply.send(self._ledger.row.mode))
@@ -45,12 +60,10 @@ class ChatHost:
         chat = self._ledger.row.id
 
         def look_up(reply: Reply[bytes | None]) -> None:
-            self._ports.serve(
-                reply, lambda store: store.records(chat, "chat", _SESSION_KEY).get(_SESSION_KEY)
-            )
+            self._ports.serve(reply, lambda store: store.records(chat, "chat", SESSION_KEY).get(SESSION_KEY))
 
         stored = await self._ports.ask(look_up)
-        return stored.decode() if stored else None
+        return None if stored is None else stored.decode()
 
     def store_session(self, id: str) -> None:
-        self._ports.resume(lambda: self._ledger.step.records.update({("chat", _SESSION_KEY): id.encode()}))
+        self._ports.resume(lambda: self._ledger.step.records.update({("chat", SESSION_KEY): id.encode()}))

@@ -50,14 +50,14 @@ async def test_what_cannot_be_reviewed_is_refused_by_name(stage):
     for path, cause in (("big", "file_bytes"), ("caf\\xe9", "UTF-8"), ("pipe", "a pipe")):
         with pytest.raises(Refusal, match=cause):
             await view.change(path)
-    await view.close(keep=True)
+    await view.close()
 
 
 async def test_files_that_a_command_locked_are_read_and_removed(stage):
     changes = await stage.run("mkdir n out; echo x >n/x; echo o >out/o; chmod 0 n/x n; chmod 500 out")
     assert changes["n/x"].after == Content(b"x\n", 0)
-    await stage.views.forget("one")
-    assert not list(stage.state.glob("layers/*/chat-*"))
+    await stage.drafts.forget("one")
+    assert not list(stage.state.glob("drafts/*"))
 
 
 async def test_symlinks_are_not_followed(stage, tmp_path):
@@ -70,7 +70,7 @@ async def test_symlinks_are_not_followed(stage, tmp_path):
     stage.user(f"ln -s {outside} via")
     assert (await stage.run("rm via; mkdir via; echo new >via/b"))["via/b"].before is None
     assert await stage.says("cat x.log/b") == "new\n"
-    await stage.views.forget("one")
+    await stage.drafts.forget("one")
     assert (os.listdir(outside), (outside / "b").read_text()) == (["b"], "private")
 
 

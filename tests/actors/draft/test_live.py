@@ -3,7 +3,8 @@ async def test_later_edits_are_seen_even_in_a_file_that_is_open(stage):
         assert await tell("exec 7<d/b; cat a new d/e/c") == "a\nc\n"
         stage.user("sed -i s/^/user-/ a d/b; echo new >new; rm -r d/e")
         await view.refresh()
-        assert await tell("cat a d/b new; ls d") == "user-a\nuser-b\nnew\nb\n"
+        assert await tell("cat a new; ls d") == "user-a\nnew\nb\n"
+        assert await tell("until grep user d/b; do sleep 0.01; done") == "user-b\n"
         assert await stage.changes(view) == {}
         await tell("echo agent >>a")
         change = (await stage.changes(view))["a"]
@@ -62,15 +63,15 @@ async def test_an_accepted_deletion_does_not_hide_a_new_file(stage):
         assert (await tell("cat a"), await stage.changes(view)) == ("again\n", {})
 
 
-async def test_the_users_commit_wins_in_a_live_view(stage):
+async def test_the_users_commit_leaves_the_drafts_alone(stage):
     async with stage.live() as (view, tell):
         await tell("git checkout -qb side; git commit -q --allow-empty -m agent; echo o >o.log")
         await view.refresh()
         assert await tell("git log --format=%s") == "agent\nfirst\n"
         stage.user("echo user >a; git commit -qam user")
         await view.refresh()
-        assert await tell("git log --format=%s; git status --porcelain") == "user\nfirst\n"
-    assert await stage.says("cat o.log; git log -1 --format=%s") == "o\nuser\n"
+        assert await tell("git log --format=%s; cat a") == "agent\nfirst\nuser\n"
+    assert await stage.says("cat o.log; git log -1 --format=%s") == "o\nagent\n"
 
 
 async def test_a_restored_link_does_not_lead_to_the_real_folder(stage):

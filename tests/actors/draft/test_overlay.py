@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from stagedoor.actors.draft import overlay
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.runtime.config import StartError
+from stagedoor.runtime.sandbox import holder
 from stagedoor.runtime.sandbox.processes import Exit
 
 
@@ -80,21 +80,21 @@ async def test_term_reaches_the_command_and_leaves_it_time(stage):
         await tree.stdout.receive_some()
         tree.stop()
         assert await tree.wait() == Exit(code=3, stopped=True)
-    await view.close(keep=False)
+    await view.close()
 
 
 async def test_a_missing_overlay_is_never_silent(stage, monkeypatch):
-    monkeypatch.setattr(overlay, "_LAUNCHER", ("sh", "-c", "echo locked down >&2; exit 1"))
+    monkeypatch.setattr(holder, "program", lambda *words: ["sh", "-c", "echo locked down >&2; exit 1"])
     with pytest.raises(Refusal, match="locked down"):
         await stage.open()
     with pytest.raises(StartError, match="locked down"):
         await stage.start()
     stage.kind = "auto"
-    protection = (await stage.start()).views.protection
+    protection = (await stage.start()).drafts.protection
     assert (protection.kind, protection.confined) == ("copy", False)
     assert "locked down" in protection.summary
     stage.kind = "none"
-    assert (await stage.start()).views is None
+    assert (await stage.start()).drafts is None
 
 
 async def test_a_read_only_cache_moves_to_the_temp_folder_and_a_listed_one_stays(

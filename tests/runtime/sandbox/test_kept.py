@@ -10,12 +10,15 @@ import psutil
 import pytest
 import trio
 
-from stagedoor.actors.draft.choose import open_views
+from stagedoor.actors.draft.choose import open_drafts
 from stagedoor.actors.draft.config import ViewSection
+from stagedoor.actors.draft.settings import DraftKey
+from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.shell.environment import command_launch
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.sandbox.kept import RealProcesses
 from stagedoor.runtime.sandbox.processes import Exit, Launch
+from stagedoor.runtime.supervisor import supervise
 from tests.actors.shell.support import Sleepers
 from tests.support.server import wait_until
 from tests.support.wire import eventually
@@ -249,19 +252,20 @@ async def test_term_reaches_the_command_inside_a_pid_namespace(wrapper):
 
 
 @pytest.fixture
-async def in_view(tmp_path, root):
+async def in_view(tmp_path, root, nursery):
     """Spawns a command in an overlay view."""
-    views = await open_views(ViewSection(), str(tmp_path / "layers"), [], Limits())
+    views = await open_drafts(ViewSection(), str(tmp_path / "state"), [], Limits())
     if views.protection.kind != "overlay":
         pytest.skip("no overlay views here")
+    await nursery.start(supervise, [views], trio.Event())
 
     @asynccontextmanager
     async def spawn(command, **options):
-        view = await views.open("chat", str(root), network=True)
-        launch = view.launch(command_launch(command, str(root), os.environ))
+        view = await views.open(DraftKey("chat", str(root), False), "command", Access(network=True))
+        launch = await view.launch(command_launch(command, str(root), os.environ))
         async with RealProcesses(ENDLESS_GRACE).spawn(launch, **options) as tree:
             yield tree
-        await view.close(keep=False)
+        await view.close()
 
     return spawn
 

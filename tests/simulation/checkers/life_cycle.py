@@ -1,5 +1,6 @@
 """A cancel and a timeout are each reported as what they were, and nothing runs twice."""
 
+import math
 from collections import Counter
 
 from tests.simulation.processes import TIMEOUT_SECONDS
@@ -41,7 +42,8 @@ def _true_statuses(op, process):
         return {"cancelled", "rejected", "failed"}
     if process.stopped_at is None:  # a cancel can still withdraw all its changes
         return {"ok", "cancelled"} if asked else {"ok"}
-    deadline = process.started_at + TIMEOUT_SECONDS
+    is_a_persons = op.outcome["op"].startswith("shell-")  # it runs until they stop it
+    deadline = math.inf if is_a_persons else process.started_at + TIMEOUT_SECONDS
     if process.stopped_at < deadline:
         return {"cancelled"} if asked else set()
     tied = any(event["type"] == "cancel_requested" and event["time"] <= deadline for event in op.events)

@@ -1,9 +1,8 @@
 async def test_ignored_output_stays_with_its_chat(stage):
     assert await stage.run("mkdir -p out/x empty; echo o >out/x/o; echo l >d/run.log") == {}
-    assert stage.kept == ["d/run.log", "empty", "out"]
+    assert stage.kept == ["d/run.log", "out"]
     assert await stage.says("cat out/x/o d/run.log; cd empty") == "o\nl\n"
     assert await stage.says("ls", chat="two") == stage.user("ls") == "a\nd\ntracked.log\n"
-    await stage.run("rm -r out", keep=False)
     assert await stage.says("cat out/x/o; rm -r out; rmdir empty") == "o\n"
     assert await stage.says("ls") == "a\nd\ntracked.log\n"
 
@@ -23,12 +22,12 @@ async def test_without_a_repository_only_new_files_are_ignored(stage):
     assert list(await stage.run("echo x | tee new new.log tracked.log")) == ["new", "tracked.log"]
 
 
-async def test_the_real_disk_wins_over_the_layer(stage):
+async def test_a_later_real_file_wins_over_the_drafts_output_and_a_clean_up_spares_that(stage):
     stage.user("mkdir -p out/deep; echo real | tee out/deep/x old.log")
     await stage.run("rm -r out; echo agent | tee old.log new.log mine.log")
     assert await stage.says("test ! -e out; cat old.log") == "agent\n"
     stage.user("echo user | tee out/deep/x new.log; rm old.log")
-    assert await stage.says("test ! -e old.log; cat out/deep/x new.log mine.log") == "user\nuser\nagent\n"
+    assert await stage.says("cat out/deep/x new.log mine.log old.log") == "user\nuser\nagent\nagent\n"
 
 
 async def test_only_gits_own_index_is_spared_a_real_edit(stage):
@@ -45,27 +44,25 @@ async def test_a_rebuilt_folder_hides_the_real_ones_content(stage):
     assert await stage.says("ls out") == "new\n"
 
 
-async def test_a_commit_in_the_view_lasts_until_the_user_commits(stage):
-    await stage.run("git checkout -qb side; git commit -q --allow-empty -m agent")
-    assert stage.kept == [".git"]
-    stage.user("touch a; git status")
-    assert await stage.says("git log --format=%s") == "agent\nfirst\n"
+async def test_a_commit_and_ignored_output_outlast_the_users_commit_and_a_restart(stage):
+    await stage.run("git checkout -qb side; git commit -q --allow-empty -m agent; echo x >left.log")
+    assert stage.kept == ["left.log", ".git"]
+    stage.user("echo user >a; git commit -qam user")
+    await stage.start()
+    assert await stage.says("git log --format=%s; cat left.log a") == "agent\nfirst\nx\nuser\n"
+
+
+async def test_a_draft_with_no_commit_follows_the_users(stage):
+    await stage.run("touch a; git status")
     stage.user("echo user >a; git commit -qam user")
     assert await stage.says("git log --format=%s; git status --porcelain") == "user\nfirst\n"
-
-
-async def test_a_new_start_clears_what_was_left(stage):
-    await stage.run("echo x >left.log")
-    await stage.start()
-    assert await stage.says("ls") == "a\nd\ntracked.log\n"
-    assert not list(stage.state.rglob("left.log"))
 
 
 async def test_state_may_lie_in_the_workspace(stage):
     stage.state = stage.root / "state"
     await stage.start()
     assert list(await stage.run("echo x | tee new new.log")) == ["new"]
-    assert await stage.says("cat new.log; test ! -e state/layers; echo hidden") == "x\nhidden\n"
+    assert await stage.says("cat new.log; test ! -e state/drafts; echo hidden") == "x\nhidden\n"
 
 
 async def test_tools_folders_need_no_rule_unless_they_are_tracked(stage):
@@ -77,7 +74,7 @@ async def test_tools_folders_need_no_rule_unless_they_are_tracked(stage):
     assert await stage.says("cat .venv/bin/x d/__pycache__/x") == "x\nx\n"
     stage.user("rm -rf .git .gitignore")
     assert await stage.run("mkdir .pytest_cache; echo x >.pytest_cache/x") == {}
-    assert stage.kept == [".pytest_cache"]
+    assert await stage.says("cat .pytest_cache/x") == "x\n"
 
 
 async def test_a_write_to_a_hidden_path_does_not_outlast_its_command(stage):

@@ -1,0 +1,316 @@
+"""One chat's draft: its stored parts, the processes in it, and keeping it in step with both sides.
+
+Every method blocks, and one thread at a time calls them.
+"""
+
+import os
+import stat
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+
+from stagedoor.actors.change import Change, Content
+from stagedoor.actors.draft import manifest as stored
+from stagedoor.actors.draft.baseline import Baseline
+from stagedoor.actors.draft.contents import Contents, examine, has_content
+from stagedoor.actors.draft.copy import Copy
+from stagedoor.actors.draft.edits import Edits, Writers
+from stagedoor.actors.draft.git import Repository, Standing, locate
+from stagedoor.actors.draft.manifest import Manifest
+from stagedoor.actors.draft.outputs import Outputs
+from stagedoor.actors.draft.overlay import Overlay
+from stagedoor.actors.draft.picture import Picture
+from stagedoor.actors.draft.scan import Scan
+from stagedoor.actors.draft.settings import DraftKey, Settings
+from stagedoor.actors.draft.surface import Access, Surface
+from stagedoor.actors.draft.tree import is_folder, printable, remove_folder
+from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.ignores import Ignores
+from stagedoor.actors.workspace.text.merge import same_data
+from stagedoor.protocol.text import clean
+from stagedoor.runtime.paths import lies_in
+
+OWN_FILES = "files"  # in a draft's folder
+_ANNOUNCED_FILES = 500  # at once; after a larger change, such as a checkout, a watcher has heard enough
+
+# A command ends soon, and a job may not. A session, of an agent or a person, reads files again as it goes.
+Role = Literal["command", "session", "job"]
+
+
+class Process(Struct):
+    """What one view's processes have done since that was last collected."""
+
+    role: Role
+    access: Access
+    baseline: Baseline
+    git: Standing
+    outputs: set[str] | None  # that were there before it; None once its own are to stay
+    is_running: bool = True
+    written: set[str] = set()
+    kept: set[str] = set()
+    unfit: dict[str, str] = {}
+
+
+class Draft:
+    def __init__(self, key: DraftKey, settings: Settings) -> None:
+        if not os.path.isdir(key.root):
+            raise Refusal("no_view", f"The workspace {printable(key.root)} is not a folder any more.")
+        self.key = key
+        self.settings = settings
+        self.folder = folder = f"{settings.folder}/{key.chat}"
+        for name in (OWN_FILES, "temp"):
+            os.makedirs(f"{folder}/{name}", exist_ok=True)
+        self.manifest = manifest = stored.load(f"{folder}/manifest", Manifest) or Manifest()
+        hidden = {os.path.relpath(path, key.root) for path in settings.hidden if lies_in(path, key.root)}
+        self.picture = picture = Picture(key.root, f"{folder}/{OWN_FILES}", hidden)
+        picture.covers = manifest.covers
+        self.contents = Contents(f"{folder}/contents")
+        self.edits = Edits(picture, manifest, self.contents, settings.limits.file_bytes)
+        self.outputs = Outputs(picture, manifest)
+        self.repository: Repository | None = None
+        self.processes: dict[int, Process] = {}
+        self.held: set[str] = set()  # paths that are being decided or landed, and do not follow meanwhile
+        self.news: list[str] = []  # for its agent
+        self._unfit: dict[str, str] = {}
+        self._saved = b""
+        self._find_repository()
+        self.surface = self._make_surface()
+        self._recover()
+
+    @property
+    def running(self) -> list[Process]:
+        return [process for process in self.processes.values() if process.is_running]
+
+    def refresh(self, touched: Collection[str] = (), *, everything: bool = False) -> None:
+        """Note what was written, and follow the real folder.
+
+        Processes are shown the `touched` real paths, and with `everything` the rest too.
+        """
+        self.absorb()
+        self._follow(touched)
+        if not self.running:
+            return
+        self._announce(touched)
+        if touched or everything:
+            baseline = self.surface.baseline()
+            for process in self.running:
+                process.baseline = baseline if process.role == "session" else process.baseline
+        self.surface.show(None if everything else touched)
+
+    def enter(self, id: int, role: Role, access: Access) -> str:
+        """Make ready for a process, and say where it will find the workspace."""
+        is_first = not self.running
+        self.absorb()
+        if is_first and self.repository is None and self._find_repository():
+            self.surface.leave_memory()
+            self.surface = self._make_surface()
+        self._follow(())
+        baseline = self.surface.baseline()
+        if is_first:
+            self.manifest.live_since = baseline.since
+            self.save()
+            self.surface.open()
+        else:
+            self.surface.show(None)
+        outputs = None if role == "session" else set(self.outputs.known)
+        self.processes[id] = Process(role, access, baseline, self.git_standing(), outputs)
+        return self.surface.root
+
+    def process(self, id: int) -> Process:
+        if id not in self.processes:
+            raise Refusal("no_view", "The view is gone.")
+        return self.processes[id]
+
+    def exited(self, id: int) -> None:
+        """A view's processes are gone. With the last, so is the mount."""
+        process = self.process(id)
+        if not process.is_running:
+            return
+        if self.running != [process]:
+            try:
+                return self.absorb()
+            finally:
+                process.is_running = False
+        try:
+            self.surface.gather()
+        finally:
+            self.surface.close()
+            process.is_running = False
+        scan = self._note([process])
+        self.manifest.live_since = None
+        self.edits.rebased_at.clear()
+        self._tidy(scan)
+
+    def absorb(self) -> None:
+        if running := self.running:
+            self.surface.gather()
+            self._note(running)
+
+    def write(self, change: Change) -> bool:
+        """A file tool's change, unless the draft's file is no longer its `before`."""
+        self.refresh()
+        path, edits = change.path, self.edits
+        if not same_data(self.content(path), change.before):
+            return False
+        if path not in edits.entries and (own := self.picture.own.status(path)):
+            edits.note_file(path, own, None)  # ignored output, which is reviewed from now on
+        edits.write(path, change.after)
+        self.outputs.rewritten(path)
+        self.show_edits()
+        return True
+
+    def against_real(self, change: Change) -> Change | None:
+        """A change to the draft's own version of a file, as one to the real file. None if it has none."""
+        path, real = change.path, self.picture.real
+        version, content = examine(real, path, real.status(path), self.edits.file_bytes)
+        if not has_content(version):
+            raise Refusal("too_large", f"The real {printable(path)} is too large to be replaced.")
+        if same_data(content, change.before) and not self.picture.own.status(path):
+            return None
+        return Change(path, content, change.after)
+
+    def show_real(self, path: str) -> None:
+        """A change has landed that began from the draft's own version of the file."""
+        self.absorb()
+        if path in self.edits.entries:
+            self.edits.revert([path])
+        else:
+            self.picture.reset(path)
+            self.outputs.rewritten(path)
+        self.show_edits()
+
+    def content(self, path: str) -> Content | None:
+        found = self.picture.find(path)
+        return examine(found[0], path, found[1], self.edits.file_bytes)[1] if found else None
+
+    def show_edits(self) -> None:
+        """After a change to the picture."""
+        if self.running:
+            self.surface.show(())
+        else:
+            self.edits.forget_copies()
+
+    def drop_unfit(self, paths: Collection[str]) -> None:
+        for path in paths:
+            self.picture.reset(path)
+            self._unfit.pop(path, None)
+
+    def git_standing(self) -> Standing:
+        return self.repository.standing() if self.repository else Standing()
+
+    def save(self) -> None:
+        manifest = self.manifest
+        manifest.covers = self.picture.covers
+        is_empty = not any(entry.is_change for entry in manifest.entries.values())
+        if is_empty or manifest.branch is None:
+            manifest.branch = None if is_empty or not self.repository else self.repository.real_branch()
+        self._saved = stored.store(f"{self.folder}/manifest", manifest, unless=self._saved)
+        if not (manifest.entries or manifest.turns or self.processes):
+            self.contents.clear()
+
+    def close(self) -> None:
+        """Leave memory. Processes that still run lose their view."""
+        try:
+            for id in self.processes:
+                self.exited(id)
+            self.save()
+            self.surface.leave_memory()
+        finally:
+            self.surface.close()
+
+    def _find_repository(self) -> bool:
+        if location := locate(self.key.root):
+            picture = self.picture
+            if not lies_in(location.shared, self.key.root):
+                os.makedirs(f"{self.folder}/git", exist_ok=True)
+                picture = Picture(location.shared, f"{self.folder}/git")
+            self.repository = Repository(location, picture, self.manifest)
+        return location is not None
+
+    def _make_surface(self) -> Surface:
+        settings, repository, temp = self.settings, self.repository, f"{self.folder}/temp"
+        if settings.kind == "copy":
+            return Copy(f"{self.folder}/copy", self.picture, temp=temp)
+        pictures = list(dict.fromkeys([self.picture, repository.picture if repository else self.picture]))
+        beside = [repository.location.top] if repository and repository.location.top != self.key.root else []
+        return Overlay(self.folder, pictures, temp=temp, hidden=settings.hidden, beside=beside)
+
+    def _recover(self) -> None:
+        """A crash may have come between a write and the manifest that tells of it."""
+        manifest = self.manifest
+        remove_folder(f"{self.folder}/export")
+        baseline = Baseline(self.picture, manifest.live_since or 0)
+        # With no process, only the server wrote, and it knew the real file.
+        is_overtaken = baseline.is_overtaken if manifest.live_since else lambda path, real: False
+        scan = self._note([], Writers(baseline.since, is_overtaken))
+        manifest.live_since = None
+        if not self.key.is_on:  # what waited has expired, and the journal has its text
+            changes = self.edits.changes()
+            self.edits.revert([path for path, each in changes.items() if not each.caution or each.base])
+            self.drop_unfit(scan.unfit)
+        self._tidy(scan)
+
+    def _note(self, running: list[Process], writers: Writers | None = None) -> Scan:
+        if writers is None:
+            # Writes cannot be told apart, and are most likely those of what runs for the shortest time.
+            roles = ("command", "session", "job")
+            baseline = min(running, key=lambda it: (roles.index(it.role), it.baseline.since)).baseline
+            writers = Writers(baseline.since, partial(self.surface.is_overtaken, baseline=baseline))
+        edits = self.edits
+        scan = edits.scanner.scan(edits.entries, self.outputs.known)
+        written = edits.note(scan, writers)
+        kept = self.outputs.note(scan.ignored, written)
+        if self.repository:
+            self.repository.note()
+        if self.key.is_on:
+            edits.mark_contested(written)
+        unfit = {path: why for path, why in scan.unfit.items() if path not in self._unfit}
+        self._unfit = scan.unfit
+        for process in running:
+            process.written.update(written)
+            process.kept.update(kept)
+            process.unfit |= unfit
+        return scan
+
+    def _follow(self, touched: Collection[str]) -> None:
+        edits = self.edits
+        edits.follow(merging=self.key.is_on, skipping=self.held)
+        if overtaken := self.outputs.follow(touched):
+            self.news.append(f"The real folder's newer version has replaced yours of {named(overtaken)}.")
+        if self.repository:
+            self.repository.follow()
+        if clashes := [path for path in edits.new_clashes if path in edits.changes()]:
+            self.news.append(
+                f"Your draft clashes with edits that were made in the real folder to {named(clashes)}. The "
+                "draft still has your version of those lines. The user chooses, or asks you to combine them."
+            )
+        edits.new_clashes.clear()
+        if not self.running:
+            edits.forget_copies()
+
+    def _announce(self, touched: Collection[str]) -> None:
+        picture, edits = self.picture, self.edits
+        paths = sorted(path for path in touched if clean(path) == path and path not in edits.entries)
+        ignored = Ignores(self.key.root).among(paths)
+        for path in [path for path in paths if path not in ignored][:_ANNOUNCED_FILES]:
+            real = picture.real.status(path)
+            if real and (is_folder(real) or (stat.S_ISREG(real.st_mode) and real.st_size > edits.file_bytes)):
+                continue
+            if not picture.own.status(path) and not any(lies_in(path, each) for each in picture.hidden):
+                with suppress(NotADirectoryError, IsADirectoryError, FileNotFoundError, PermissionError):
+                    edits.adopt(path, partial(self.surface.announce, path, real))
+
+    def _tidy(self, scan: Scan) -> None:
+        for path in scan.litter:
+            self.picture.own.remove(path)
+        self.edits.forget_copies()
+        self.outputs.forget_spent()
+        self.edits.scanner.drop_needless_folders(self.outputs.known)
+
+
+def named(paths: Collection[str], most: int = 20) -> str:
+    names = ", ".join(printable(path) for path in sorted(set(paths))[:most])
+    return f"{names} and {len(paths) - most:,} more" if len(paths) > most else names

@@ -1,0 +1,174 @@
+"""A draft's work for git: as a branch of the real repository, or as a patch."""
+
+import os
+import tempfile
+from collections.abc import Collection, Sequence
+
+from stagedoor.actors.change import Change, Content
+from stagedoor.actors.draft.contents import examine, has_content
+from stagedoor.actors.draft.draft import Draft
+from stagedoor.actors.draft.git import GitFailed, Repository, run_git
+from stagedoor.actors.draft.listing import find, items
+from stagedoor.actors.draft.tree import Tree
+from stagedoor.actors.draft.verdicts import check_version
+from stagedoor.actors.workspace.ignores import Ignores
+from stagedoor.actors.workspace.text.merge import combine, same_data
+from stagedoor.protocol.commands.drafts import DraftBranch, Patch
+from stagedoor.protocol.errors import RpcError
+
+_NOBODY = {"GIT_%s_NAME": "Stagedoor", "GIT_%s_EMAIL": "stagedoor@localhost"}
+
+
+def branch(draft: Draft, command: DraftBranch, message: str, landed: Sequence[Change]) -> str:
+    """`landed` is the chat's work that the real folder already has, oldest first. Gives the new tip."""
+    draft.refresh()
+    repository, ref = draft.repository, f"refs/heads/{command.name}"
+    if repository is None:
+        raise RpcError("draft_failed", "the workspace is no git repository")
+    check_version(draft, command.version, draft.manifest.revision, repository.record.revision)
+    top = repository.location.top
+    try:
+        run_git(top, "check-ref-format", ref)
+        if command.name.startswith("-") or command.name in ("HEAD", "@"):
+            raise ValueError
+    except (GitFailed, ValueError):
+        raise RpcError("invalid_params", f"git takes no branch named {command.name!r}") from None
+    is_current = repository.head(repository.picture.real).branch == ref
+    if is_current or run_git(top, "for-each-ref", "--count=1", ref):
+        raise RpcError("branch_exists", f"the branch {command.name!r} exists; pick another name")
+    with tempfile.TemporaryDirectory(dir=draft.folder) as scratch:
+        os.mkdir(f"{scratch}/objects")
+        env = repository.objects(f"{scratch}/objects") | {"GIT_INDEX_FILE": f"{scratch}/index"}
+        tip = _commit_the_rest(draft, repository, env, scratch, message, landed)
+        with tempfile.TemporaryFile(dir=scratch) as pack:
+            known = run_git(top, "rev-parse", "--all", "--not").split()
+            wanted = "".join([f"{tip}\n", *(f"^{each}\n" for each in known)]).encode()
+            run_git(top, "pack-objects", "--revs", "--stdout", "-q", env=env, given=wanted, into=pack)
+            pack.seek(0)
+            # Names each object by its content, and refuses one that is malformed or points at nothing.
+            run_git(top, "index-pack", "--stdin", "--strict", given=pack)
+    run_git(top, "rev-list", "--objects", "--quiet", tip, "--not", "--all")
+    run_git(top, "update-ref", "-m", "branch: from a Stagedoor draft", ref, tip, "")
+    repository.forget_history()
+    draft.manifest.tick()
+    return tip
+
+
+def _commit_the_rest(
+    draft: Draft,
+    repository: Repository,
+    env: dict[str, str],
+    scratch: str,
+    message: str,
+    landed: Sequence[Change],
+) -> str:
+    """Each file as the commit under the draft has it, with only this chat's changes made to it."""
+    top, tip, edits = repository.location.top, repository.head().commit, draft.edits
+    prefix = f"{draft.key.root}/"[len(top) + 1 :]
+    origin = repository.history().origin
+    steps: dict[str, list[Change]] = {}
+    for change in landed:
+        steps.setdefault(change.path, []).append(change)
+    changes = edits.changes()
+    committed = set()
+    if tip and origin and tip != origin:
+        listing = run_git(
+            top, "diff-tree", "-r", "-z", "--name-only", origin, tip, "--", f":(literal){prefix}.", env=env
+        )
+        committed = {name[len(prefix) :] for name in listing.split("\0") if name}
+    paths = {path for path in (*steps, *changes, *committed) if not path.startswith("/")}
+    paths -= Ignores(draft.key.root).among(paths) - committed
+
+    def check_out(commit: str | None, name: str) -> Tree:
+        os.makedirs(f"{scratch}/{name}/{prefix}")
+        run_git(top, "read-tree", commit or "--empty", env=env)
+        tracked = set(run_git(top, "ls-files", "-z", env=env).split("\0"))
+        wanted = _listed(tracked.intersection(prefix + path for path in paths))
+        run_git(top, "checkout-index", f"--prefix={scratch}/{name}/", "-z", "--stdin", env=env, given=wanted)
+        return Tree(f"{scratch}/{name}/{prefix}".rstrip("/"), ours=True)
+
+    def read(tree: Tree, path: str) -> Content | None:
+        return examine(tree, path, tree.status(path), edits.file_bytes)[1]
+
+    under, result = check_out(origin, "origin"), check_out(tip, "tip")
+    rest: dict[str, Content | None] = {}
+    large = [
+        path for path in paths & changes.keys() if not has_content(changes[path].base, changes[path].draft)
+    ]
+    for path in paths.difference(large):
+        shown, content = draft.content(path), read(under, path)
+        if _is_same(shown, read(result, path)):
+            continue
+        for step in steps.get(path, ()):
+            # One that clashes has been overtaken by what the person has committed since.
+            if (merged := combine(step.before, step.after, content)) and not merged[1]:
+                content = merged[0]
+        if path in changes:
+            merged = combine(edits.base(path), shown, content)
+            content = merged[0] if merged else shown
+        rest[path] = content
+    for path in sorted([*rest, *large], key=lambda path: draft.picture.status(path) is not None):
+        result.remove(path)
+        if content := rest.get(path):
+            result.write(path, content)
+        elif path in large and (found := draft.picture.find(path)):
+            result.copy(found[0], path, found[1])
+    update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+    given = _listed([prefix + path for path in (*rest, *large)])
+    run_git(
+        f"{scratch}/tip",
+        f"--git-dir={repository.location.own}",
+        "--work-tree=.",
+        *update,
+        env=env,
+        given=given,
+    )
+    tree = run_git(top, "write-tree", env=env).strip()
+    if tip and tree == run_git(top, "rev-parse", f"{tip}^{{tree}}", env=env).strip():
+        return tip
+    try:
+        run_git(top, "var", "GIT_COMMITTER_IDENT")
+    except GitFailed:
+        env = env | {
+            name % role: value for name, value in _NOBODY.items() for role in ("AUTHOR", "COMMITTER")
+        }
+    above = ("-p", tip) if tip else ()
+    return run_git(top, "commit-tree", "--no-gpg-sign", *above, tree, env=env, given=message.encode()).strip()
+
+
+def _is_same(one: Content | None, other: Content | None) -> bool:
+    """To git."""
+    return same_data(one, other) and _git_mode(one) == _git_mode(other)
+
+
+def _git_mode(content: Content | None) -> int:
+    if content is None or content.link:
+        return 0o120000
+    return 0o100755 if (content.mode or 0) & 0o100 else 0o100644
+
+
+def _listed(paths: Collection[str]) -> bytes:
+    return "".join(f"{path}\0" for path in sorted(paths)).encode()
+
+
+def patch(draft: Draft, paths: list[str] | None) -> Patch:
+    import pygit2  # slow to import
+    from pygit2.enums import DiffFind, DiffOption, FileMode
+
+    draft.refresh()
+    listed = items(draft)
+    chosen = list(listed.values()) if paths is None else [find(listed, path) for path in paths]
+    with tempfile.TemporaryDirectory(dir=draft.folder) as scratch:
+        repository = pygit2.init_repository(scratch, bare=True)
+        old, new = pygit2.Index(), pygit2.Index()
+        for item in (item for item in chosen if has_content(*item.sides)):
+            for index, path, version in zip((old, new), (item.old_path, item.path), item.sides, strict=True):
+                if content := draft.contents.load(version):
+                    blob = repository.create_blob(content.data)
+                    index.add(pygit2.IndexEntry(path, blob, FileMode(_git_mode(content))))
+        trees = [repository[index.write_tree(repository)].peel(pygit2.Tree) for index in (old, new)]
+        diff = trees[0].diff_to_tree(trees[1], flags=DiffOption.SHOW_BINARY)
+        diff.find_similar(DiffFind.FIND_RENAMES)
+        text = b"".join(each.data for each in diff if each)
+    left_out = [item.path for item in chosen if not has_content(*item.sides)]
+    return Patch(version=str(draft.manifest.clock), patch=text, left_out=left_out)

@@ -1,0 +1,22 @@
+"""What all drafts of a server have in common, and what tells one from another."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from stagedoor.protocol.limits import Limits
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    kind: Literal["overlay", "copy"]
+    folder: str  # has one for each draft, named as its chat
+    hidden: Sequence[str]
+    writable: Sequence[str]
+    limits: Limits
+
+
+class DraftKey(Struct, frozen=True):
+    chat: str  # its owner, whose child chats work in it too
+    root: str
+    is_on: bool  # changes stay in it until a person reviews them, and are not offered step by step
