@@ -15,6 +15,7 @@ from typing import IO, NamedTuple
 from stagedoor.actors.change import Content
 from stagedoor.actors.draft.manifest import GitRecord, Manifest
 from stagedoor.actors.draft.picture import Picture
+from stagedoor.actors.draft.reftable import Reftables
 from stagedoor.actors.draft.tree import Stamp, Tree, is_folder, stamp
 from stagedoor.actors.workspace.ignores import GIT_SECONDS, Ignores, git_folders
 from stagedoor.protocol.commands.drafts import DraftCommit
@@ -106,10 +107,16 @@ class Repository:
         self.record = manifest.git = manifest.git or GitRecord()
         self._own, self._shared = (path[len(picture.real.top) + 1 :] for path in location[1:])
         self._history: tuple[object, History] = None, History()
+        tables = Reftables(
+            picture, [self._shared, self._own], lambda *args: run_git(*args, env=self.objects())
+        )
+        self._tables = tables if picture.real.status(tables.lists[0]) else None
 
     def head(self, source: Picture | Tree | None = None) -> Head:
         """The draft's, unless the real folder is the `source`."""
         source = source or self.picture
+        if self._tables:
+            return Head(*self._tables.refs(source)[:2])
         line = source.read(join(self._own, "HEAD"), 1000).decode(errors="replace").strip()
         if not (branch := _BRANCH.fullmatch(line)):
             return Head(None, line if _ID.fullmatch(line) else None)
@@ -129,6 +136,8 @@ class Repository:
     def stashes(self) -> int:
         """Those that the draft has made."""
         path, picture = join(self._shared, "logs/refs/stash"), self.picture
+        if self._tables:
+            return len(self._tables.refs(picture).stashes - self._tables.refs(picture.real).stashes)
         own = picture.own.read(path, _REFS_BYTES).splitlines()
         real = {line.split()[1] for line in picture.real.read(path, _REFS_BYTES).splitlines() if own}
         return sum(not real.intersection(line.split()[1:2]) for line in own)
@@ -137,7 +146,7 @@ class Repository:
         tip = self.head().commit
         if not (self.record.pinned and tip):
             return History([], tip)
-        watched = ("packed-refs", "refs/heads", "logs/HEAD")
+        watched = ("packed-refs", "refs/heads", "logs/HEAD", "reftable")
         statuses = (self.picture.real.status(join(self._shared, name)) for name in watched)
         key = tip, [status and status.st_mtime_ns for status in statuses]
         if self._history[0] != key:
@@ -162,7 +171,9 @@ class Repository:
         if self._own_mark() == record.own_mark:
             return
         record.revision = self._manifest.tick()
-        record.pinned = record.pinned or self.head() != self.head(self.picture.real)
+        # Reftables hold all refs together, so to follow the person's would lose any that the draft has made.
+        has_tables = bool(self._tables and self.picture.own.statuses(self._tables.lists))
+        record.pinned = record.pinned or has_tables or self.head() != self.head(self.picture.real)
         if record.pinned:
             self._pin()
         record.own_mark = self._own_mark()
@@ -186,6 +197,8 @@ class Repository:
         picture, refs = self.picture, join(self._shared, "refs")
         paths = [*self._state_files(), join(self._shared, "logs/refs/stash")]
         found = picture.own.statuses(paths) | dict(picture.own.walk(refs))
+        for folder in self._tables.folders if self._tables else ():
+            found |= dict(picture.own.walk(folder))
         return [path for path, status in found.items() if not is_folder(status)]
 
     def restore(self, files: Mapping[str, Content | None], *, pinned: bool) -> None:
@@ -199,6 +212,8 @@ class Repository:
 
     def _state_files(self) -> list[str]:
         own = [join(self._own, name) for name in ("HEAD", "index", "logs/HEAD")]
+        if self._tables:
+            return own + self._tables.lists
         branch = self.head().branch
         return own + [join(self._shared, name) for name in ("packed-refs", branch) if name]
 
@@ -211,10 +226,11 @@ class Repository:
     def _pin(self) -> None:
         """HEAD, the branch and the index only make sense together."""
         picture, (branch, commit) = self.picture, self.head()
-        for path in (join(self._own, name) for name in ("HEAD", "index")):
+        tables = self._tables.files(picture) if self._tables else []
+        for path in [*(join(self._own, name) for name in ("HEAD", "index")), *tables]:
             if (found := picture.find(path)) and found[0] is picture.real:
                 picture.copy(picture.real, path, found[1])
-        if branch and commit and not picture.own.status(join(self._shared, branch)):
+        if branch and commit and not tables and not picture.own.status(join(self._shared, branch)):
             picture.write(join(self._shared, branch), Content(f"{commit}\n".encode()))
 
     def _read_history(self, tip: str) -> History:
