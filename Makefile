@@ -3,7 +3,7 @@ BIN := .venv/bin
 SOURCES := protocol runtime actors ui
 TYPESCRIPT := typescript@5.9.3
 
-.PHONY: run test test-agents lint soak bench bench-peers docs setup
+.PHONY: run test test-machines test-agents lint soak bench bench-peers docs setup
 
 # zsh and sh leave the tilde of DIR=~/project as it is.
 run: .venv/runnable
@@ -12,6 +12,14 @@ run: .venv/runnable
 test: setup
 	tests/install-programs.sh
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# As an ordinary user: with user namespaces, and with them refused.
+OTHER_MACHINE = $(BIN)/python tests/runtime/sandbox/other_machine.py $(if $(filter 0,$(shell id -u)),nobody)
+CONFINEMENT := -m pytest -q -n 2 -p no:cacheprovider tests/end_to_end/test_confinement.py \
+	tests/end_to_end/test_network.py tests/runtime/sandbox/test_confinement.py
+test-machines: setup
+	$(OTHER_MACHINE) -- $(CONFINEMENT) tests/runtime/sandbox/test_holder.py tests/runtime/sandbox/test_tools.py
+	$(OTHER_MACHINE) no-namespaces -- $(CONFINEMENT) -k 'not overlay'
 
 test-agents: setup
 	tests/agents/install.sh

@@ -131,7 +131,7 @@ def _explain(op: Op, rows: list[ChangeRow], landed: list[ChangeRow], findings: F
             return finding.doubt
     if op.tool in _ONE_WRITE:
         return f"{_CRASH} before this landed. Nothing was written, and it was not tried again."
-    if any(row.kind == "command" for row in rows):
+    if any(row.kind == "command" and not row.host for row in rows):
         return f"{_CRASH} while the command waited for approval. It never ran."
     kept = f" {len(landed)} of its changes had landed." if landed else ""
     return f"{_CRASH} before this ended. It may have run in part, and was not run again.{kept}"

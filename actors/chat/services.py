@@ -22,6 +22,7 @@ from stagedoor.protocol.shapes import Protection
 from stagedoor.runtime.actor import Mailbox
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.reply import Reply
+from stagedoor.runtime.sandbox.hosts import Host
 from stagedoor.runtime.sandbox.processes import Processes
 
 NO_PROTECTION = Protection(
@@ -78,6 +79,7 @@ class Services:
     displaced: str  # likewise: what accepted large files and folders replaced, for an undo
     hidden: Sequence[str]
     path_guard: bool
+    door: Host | None  # where the server listens, if on a real port
     # Large images take seconds, and must leave some of `offload` to judge other chats' commands.
     attachment_slots: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(2))
 

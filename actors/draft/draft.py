@@ -61,8 +61,7 @@ class Draft:
         self.key = key
         self.settings = settings
         self.folder = folder = f"{settings.folder}/{key.chat}"
-        for name in (OWN_FILES, "temp"):
-            os.makedirs(f"{folder}/{name}", exist_ok=True)
+        os.makedirs(f"{folder}/{OWN_FILES}", exist_ok=True)
         self.manifest = manifest = stored.load(f"{folder}/manifest", Manifest) or Manifest()
         hidden = {os.path.relpath(path, key.root) for path in settings.hidden if lies_in(path, key.root)}
         self.picture = picture = Picture(key.root, f"{folder}/{OWN_FILES}", hidden)
@@ -231,12 +230,9 @@ class Draft:
         return location is not None
 
     def _make_surface(self) -> Surface:
-        settings, repository, temp = self.settings, self.repository, f"{self.folder}/temp"
-        if settings.kind == "copy":
-            return Copy(f"{self.folder}/copy", self.picture, temp=temp)
+        repository, kind = self.repository, Copy if self.settings.kind == "copy" else Overlay
         pictures = list(dict.fromkeys([self.picture, repository.picture if repository else self.picture]))
-        beside = [repository.location.top] if repository and repository.location.top != self.key.root else []
-        return Overlay(self.folder, pictures, temp=temp, hidden=settings.hidden, beside=beside)
+        return kind(self.key.chat, pictures, repository.location if repository else None, self.settings)
 
     def _recover(self) -> None:
         """A crash may have come between a write and the manifest that tells of it."""

@@ -12,7 +12,7 @@ from msgspec import Struct
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.draft import Draft, Role
 from stagedoor.actors.draft.settings import DraftKey
-from stagedoor.actors.draft.surface import Access
+from stagedoor.actors.draft.surface import Access, Outlets
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.disk import Disk
 from stagedoor.protocol.commands.drafts import Entrance
@@ -47,8 +47,10 @@ class View(Protocol):
     def root(self) -> str:
         """Where a process in the view finds the workspace."""
 
-    async def launch(self, launch: Launch) -> Launch:
-        """How to run, in the view, what would otherwise run on the real folder."""
+    async def launch(self, launch: Launch, ports: Sequence[int] = ()) -> Launch:
+        """How to run, in the view, what would otherwise run on the real folder. `ports` lead to its gate."""
+
+    async def outlets(self) -> Outlets: ...
 
     async def entrance(self, visit: str) -> Entrance:
         """How a person's own program gets in."""

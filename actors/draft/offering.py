@@ -4,10 +4,13 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from msgspec import structs
+
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.contents import Version, has_content
 from stagedoor.actors.draft.draft import Draft, Process, named
 from stagedoor.actors.draft.interface import Collected, NeverRan
+from stagedoor.actors.draft.surface import Outlets
 from stagedoor.actors.draft.tree import is_folder, printable
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.runtime.sandbox.processes import Launch
@@ -29,8 +32,12 @@ class Offering:
         self._unfit: dict[int, dict[str, tuple[str, str]]] = {}  # by printable name: the path, and why
         self._offered: dict[str, tuple[int, Version | None, Version | None]] = {}  # by whom, from, to
 
-    def launch(self, id: int, launch: Launch) -> Launch:
-        return self.draft.surface.launch(launch, self.draft.process(id).access, self._report(id))
+    def launch(self, id: int, launch: Launch, ports: Sequence[int]) -> Launch:
+        access = structs.replace(self.draft.process(id).access, ports=ports)
+        return self.draft.surface.launch(launch, access, self._report(id))
+
+    def outlets(self, id: int) -> Outlets:
+        return self.draft.surface.outlets(self.draft.process(id).access)
 
     def collect(self, id: int, edited: Collection[str]) -> Collected:
         draft, edits, process = self.draft, self._edits, self.draft.process(id)

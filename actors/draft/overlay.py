@@ -7,25 +7,30 @@ from collections.abc import Collection, Sequence
 
 from stagedoor.actors.change import Content
 from stagedoor.actors.draft.baseline import Baseline
+from stagedoor.actors.draft.git import Location
 from stagedoor.actors.draft.picture import Picture
-from stagedoor.actors.draft.surface import Access
+from stagedoor.actors.draft.settings import Settings
+from stagedoor.actors.draft.surface import Access, Outlets, keep_from_credentials
 from stagedoor.actors.draft.tree import CLOCK_TICK_NANOSECONDS, Status, Tree, is_folder
 from stagedoor.protocol.commands.drafts import Entrance
-from stagedoor.runtime.sandbox.holder import Holder, Layer
+from stagedoor.runtime.sandbox.credentials import AGENT_SOCKET
+from stagedoor.runtime.sandbox.holder import Holder, Layer, cache_layers
+from stagedoor.runtime.sandbox.loopback import HeldLoopback, Loopback
+from stagedoor.runtime.sandbox.mounts import TEMP_FOLDERS
 from stagedoor.runtime.sandbox.processes import Launch
 
 
 class Overlay:
     def __init__(
-        self, folder: str, pictures: Sequence[Picture], *, temp: str, hidden: Sequence[str], beside: list[str]
+        self, chat: str, pictures: Sequence[Picture], location: Location | None, settings: Settings
     ) -> None:
-        """The first picture is the workspace's. `beside` is the rest of its repository's work tree."""
+        """The first picture is the workspace's."""
         self.root = pictures[0].real.top
-        self._folder = folder
+        self._folder = f"{settings.folder}/{chat}"
         self._pictures = pictures
-        self._temp = temp
-        self._hidden = hidden
-        self._beside = beside
+        self._temp = f"{self._folder}/temp"
+        self._settings = settings
+        self._beside = [location.top] if location and location.top != self.root else []
         self._holder: Holder | None = None
 
     def open(self) -> None:
@@ -33,8 +38,10 @@ class Overlay:
         for layer in layers:
             os.makedirs(layer.work, exist_ok=True)
             os.chmod(layer.upper, stat.S_IMODE(os.stat(layer.lower).st_mode) | stat.S_IRWXU)
+        os.makedirs(self._temp, exist_ok=True)
+        caches = cache_layers(os.environ, f"{self._folder}/caches")
         try:
-            self._holder = Holder(f"{self._folder}/mounts", layers)
+            self._holder = Holder(f"{self._folder}/mounts", layers, caches)
         except OSError as error:
             advice = 'The user can set kind = "copy" under [view]'
             raise OSError(f"no overlay can be put on {self.root}: {error}. {advice}") from error
@@ -81,15 +88,23 @@ class Overlay:
         return baseline.is_overtaken(path, real)
 
     def launch(self, launch: Launch, access: Access, report: str) -> Launch:
+        launch, credentials = keep_from_credentials(launch, access, self._settings, self.outlets(access))
+        agent = [launch.env[AGENT_SOCKET]] if access.network and launch.env.get(AGENT_SOCKET) else []
         return self._mounted.launch(
             launch,
             report=report,
             temp=self._temp,
-            hidden=self._hidden,
+            hidden=[*self._settings.hidden, *credentials],
             writable=access.writable,
-            readable=[*access.readable, *self._beside],
+            readable=[*access.readable, *self._beside, *agent],
             network=access.network,
+            protected=access.protected,
         )
+
+    def outlets(self, access: Access) -> Outlets:
+        loopback = Loopback() if access.network else HeldLoopback(self._mounted)
+        # Codex keeps no helper program under its $TMPDIR, so the folder goes by its other name.
+        return Outlets(loopback, self._temp, next(filter(os.path.isdir, reversed(TEMP_FOLDERS))))
 
     def entrance(self, visit: str) -> Entrance:
         return Entrance(visit=visit, argv=self._mounted.visit(), cwd=self.root, env={})

@@ -11,8 +11,12 @@ from stagedoor.protocol.limits import Limits
 class Settings(Struct, frozen=True, kw_only=True):
     kind: Literal["overlay", "copy"]
     folder: str  # has one for each draft, named as its chat
+    copies: str  # likewise
+    confines: bool
     hidden: Sequence[str]
     writable: Sequence[str]
+    credentials: Sequence[str]  # stores, which are hidden from what runs unasked
+    shown: Sequence[str]  # but for these
     limits: Limits
 
 

@@ -37,11 +37,14 @@ def stamp(status: Status | None) -> Stamp:
     return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def is_recent(status: Status) -> bool:
+    """A second write in the same tick of the clock could leave its times as they are."""
+    return abs(time.time_ns() - status.st_ctime_ns) < CLOCK_TICK_NANOSECONDS
+
+
 def sure_stamp(status: Status | None) -> Stamp:
-    """For comparing later. A second write in the same tick of the clock could leave the stamp as it is."""
-    if status and not is_folder(status) and abs(time.time_ns() - status.st_ctime_ns) < CLOCK_TICK_NANOSECONDS:
-        return UNSURE
-    return stamp(status)
+    """For comparing later."""
+    return UNSURE if status and not is_folder(status) and is_recent(status) else stamp(status)
 
 
 def printable(path: str) -> str:

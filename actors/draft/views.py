@@ -19,7 +19,7 @@ from stagedoor.actors.draft.interface import Collected, DraftNews, View
 from stagedoor.actors.draft.offering import Offering
 from stagedoor.actors.draft.overlaps import Overlaps
 from stagedoor.actors.draft.settings import DraftKey, Settings
-from stagedoor.actors.draft.surface import Access
+from stagedoor.actors.draft.surface import Access, Outlets
 from stagedoor.actors.draft.tree import remove_folder
 from stagedoor.actors.draft.watching import Watchers
 from stagedoor.actors.workspace.changes import Refusal
@@ -112,6 +112,7 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
 
     def _remove(self, chat: str) -> None:
         try:
+            remove_folder(f"{self.settings.copies}/{chat}")
             remove_folder(f"{self.settings.folder}/{chat}")
             self._around.overlaps.forget(chat)
         except OSError as error:
@@ -124,8 +125,11 @@ class DraftView:
         self._run = step
         self._id = id
 
-    async def launch(self, launch: Launch) -> Launch:
-        return await self._step(lambda offering: offering.launch(self._id, launch))
+    async def launch(self, launch: Launch, ports: Sequence[int] = ()) -> Launch:
+        return await self._step(lambda offering: offering.launch(self._id, launch, ports))
+
+    async def outlets(self) -> Outlets:
+        return await self._step(lambda offering: offering.outlets(self._id))
 
     async def entrance(self, visit: str) -> Entrance:
         return await self._step(lambda offering: offering.draft.surface.entrance(visit))

@@ -30,6 +30,7 @@ from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import Actor, Mailbox
 from stagedoor.runtime.io_process import Channel, IoProcess
 from stagedoor.runtime.offload import Offload
+from stagedoor.runtime.sandbox.hosts import Host
 from stagedoor.runtime.sandbox.processes import Processes
 from stagedoor.runtime.supervisor import Child, Policy, Supervised, supervise
 
@@ -53,6 +54,7 @@ class Parts:
     attachments: str
     displaced: str
     hidden: Sequence[str]
+    door: Host | None = None
     io_process: IoProcess | None = None  # without it, threads do all
     journal_channel: Channel[sqlite3.Connection] | None = None
 
@@ -98,6 +100,7 @@ class Root:
             attachments=parts.attachments,
             displaced=parts.displaced,
             hidden=parts.hidden,
+            door=parts.door,
             path_guard=config.server.path_guard,
         )
         self.chats = Chats(self.services)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import trio
 from msgspec import structs
@@ -42,6 +43,7 @@ from stagedoor.runtime.io_process import IoProcess
 from stagedoor.runtime.listener import Listener, ListenerLimits
 from stagedoor.runtime.offload import Threads
 from stagedoor.runtime.reply import Reply
+from stagedoor.runtime.sandbox.hosts import Host
 from stagedoor.runtime.sandbox.kept import RealProcesses
 
 log = logging.getLogger(__name__)
@@ -74,7 +76,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         guard = config.server.path_guard
         reserve = Reserve(state.reserve)
         reserve.spend()  # on a full disk, room to start in; the trial of an overlay must have it first
-        drafts = await open_drafts(config.view, str(state.folder), hidden, limits)
+        drafts = await open_drafts(config.view, str(state.folder), hidden, limits, roots)
         store = _open_store(state, reserve, stack)
         names = name_served(store.db, roots, hidden[0])
 
@@ -82,12 +84,15 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
             return SplitFolder(root, limits, path_guard=guard, hidden=hidden)
 
         io_process = IoProcess(state.writers_lock)
+        listeners, url = await open_port(options.host, options.port, config.server)
+        address = urlsplit(url)
         parts = Parts(
             config=config,
             store=store,
             folders=[(name, root, open_folder(root)) for root, name in names.items()],
             processes=RealProcesses(limits.kill_grace_seconds),
             drafts=drafts,
+            door=Host(address.hostname or "", address.port or 0),
             agents=catalog,
             threads=Threads,
             now=time.time,
@@ -100,7 +105,6 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
             journal_channel=io_process.channel(partial(join_database, state.journal)),
         )
         tokens = state.load_tokens()
-        listeners, url = await open_port(options.host, options.port, config.server)
         server = _Server(options, parts, state, tokens, listeners, url, catalog, open_folder)
         async with trio.open_nursery() as outer:
             async with trio.open_nursery() as nursery:

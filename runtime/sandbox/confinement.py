@@ -25,21 +25,23 @@ class Confinement(Struct, frozen=True, kw_only=True):
     writable: Sequence[str]
     hidden: Sequence[str] = ()
     readable: Sequence[str] = ()  # in spite of `hidden`
+    protected: Sequence[str] = ()  # read-only in spite of `writable`
     network: ClosedNetwork | None = None  # None leaves it open
     landlock_version: int | None = None  # use no more of Landlock than an older kernel has
 
 
 def confine(launch: Launch, confinement: Confinement) -> Launch:
     """Blocks. Where the machine cannot confine it, the launch fails, and runs nothing."""
-    writable, hidden, readable = (
+    writable, hidden, readable, protected = (
         sorted({os.path.realpath(path) for path in paths})
-        for paths in (confinement.writable, confinement.hidden, confinement.readable)
+        for paths in (confinement.writable, confinement.hidden, confinement.readable, confinement.protected)
     )
     network = confinement.network
     if sys.platform == "darwin":
-        wrapper = seatbelt_command(writable, hidden, readable, network.ports if network else None)
+        wrapper = seatbelt_command(writable, hidden, readable, network.ports if network else None, protected)
     else:
         options: dict[str, Sequence[object]] = {"write": writable, "hide": hidden, "read": readable}
+        options["protect"] = protected
         if network:
             options |= {"listeners": [network.listeners], "port": network.ports}
         if confinement.landlock_version:

@@ -1,7 +1,9 @@
 """Where people keep the keys that a command which nobody approved must not read."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from stagedoor.runtime.paths import lies_in
 
@@ -30,6 +32,14 @@ STORES = tuple(
     )
 )  # fmt: skip
 AGENT_SOCKET = "SSH_AUTH_SOCK"
+_NPM_LOGIN = re.compile(rb"auth|password|token|key|://[^/\s]*@", re.IGNORECASE)
+
+
+def npm_settings(path: str) -> bytes:
+    """Blocks. An `.npmrc` without its logins. The rest says which registry to use, and how."""
+    with suppress(OSError), open(path, "rb") as file:
+        return b"".join(line for line in file if not _NPM_LOGIN.search(line))
+    return b""
 
 
 def credential_paths(stores: Sequence[str], env: Mapping[str, str], needed: Sequence[str]) -> list[str]:

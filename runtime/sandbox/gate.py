@@ -29,6 +29,10 @@ def gate_environment(env: Mapping[str, str], port: int) -> dict[str, str]:
     """`env` for a process behind a gate. Loopback goes there too, since it may mean the machine's."""
     named = {**dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}"), "no_proxy": ""}
     named |= {name.upper(): value for name, value in named.items()}
+    # Java reads none of those.
+    java = [f"-D{kind}.proxyHost=127.0.0.1 -D{kind}.proxyPort={port}" for kind in ("http", "https")]
+    java += ["-Dhttp.nonProxyHosts=", "-Daether.connector.http.useSystemProperties=true"]
+    named |= {name: " ".join([env.get(name, ""), *java]).lstrip() for name in ("MAVEN_OPTS", "GRADLE_OPTS")}
     return {**_PATIENCE, **env, **named, "NODE_USE_ENV_PROXY": "1"}
 
 

@@ -23,6 +23,7 @@ from stagedoor.runtime.sandbox.launcher import (
     call,
     drop_privileges,
     end_like,
+    execute,
     given_environment,
     prctl,
 )
@@ -30,6 +31,7 @@ from stagedoor.runtime.sandbox.referee import Referee
 
 NAME = b"stagedoor-guard"  # by which the keeper knows a wrapper
 PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 15, 36
+OPTIONS = ("write", "hide", "read", "protect", "listeners", "port", "version")
 
 Options = dict[str, list[str]]
 
@@ -39,20 +41,10 @@ def restrict(options: Options, referee: _socket.socket) -> None:
     if version < landlock.TRUNCATE_VERSION:
         raise OSError("it needs Linux 6.2 or later, with Landlock turned on")
     has_signals = version >= landlock.SIGNALS_VERSION
-    landlock.restrict_files(options["write"], options["hide"], options["read"], signals=has_signals)
+    landlock.restrict_files(
+        options["write"], options["hide"], options["read"], options["protect"], signals=has_signals
+    )
     hand_over(seccomp.install(signals=not has_signals, network=bool(options["listeners"])), referee)
-
-
-def become(argv: list[str], environment: dict[str, str]) -> None:
-    for number in (_signal.SIGPIPE, _signal.SIGXFSZ, *STOP_SIGNALS):
-        _signal.signal(number, _signal.SIG_DFL)
-    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
-    try:
-        os.execvpe(argv[0], argv, environment)
-    except OSError as error:
-        missing = isinstance(error, FileNotFoundError)
-        os.write(2, os.fsencode(f"{argv[0]}: {'command not found' if missing else error.strerror}\n"))
-        os._exit(127 if missing else 126)
 
 
 def serve_as_referee(options: Options, command: int, channel: _socket.socket, report: int) -> None:
@@ -61,7 +53,9 @@ def serve_as_referee(options: Options, command: int, channel: _socket.socket, re
         os.dup2(null, stream)
     if (listener := take_over(channel)) is not None:
         ports = [int(port) for port in options["port"]]
-        referee = Referee(options["write"], options["hide"], "".join(options["listeners"]), ports)
+        referee = Referee(
+            options["write"], options["hide"] + options["protect"], "".join(options["listeners"]), ports
+        )
         _thread.start_new_thread(referee.serve, (listener,))
     while (ended := os.wait())[0] != command:
         pass
@@ -75,7 +69,7 @@ def serve_as_referee(options: Options, command: int, channel: _socket.socket, re
 
 def main() -> None:
     end = sys.argv.index("--")
-    options: Options = {name: [] for name in ("write", "hide", "read", "listeners", "port", "version")}
+    options: Options = {name: [] for name in OPTIONS}
     for word in sys.argv[1:end]:
         name, _, value = word.partition("=")
         options[name].append(value)
@@ -95,7 +89,7 @@ def main() -> None:
             serve_as_referee(options, command, ours, writing)
         os.setsid()
         restrict(options, theirs)
-        become(sys.argv[end + 1 :], environment)
+        execute(sys.argv[end + 1 :], environment)
     except OSError as error:
         reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         os.write(2, os.fsencode(f"stagedoor: cannot confine the command: {reason}\n"))

@@ -29,14 +29,17 @@ def version() -> int:
         return 0
 
 
-def restrict_files(writable: list[str], hidden: list[str], readable: list[str], *, signals: bool) -> None:
+def restrict_files(
+    writable: list[str], hidden: list[str], readable: list[str], protected: list[str], *, signals: bool
+) -> None:
     """Restrict this process for good. With `signals`, it can signal only what it starts."""
     ruleset = _create(EVERYTHING, SCOPE_SIGNALS if signals else 0)
     # A right holds for all below its folder, so to hide a folder's names would hide those of all above it.
     _allow(ruleset, "/", READ_FOLDER)
-    for paths, rights in ((["/", *readable], READ), ([*writable, *DEVICES], WRITE)):
-        for path in paths:
-            _allow_around(ruleset, path, rights, [*hidden, "/dev"])
+    for path in ("/", *readable):
+        _allow_around(ruleset, path, READ, [*hidden, "/dev"])
+    for path in (*writable, *DEVICES):
+        _allow_around(ruleset, path, WRITE, [*hidden, *protected, "/dev"])
     _enforce(ruleset)
 
 

@@ -10,8 +10,6 @@ from stagedoor.runtime.paths import lies_in
 
 TEMP_FOLDERS = ("/tmp", "/var/tmp")
 RUNTIME_FOLDERS = ("/run", "/var/run")
-# These tools give up when their cache is read-only. Each one's variable, and where it is without one.
-CACHES = {"npm_config_cache": "{home}/.npm", "UV_CACHE_DIR": "{cache}/uv", "GOCACHE": "{cache}/go-build"}
 
 
 def plan_view(
@@ -40,7 +38,7 @@ def plan_view(
                 steps |= {it.path: ("link", os.readlink(it)) for it in entries if it.is_symlink()}
         steps |= {path: ("hide", "") for path in _sockets() if not _lies_in_any(path, overlays)}
     steps |= dict.fromkeys(_existing(TEMP_FOLDERS), ("write", temp))
-    steps |= {path: ("read", path) for path in plan_glimpses(readable, next(iter(overlays)), hidden)}
+    steps |= {path: ("read", path) for path in _shown_in_temp(readable, next(iter(overlays)), hidden)}
     shared = shared_paths(writable, [*overlays, *hidden])
     steps |= {path: ("write", mount) for path, mount in caches.items() if not _lies_in_any(path, shared)}
     steps |= {path: ("write", path) for path in shared}
@@ -62,33 +60,7 @@ def _lies_in_any(path: str, folders: Iterable[str]) -> bool:
     return any(lies_in(path, folder) for folder in folders)
 
 
-def plan_mounts(
-    root: str, overlay: str, temp: str, hidden: Sequence[str], writable: Sequence[str], *, network: bool
-) -> tuple[list[tuple[str, str | None]], dict[str, str]]:
-    """Targets with their writable sources (None hides the target), outermost first; and symlinks to make."""
-    mounts: dict[str, str | None] = {}
-    links = {}
-    if not network:
-        # A socket in the file system leads out of a network namespace, even on a read-only mount.
-        for folder in _existing(RUNTIME_FOLDERS):
-            mounts[folder] = None
-            # NixOS reaches all of its programs through such links.
-            with os.scandir(folder) as entries:
-                links.update({entry.path: os.readlink(entry) for entry in entries if entry.is_symlink()})
-        mounts.update(dict.fromkeys(path for path in _sockets() if not lies_in(path, root)))
-    mounts.update(dict.fromkeys(_existing(TEMP_FOLDERS), temp))
-    listed = {os.path.normpath(os.path.expanduser(path)) for path in writable}
-    # One that lies in another needs no mount, and a command could have made it a symlink to anywhere.
-    outermost = [path for path in listed if not any(lies_in(path, other) for other in listed - {path})]
-    for path in _existing([path for path in outermost if not lies_in(path, root)]):
-        if path != "/" and not any(lies_in(path, folder) for folder in (root, *hidden)):
-            mounts[path] = path
-    mounts.update(dict.fromkeys(hidden))
-    mounts[root] = overlay
-    return sorted(mounts.items()), links
-
-
-def plan_glimpses(readable: Sequence[str], root: str, hidden: Sequence[str]) -> list[str]:
+def _shown_in_temp(readable: Sequence[str], root: str, hidden: Sequence[str]) -> list[str]:
     """The entries of the real temp folders that hold these paths. A view shows them read-only."""
     paths = {form(path) for path in readable for form in (os.path.normpath, os.path.realpath)}
     entries = {
@@ -104,18 +76,6 @@ def plan_glimpses(readable: Sequence[str], root: str, hidden: Sequence[str]) -> 
         and not os.path.islink(entry)
         and not any(lies_in(entry, folder) for folder in (root, *hidden))
     )
-
-
-def private_caches(env: Mapping[str, str], writable: Sequence[str]) -> dict[str, str]:
-    """Variables that move each cache that a view cannot write to its temp folder."""
-    home = env.get("HOME") or os.path.expanduser("~")
-    cache = env.get("XDG_CACHE_HOME") or f"{home}/.cache"
-    moved = {}
-    for name, default in CACHES.items():
-        place = env.get(name) or env.get(name.upper()) or default.format(home=home, cache=cache)
-        if os.path.isabs(place) and not any(lies_in(os.path.realpath(place), path) for path in writable):
-            moved[name] = f"/tmp/.cache/{name.lower()}"
-    return moved
 
 
 def mounts_below(root: str) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -11,52 +12,53 @@ from stagedoor.runtime.sandbox.processes import Launch
 from stagedoor.runtime.sandbox.programs import program
 
 PROBE_SECONDS = 20
+TRIAL_NEEDS = (sys.executable, sys.base_prefix, __file__)  # which must be in its sight
 
 
 def probe(
-    wrap: Callable[[Launch], Launch],
-    *,
-    inside: str,
-    outside: str,
-    hidden: Sequence[str],
-    open_port: int | None = None,
+    wrap: Callable[[Launch], Launch], *, inside: str, outside: Sequence[str], hidden: Sequence[str]
 ) -> str | None:
     """Blocks. What `wrap` fails to forbid or to allow, in words, or None if all holds.
 
-    It must let a process write in `inside` and reach `open_port`. It must keep it from writing in `outside`,
-    reading in `hidden`, signalling this process, and reaching any other port.
+    It must let a process write in `inside`. It must keep it from writing in `outside` and `hidden`, reading
+    in `hidden`, signalling this process, and reaching a port. Nothing is laid out in `outside`.
     """
+    name = f".stagedoor-probe-{os.urandom(4).hex()}"
     with ExitStack() as stack:
-
-        def bait(folder: str) -> str:
-            file = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".stagedoor-probe-", dir=folder))
-            return file.name
-
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        own, foreign = f"{inside}/.stagedoor-probe", bait(outside)
+        own = f"{inside}/{name}"
         needed = {f"write={own}": "write in its own folder", f"chmod={own}": "set a mode in its own folder"}
-        if open_port:
-            needed[f"connect={open_port}"] = "reach the network gate"
         forbidden = {
-            f"write={foreign}": "write outside its folder",
-            f"chmod={foreign}": "set a mode outside its folder",
             f"signal={os.getpid()}": "signal the server",
             f"connect={listener.getsockname()[1]}": "connect to a port of this machine",
         }
-        for folder in hidden:
-            with suppress(OSError):  # no bait can be laid in what is missing or read-only
-                forbidden[f"read={bait(folder)}"] = f"read in {folder}"
-        attempts = [*needed, *forbidden]
+        baits = {}
+        for path in filter(os.path.isdir, hidden):
+            baits[path] = stack.enter_context(tempfile.NamedTemporaryFile(prefix=name, dir=path, buffering=0))
+            baits[path].write(b"bait")
+        forbidden |= {f"read={baits[at].name if at in baits else at}": f"read {at}" for at in hidden}
+        # These are judged by what becomes of the real files, since in an overlay they may well succeed.
+        written = {f"{folder}/{name}": folder for folder in (*outside, *baits)}
+        attempts = [*needed, *forbidden, *(f"write={path}" for path in written)]
+        attempts += [f"chmod={bait.name}" for bait in baits.values()]
         try:
             results = dict(zip(attempts, _run(wrap, attempts), strict=True))
+            faults = [f"could write in {folder}" for path, folder in written.items() if os.path.exists(path)]
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(error)
         finally:
-            with suppress(OSError):
-                os.unlink(own)
-    faults = [f"could {what}" for attempt, what in forbidden.items() if results[attempt] == "done"]
+            for path in (own, *written):
+                with suppress(OSError):
+                    os.unlink(path)
+        faults += [f"could set a mode in {at}" for at, bait in baits.items() if _is_marked(bait.name)]
+    faults += [f"could {what}" for attempt, what in forbidden.items() if results[attempt] == "done"]
     faults += [f"could not {what} ({results[key]})" for key, what in needed.items() if results[key] != "done"]
     return f"a trial command {', '.join(faults)}" if faults else None
+
+
+def _is_marked(path: str) -> bool:
+    """By the trial's `chmod`."""
+    return bool(os.stat(path).st_mode & 0o100)
 
 
 def _run(wrap: Callable[[Launch], Launch], attempts: list[str]) -> list[str]:

@@ -26,8 +26,8 @@ _THIS_MACHINE = (bytes(4), bytes(16), bytes(15) + b"\1")
 
 
 class Referee:
-    def __init__(self, writable: list[str], hidden: list[str], listeners: str, ports: list[int]) -> None:
-        self._places = {**dict.fromkeys([*writable, "/dev/shm"], True), **dict.fromkeys(hidden, False)}
+    def __init__(self, writable: list[str], barred: list[str], listeners: str, ports: list[int]) -> None:
+        self._places = {**dict.fromkeys([*writable, "/dev/shm"], True), **dict.fromkeys(barred, False)}
         self._listeners = listeners
         self._ports = ports
 

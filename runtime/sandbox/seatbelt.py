@@ -39,16 +39,21 @@ _CLOSED_NETWORK = """\
 # Of equal paths, the later kind decides. A hidden folder can still be passed through, to what is shown in it.
 _READ = "(allow file-read* {0})"
 _WRITE = "(allow file-read* file-write* {0})\n(allow network-bind network-outbound {0})"
+_PROTECT = "(deny file-write* {0})"
 _HIDE = "(deny file-read-data file-read-xattr file-write* network-outbound {0})"
 
 
 def seatbelt_command(
-    writable: Sequence[str], hidden: Sequence[str], readable: Sequence[str], ports: Sequence[int] | None
+    writable: Sequence[str],
+    hidden: Sequence[str],
+    readable: Sequence[str],
+    ports: Sequence[int] | None,
+    protected: Sequence[str] = (),
 ) -> list[str]:
     """For real paths. `ports` are all of the network that is left; None leaves it open."""
     lines = [_BASE, _OPEN_NETWORK if ports is None else _CLOSED_NETWORK]
     lines += [f'(allow network-outbound (remote tcp "localhost:{port:d}"))' for port in ports or ()]
-    kinds = ((_READ, readable), (_WRITE, writable), (_HIDE, hidden))
+    kinds = ((_READ, readable), (_WRITE, writable), (_PROTECT, protected), (_HIDE, hidden))
     # The last rule that matches decides, so inner paths come after outer ones.
     rules = sorted(((path, rule) for rule, paths in kinds for path in paths), key=lambda each: each[0])
     # As parameters, so that no path is read as syntax.

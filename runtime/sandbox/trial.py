@@ -10,6 +10,11 @@ def write(path: str) -> None:
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
 
 
+def read(path: str) -> None:
+    if not os.read(os.open(path, os.O_RDONLY), 1):
+        raise OSError("it is empty")
+
+
 def connect(port: str) -> None:
     socket = _socket.socket()
     socket.settimeout(5)
@@ -20,7 +25,7 @@ def main() -> None:
     attempts = {
         "write": write,
         "chmod": lambda path: os.chmod(path, 0o700),
-        "read": lambda path: os.read(os.open(path, os.O_RDONLY), 1),
+        "read": read,
         "signal": lambda pid: os.kill(int(pid), _signal.SIGCONT),  # which does nothing to a running process
         "connect": connect,
     }

@@ -126,7 +126,7 @@ async def test_a_killed_server_leaves_no_process_and_keeps_the_output(server):
         assert (await run(chat, "cat out/built"))["stdout"] == "o\n"
 
 
-async def test_only_a_confined_command_runs_unasked(server, root, kind):
+async def test_a_sandboxed_command_runs_unasked_and_confined(server, root, kind):
     async with server.connect() as wire:
         supervised = await wire.chat()
         assert (await supervised.stage("run_shell", command="touch x"))["command"] == "touch x"
@@ -134,10 +134,10 @@ async def test_only_a_confined_command_runs_unasked(server, root, kind):
         command = f"pwd; cat {server.config} {server.state}/server.json"
         op = await start(chat, command)
         outcome = await chat.outcome(op)
-        assert bool(chat.offered(op)) == (kind == "copy")
+        assert not chat.offered(op) and len(outcome["stdout"].splitlines()) == 1
         assert (outcome["stdout"] == f"{root}\n") == (kind == "overlay")
         protection = (await chat.call("chat.watch"))["protection"]
-        assert (protection["kind"], protection["confined"]) == (kind, kind == "overlay")
+        assert (protection["kind"], protection["confined"]) == (kind, True)
 
 
 @pytest.mark.parametrize("kind", ["overlay"])

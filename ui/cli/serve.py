@@ -153,7 +153,7 @@ def _doctor(config: Config, config_path: Path, state: Path) -> int:
         (True, f"Config: {config_path}" + ("" if config_path.exists() else " (none; the defaults hold)")),
         (True, f"State: {state}"),
         check_fully(state / JOURNAL),
-        *diagnose(),
+        *diagnose(config.view, str(state), [str(config_path)], [os.getcwd()]),
         *((True, f"Agent {each.name}: {each.kind} {each.model or ''}") for each in catalog.infos()),
         *((True, f"Key: {name} is set") for name in catalog.secret_names() if os.environ.get(name)),
     ]

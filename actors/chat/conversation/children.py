@@ -64,6 +64,7 @@ class Children:
             parent=parent.id,
             owner=parent.owner or parent.id,
             depth=parent.depth + 1,
+            network=parent.network,
             draft=parent.draft and DraftInfo(files=0),
         )
         ledger.move(op, "running")

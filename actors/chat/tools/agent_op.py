@@ -10,6 +10,7 @@ from stagedoor.actors.chat.review.offers import Offers, Review
 from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.calls import shown_args
 from stagedoor.actors.chat.tools.command_run import CommandRun
+from stagedoor.actors.chat.tools.network import access_of
 from stagedoor.actors.shell.messages import Captured, Peek
 from stagedoor.actors.shell.rules import judge as rules
 from stagedoor.actors.shell.rules.ruling import rule_on
@@ -255,13 +256,12 @@ class HostedOp:
             self._ledger.cancel(op, None)
             return
         tool = RunShell(command=command, timeout_seconds=self._ports.limits.command_max_seconds)
-        network = self._ledger.row.mode != "sandboxed"
+        mode = self._ledger.row.mode
         self._run = CommandRun(
             self._offers,
             op,
             tool,
-            in_view=True,
-            network=network,
+            access_of(self._ports, sandboxed=mode == "sandboxed", approved=mode == "supervised"),
             note=self._note,
             on_start=lambda run: self._started(),
         )

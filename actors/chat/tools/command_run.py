@@ -1,6 +1,7 @@
 """One command that may run: from its wait for a slot to the review of what it changed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import trio
@@ -8,20 +9,26 @@ import trio
 from stagedoor.actors.agent.host import Report
 from stagedoor.actors.chat.review.offers import Offers, Review
 from stagedoor.actors.chat.step import Op
+from stagedoor.actors.chat.tools.hints import hints
+from stagedoor.actors.chat.tools.hosts import Client
+from stagedoor.actors.chat.tools.network import behind_gate, has_gate, keep_links
 from stagedoor.actors.draft.draft import Role
 from stagedoor.actors.draft.interface import View
 from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.shell.environment import command_launch
-from stagedoor.actors.shell.messages import Captured, Finished, Reserve, Run, Stop
+from stagedoor.actors.shell.messages import Captured, Finished, Listening, Pause, Reserve, Run, Stop
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.protocol.events import OpRunning, Output
+from stagedoor.protocol.events import OpRunning, Output, PortsChanged
 from stagedoor.protocol.lifecycle import Status
+from stagedoor.protocol.shapes import Port
 from stagedoor.protocol.text import clean
 from stagedoor.protocol.tools import ListDirectory, RunShell
 from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.reply import Future, Reply
+from stagedoor.runtime.sandbox.processes import Launch
 
 _MOST_KEPT = 100  # paths that an outcome names
+_MOST_GATE_NEWS = 20
 
 
 def output_text(output: Captured) -> str:
@@ -37,17 +44,17 @@ class CommandRun:
         offers: Offers,
         op: Op,
         tool: RunShell,
+        access: Access | None,  # None: on the real folder
         *,
-        in_view: bool,
-        network: bool,
         note: str | None,
         on_start: Callable[["CommandRun"], None],
     ) -> None:
         self._offers = offers
         self._ledger = ledger = offers.ledger
         self._ports = ports = offers.ports
-        self._drafts = ports.services.drafts if in_view else None
-        self._network = network
+        self._drafts = ports.services.drafts if access else None
+        self._access = access
+        self._gate_news: dict[str, None] = {}
         self._note = note
         self._on_start = on_start
         self._waiting = trio.CancelScope()
@@ -56,6 +63,7 @@ class CommandRun:
         self.tool = tool
         self.key = f"{ledger.row.id}/{ports.services.new_id()}"
         self.finished: Finished | None = None
+        self.links: list[Port] = []
         limits = ports.limits
         default_seconds = limits.command_max_seconds if tool.background else limits.command_seconds
         self._seconds = tool.timeout_seconds or default_seconds
@@ -107,10 +115,10 @@ class CommandRun:
                 )
             if self.tool.background:
                 await self._check_folder()
-        if self._drafts is None or self._waiting.cancel_called:
+        if self._drafts is None or self._access is None or self._waiting.cancel_called:
             return None
         role: Role = "job" if self.tool.background else "command"
-        return await self._drafts.open(self._ports.draft_key, role, Access(network=self._network))
+        return await self._drafts.open(self._ports.draft_key, role, self._access)
 
     async def _check_folder(self) -> None:
         """A job's call is answered before its process starts, so it would not hear of a missing folder."""
@@ -121,9 +129,15 @@ class CommandRun:
             raise Refusal("cannot_start", text) from None
 
     async def _execute(self, view: View | None) -> Finished:
+        launch = command_launch(self.tool.command, self._ledger.row.root, self._ports.services.environment)
+        if not (view and self._access and not self._access.network and has_gate(self._offers)):
+            return await self._follow(view, await view.launch(launch) if view else launch)
+        client = Client(doing=lambda: (self.op, self.tool.command), tell=self._hear_gate, pause=self._pause)
+        async with behind_gate(self._offers, view, launch, client) as gated:
+            return await self._follow(view, gated)
+
+    async def _follow(self, view: View | None, launch: Launch) -> Finished:
         services = self._ports.services
-        launch = command_launch(self.tool.command, self._ledger.row.root, services.environment)
-        launch = await view.launch(launch) if view else launch
         result: Future[Finished] = Future()
         services.shell.post(
             Run(
@@ -135,12 +149,41 @@ class CommandRun:
             )
         )
         try:
+            if self.tool.background:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._keep_links, view)
+                    await result.arrival()
+                    nursery.cancel_scope.cancel()
             return await result.wait()
         finally:
             if not result.reply.done:  # the chat is crashing: its next life must find no process
                 services.shell.post(Stop(self.key))
                 with trio.CancelScope(shield=True):
                     await result.arrival()
+
+    async def _keep_links(self, view: View | None) -> None:
+        async def listening() -> dict[int, str]:
+            answer: Future[dict[int, str]] = Future()
+            self._ports.services.shell.post(Listening(self.key, answer.reply))
+            try:
+                return await answer.wait()
+            except ActorDied:  # the job's own end will tell of that
+                return {}
+
+        with suppress(Refusal):
+            await keep_links(self._ports, view, listening, self._links_changed)
+
+    def _links_changed(self, links: list[Port]) -> None:
+        if links != self.links:
+            self.links = links
+            self._ledger.emit(PortsChanged(op=self.op.id, ports=links))
+
+    def _pause(self, paused: bool) -> None:
+        self._ports.services.shell.post(Pause(self.key, paused))
+
+    def _hear_gate(self, news: str) -> None:
+        if len(self._gate_news) < _MOST_GATE_NEWS:
+            self._gate_news[news] = None
 
     def _cancel(self) -> None:
         self._waiting.cancel()
@@ -172,6 +215,7 @@ class CommandRun:
 
     def _exited(self, finished: Finished, reply: Reply[Review | None]) -> None:
         self.finished = finished
+        self._links_changed([])
         # A draft keeps what a stopped command wrote, and the agent is told of that too.
         if self._drafts and (finished.ending == "exited" or self._ports.draft_key.is_on):
             self._review = Review(self._offers, self.op, finished.exit_code)
@@ -197,7 +241,9 @@ class CommandRun:
                 self._lose()
             return
         status, headline = self._verdict(finished, report)
-        lines = [output_text(finished.output), headline]
+        lines = [output := output_text(finished.output), headline, *self._gate_news]
+        if self._access:
+            lines += hints(output, self._ports.services.protection, has_credentials=self._access.credentials)
         if finished.leftovers and finished.ending == "exited":
             lines.append(
                 f"It left {finished.leftovers} process(es) running, which were stopped. "

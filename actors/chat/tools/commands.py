@@ -9,6 +9,8 @@ from stagedoor.actors.chat.review.offers import Offers
 from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.command_run import CommandRun
 from stagedoor.actors.chat.tools.jobs import Jobs
+from stagedoor.actors.chat.tools.network import access_of
+from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.shell.rules import judge as rules
 from stagedoor.actors.shell.rules.ruling import rule_on
 from stagedoor.actors.workspace.changes import Refusal
@@ -42,8 +44,7 @@ class Commands:
                 self._offers,
                 op,
                 endless,
-                in_view=in_draft,
-                network=True,
+                Access(network=True) if in_draft else None,
                 note=None,
                 on_start=lambda run: None,
             )
@@ -81,26 +82,28 @@ class Commands:
 
         async def judge() -> None:
             verdict = await services.offload(partial(rules.judge, command, allow, deny), abandon=True)
-            self._ports.resume(partial(self._judged, verdict))
+            exact = partial(rules.allows_word_for_word, command, allow)
+            approved = verdict.decision == "allow" and await services.offload(exact, abandon=True)
+            self._ports.resume(partial(self._judged, verdict, approved))
 
         self._ports.spawn(judge)
 
-    def _judged(self, verdict: rules.Verdict) -> None:
+    def _judged(self, verdict: rules.Verdict, approved: bool) -> None:
         op, tool, mode_when_asked = self._judging.pop(0)
         if self._judging:
             self._judge()
         if op.ended:
             return
         modes = {mode_when_asked, self._ledger.row.mode}
-        network = "sandboxed" not in modes
+        access = partial(access_of, self._ports, sandboxed="sandboxed" in modes)
         action, reasons = rule_on(verdict, modes, confined=self._ports.services.protection.confined)
         if action == "refuse":
             self._ledger.refuse(op, "denied", reasons[0])
         elif action == "run":
-            self._start(op, tool, network, None, None)
+            self._start(op, tool, access(approved=approved), None, None)
         else:
             remarks = reasons + ["Runs on in the background."] * tool.background
-            decide = partial(self._start, op, tool, network)
+            decide = partial(self._start, op, tool, access(approved=True))
             self._hold(op, tool.command, decide, remarks=remarks, suggested_rules=verdict.suggested)
 
     def _hold(
@@ -141,7 +144,7 @@ class Commands:
         approvals.hold(Approval(pending, op, None, decide))
 
     def _start(
-        self, op: Op, tool: RunShell, network: bool, note: str | None, started: Callable[[], None] | None
+        self, op: Op, tool: RunShell, access: Access, note: str | None, started: Callable[[], None] | None
     ) -> None:
         def on_start(run: CommandRun) -> None:
             if started:
@@ -152,4 +155,4 @@ class Commands:
         if self._admit(op, tool):  # again: jobs may have started while it was held
             if tool.background:
                 self._jobs.expect(op)
-            CommandRun(self._offers, op, tool, in_view=True, network=network, note=note, on_start=on_start)
+            CommandRun(self._offers, op, tool, access, note=note, on_start=on_start)

@@ -19,6 +19,7 @@ _AWAITS_REVIEW = "It has exited, and ends once the review of its changes does."
 
 def _job_line(job: Job) -> str:
     line = f"{job.job}: {shorten(job.command, 500)}"
+    line += "".join(f" [the user reaches its port {each.port} at {each.url}]" for each in job.ports)
     return line if job.running else f"{line} [{_AWAITS_REVIEW}]"
 
 
@@ -50,7 +51,7 @@ class Jobs:
 
     def listing(self) -> list[Job]:
         return [
-            Job(job=job, command=run.tool.command, running=run.finished is None)
+            Job(job=job, command=run.tool.command, running=run.finished is None, ports=run.links)
             for job, run in self._runs.items()
         ]
 

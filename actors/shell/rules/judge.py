@@ -75,6 +75,12 @@ def judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
         return Verdict("ask", unchecked=bool(deny))
 
 
+def allows_word_for_word(command: str, allow: Sequence[str]) -> bool:
+    """Whether the rules that leave no argument open are enough to allow it. Blocks."""
+    exact = [rule for rule in allow if _parse(rule).exact]
+    return bool(exact) and judge(command, exact, []).decision == "allow"
+
+
 def _judge(command: str, allow: Sequence[str], deny: Sequence[str]) -> Verdict:
     script = Script(command)
     parts = script.plain_parts()

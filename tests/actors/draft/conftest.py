@@ -1,6 +1,7 @@
 import functools
 import os
 import subprocess
+import tempfile
 from contextlib import asynccontextmanager
 
 import pytest
@@ -15,7 +16,11 @@ from stagedoor.runtime.sandbox.kept import RealProcesses
 from stagedoor.runtime.sandbox.processes import Launch
 from stagedoor.runtime.supervisor import supervise
 
-findings = functools.cache(diagnose)
+
+@functools.cache
+def findings():
+    with tempfile.TemporaryDirectory() as state:
+        return diagnose(ViewSection(), state, [], [])
 
 
 class Stage:

@@ -91,7 +91,7 @@ async def test_a_missing_overlay_is_never_silent(stage, monkeypatch):
         await stage.start()
     stage.kind = "auto"
     protection = (await stage.start()).drafts.protection
-    assert (protection.kind, protection.confined) == ("copy", False)
+    assert (protection.kind, protection.confined) == ("copy", True)
     assert "locked down" in protection.summary
     stage.kind = "none"
     assert (await stage.start()).drafts is None

@@ -1,6 +1,7 @@
 """With `draft` off, a chat still has one picture, and never lands half of an action."""
 
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -125,9 +126,9 @@ async def test_what_the_person_does_during_a_command_stands(project, draft, befo
         op = await chat.start(
             "run_shell", command=f"{command}; echo $TMPDIR; until test -e $TMPDIR/go; do sleep 0.01; done"
         )
-        await chat.wire.event("output", op=op)
+        temp = (await chat.wire.event("output", op=op))["text"].strip()
         project.person(person)
-        (project.server.state / "drafts" / chat.id / "temp" / "go").touch()
+        Path(project.server.state / "drafts" / chat.id / "temp" if temp == "/tmp" else temp, "go").touch()
         await chat.wire.until(lambda: chat.offered(op) or chat.wire.seen("op_ended", op=op))
         for pending in chat.offered(op):
             assert await chat.answer(pending) == "conflict"

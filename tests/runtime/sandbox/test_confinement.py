@@ -242,15 +242,18 @@ def test_the_probe_claims_only_what_it_saw(place, tmp_path):
         def wrap(launch):
             return confine(launch, replace(place.confinement, **changes))
 
-        return probe(wrap, inside=str(place.copy), outside=str(tmp_path), hidden=[str(tmp_path / "state")])
+        return probe(wrap, inside=str(place.copy), outside=[str(tmp_path)], hidden=[str(tmp_path / "state")])
 
     before = set(tmp_path.rglob("*"))
     assert shown() is None
     assert shown(network=None) == "a trial command could connect to a port of this machine"
-    assert shown(hidden=[]) == f"a trial command could read in {tmp_path}/state"
-    assert "could write outside its folder, could set a mode outside" in shown(writable=[str(tmp_path)])
+    assert shown(hidden=[]) == f"a trial command could read {tmp_path}/state"
+    wide = [str(tmp_path), str(place.copy)]
+    assert f"could write in {tmp_path}, could write in" in shown(writable=wide, hidden=[])
+    assert f"could set a mode in {tmp_path}/state" in shown(writable=wide, hidden=[])
+    assert shown(writable=wide, protected=[str(tmp_path)]) is None
     assert "could not write in its own folder (Permission denied)" in shown(writable=[])
     assert "it needs Linux 6.2 or later" in shown(landlock_version=2)
-    unconfined = probe(lambda launch: launch, inside=str(place.copy), outside=str(tmp_path), hidden=[])
+    unconfined = probe(lambda launch: launch, inside=str(place.copy), outside=[], hidden=[])
     assert "could signal the server" in unconfined
     assert set(tmp_path.rglob("*")) == before

@@ -52,7 +52,7 @@ def test_one_press_takes_a_newcomer_to_the_demos_review(serve, root, visit):
 
 
 def test_a_chat_shows_the_protection_that_it_has(serve, connect, visit):
-    server = serve('[view]\nkind = "copy"\n[server]\npath_guard = false\n')
+    server = serve('[view]\nkind = "copy"\nconfine = false\n[server]\npath_guard = false\n')
     chat = connect(server).chat()
     page = visit(server, chat, width=390)
     button(page, "Not confined, no path guard").click()

@@ -1,0 +1,52 @@
+"""Where copies lie. A space in the path breaks Makefiles, and a long one leaves no room for Unix sockets."""
+
+import hashlib
+import os
+import re
+import stat
+from contextlib import suppress
+
+from stagedoor.actors.draft.tree import remove_folder
+from stagedoor.runtime.paths import lies_in
+
+_FIT = re.compile(r"[\w./-]{1,48}", re.ASCII)
+_OWNER = "state"  # a symlink to the state folder that they belong to
+
+
+def elsewhere() -> str:
+    """For the copies of all state folders whose own path is unfit. Unlike /tmp, it is on a disk."""
+    return os.path.realpath("/var/tmp") + f"/stagedoor-{os.geteuid()}"
+
+
+def copies_folder(state: str) -> str:
+    if _FIT.fullmatch(state):
+        return f"{state}/copies"
+    return f"{elsewhere()}/{hashlib.sha256(os.fsencode(state)).hexdigest()[:8]}"
+
+
+def make_copies_folder(state: str) -> str:
+    """Blocks. Another user may have taken the name in /var/tmp, and then an unfit path must do."""
+    folder = copies_folder(state)
+    if not lies_in(folder, state):
+        with suppress(OSError):
+            os.mkdir(elsewhere(), 0o700)
+        if is_ours(elsewhere()):
+            with suppress(FileExistsError):
+                os.makedirs(folder, exist_ok=True)
+                os.symlink(state, f"{folder}/{_OWNER}")
+            return folder
+    os.makedirs(f"{state}/copies", exist_ok=True)
+    return f"{state}/copies"
+
+
+def remove_orphans() -> None:
+    """Blocks. The copies of state folders that are gone."""
+    for entry in list(os.scandir(elsewhere())) if is_ours(elsewhere()) else ():
+        if os.path.islink(link := f"{entry.path}/{_OWNER}") and not os.path.exists(link):
+            remove_folder(entry.path)
+
+
+def is_ours(folder: str) -> bool:
+    with suppress(OSError):
+        return (status := os.lstat(folder)).st_uid == os.geteuid() and stat.S_ISDIR(status.st_mode)
+    return False
