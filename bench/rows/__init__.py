@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from bench.rows import churn, fanout, latency, output, overload, scale, search, start, turn, write
+from bench.rows import churn, fanout, latency, output, overload, scale, search, start, turn, views, write
 from bench.run import Figure, Run
 
 ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
@@ -18,4 +18,5 @@ ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
     "overload": overload.measure,
     "output": output.measure,
     "churn": churn.measure,
+    "views": views.measure,
 }
