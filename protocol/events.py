@@ -122,6 +122,7 @@ class Usage(BaseEvent, kw_only=True, tag="usage"):
     output_tokens: int
     cached_tokens: int = 0
     context_tokens: int | None = None  # the size of the model's window
+    spent_tokens: int | None = None  # in and out, where this stands for several requests and shows the last
 
 
 class Notice(BaseEvent, kw_only=True, tag="notice"):

@@ -101,7 +101,7 @@ class Catalog:
         if isinstance(settings, AcpSettings):
             from stagedoor.actors.agent.acp.agent import AcpAgent
 
-            return AcpAgent(name, settings, self._environ, surroundings)
+            return AcpAgent(name, settings, self.mcp, self._environ, surroundings)
         if isinstance(settings, ScriptedSettings):
             from stagedoor.actors.agent.builtin.demo import ScriptedAgent
 

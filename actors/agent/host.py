@@ -12,7 +12,16 @@ from stagedoor.actors.shell.messages import Captured
 from stagedoor.actors.workspace.files import Files
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.limits import Limits
-from stagedoor.protocol.shapes import Mode, Outcome, Protection, Tally
+from stagedoor.protocol.shapes import (
+    AgentCommand,
+    AgentOption,
+    Answer,
+    Mode,
+    Outcome,
+    Protection,
+    Question,
+    Tally,
+)
 from stagedoor.protocol.text import shorten
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.sandbox.processes import Processes
@@ -62,6 +71,7 @@ class Permit(Struct, frozen=True, kw_only=True):
     allowed: bool
     news: str = ""  # for the agent
     urgent: bool = False  # the news asks for something
+    answers: dict[str, Answer] = {}  # to a question
 
 
 class AgentOp(Protocol):
@@ -82,10 +92,22 @@ class AgentOp(Protocol):
     def withdraw(self) -> None:
         """Take back its question, if it has one."""
 
+    def call_off(self) -> None:
+        """Take back whatever it has put before a person, and let it put nothing more."""
+
     def abandon(self) -> None:
         """Its task has failed, and will not end it."""
 
-    async def permit_tool(self, description: str, remarks: list[str], *, in_every_mode: bool) -> Permit: ...
+    async def ask(self, question: Question) -> Permit:
+        """Held in every mode."""
+
+    async def permit_plan(self, plan: str) -> Permit:
+        """Held in every mode."""
+
+    async def permit_tool(
+        self, description: str, remarks: list[str], *, in_every_mode: bool, rule: str | None = None
+    ) -> Permit:
+        """The rules for commands see it as the command `rule`."""
 
     async def permit_command(
         self, command: str, *, by_agent: bool, exact: bool, remarks: list[str]
@@ -147,3 +169,10 @@ class Host(Protocol):
         """Empty if there was one that no longer fits the conversation."""
 
     def store_session(self, id: str) -> None: ...
+
+    async def options(self) -> tuple[list[AgentOption], dict[str, str]]:
+        """Those that the agent last had, and the values that were asked for with the chat and are not set."""
+
+    def show_options(self, options: list[AgentOption]) -> None: ...
+
+    def show_commands(self, commands: list[AgentCommand]) -> None: ...

@@ -1,15 +1,16 @@
 """What a chat and its agent ask of each other."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import trio
 from msgspec import Struct
 
 from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, ResultEntry, SummaryEntry, UserEntry
 from stagedoor.actors.agent.host import Host
+from stagedoor.actors.agent.settings import AcpSettings, AgentSettings, ModelSettings
 from stagedoor.protocol.events import Notice, PlanChanged, Usage
-from stagedoor.protocol.shapes import Attachment
+from stagedoor.protocol.shapes import AgentCommand, Attachment, Controls
 
 
 class TurnFailed(Exception):
@@ -19,6 +20,10 @@ class TurnFailed(Exception):
         super().__init__(text)
         self.code = code
         self.text = text
+
+
+class OptionRefused(Exception):
+    """The text says why, and what could be set."""
 
 
 class Turn(Protocol):
@@ -56,6 +61,27 @@ class Agent(Protocol):
 
         Input that arrives after the last `take_input` makes the chat call this again, in the same turn.
         """
+
+
+@runtime_checkable
+class Adjustable(Protocol):
+    """An agent with options of its own. Both methods are for any time, in a task of its `nursery`."""
+
+    async def adjust(self, change: tuple[str, str] | None) -> None:
+        """Tell the host its controls, after the `change`. Raises `OptionRefused` or `TurnFailed`."""
+
+    async def follow_mode(self) -> None:
+        """The chat's mode has changed."""
+
+
+def fixed_controls(settings: AgentSettings | None) -> Controls | None:
+    """None for an agent that tells its own."""
+    if isinstance(settings, ModelSettings):
+        compact = AgentCommand(
+            name="compact", description="Replace the conversation by a summary", hint="what to keep"
+        )
+        return Controls(commands=[compact])
+    return None if isinstance(settings, AcpSettings) else Controls()
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):

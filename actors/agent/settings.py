@@ -91,6 +91,7 @@ class AcpSettings(BaseSettings, frozen=True, kw_only=True, tag="acp"):
     pass_env: list[str] = []  # variables of the server's that hold its keys; no command sees them
     hosts: list[str] = []  # that it reaches unasked behind the gate, besides its model's
     mode: str | None = None  # the agent's own mode in which it asks first; "" leaves its mode alone
+    assume_version_1: bool = False  # it names a later version of the protocol, and speaks the first
 
     def __post_init__(self) -> None:
         check_rules(self.hosts)

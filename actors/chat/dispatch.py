@@ -4,7 +4,8 @@ from functools import partial
 from typing import Any
 
 from stagedoor.actors.chat.budget import Account
-from stagedoor.actors.chat.conversation.children import Children
+from stagedoor.actors.chat.conversation.children import PARENT, Children
+from stagedoor.actors.chat.conversation.controls import KnownControls
 from stagedoor.actors.chat.conversation.forking import fork
 from stagedoor.actors.chat.conversation.inputs import Inputs
 from stagedoor.actors.chat.conversation.queue import Queue
@@ -33,7 +34,7 @@ from stagedoor.protocol.commands import chats, conversation, drafts, operations,
 from stagedoor.protocol.commands.base import Done
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import ChatChanged
-from stagedoor.protocol.shapes import Pending
+from stagedoor.protocol.shapes import Controls, Pending
 from stagedoor.runtime.reply import Reply
 
 
@@ -41,6 +42,7 @@ class Dispatch:
     __slots__ = (
         "_answers",
         "_commands",
+        "_controls",
         "_files",
         "_inputs",
         "_jobs",
@@ -78,7 +80,9 @@ class Dispatch:
         self._commands = Commands(offers, self._jobs, queue.tell_agent)
         self.children = Children(ledger, ports, approvals)
         self.calls = Calls(ledger, ports, files, self._commands, self._jobs, self.children)
-        host = partial(ChatHost, offers, queue)
+        settings = ports.services.agents.settings.get(ledger.row.agent or "")
+        self._controls = KnownControls(ledger, stored.state, settings)
+        host = partial(ChatHost, offers, queue, self._controls)
         self.turns = Turns(ledger, ports, queue, self.calls.from_agent, host)
         self._inputs = Inputs(ledger, ports, queue, self.turns, self._commands, stored.receipts)
         self.draft = DraftCalls(ledger, ports, self.sets, queue.tell_agent)
@@ -115,6 +119,8 @@ class Dispatch:
                 self._answers.resolve(command, caller, reply)
             case review.PendingResolveAll():
                 self._answers.resolve_all(command, caller, reply)
+            case operations.OpWait() if caller is PARENT and self.turns.current:
+                self.turns.when_all_ended(reply)
             case operations.OpWait():
                 if not self.turns.expect(command.op, reply):
                     self.calls.wait(self.queue.joined.get(command.op, command.op), reply)
@@ -174,6 +180,8 @@ class Dispatch:
                 ports.answer(reply, partial(fork, ledger, ports, command.op))
             case _ if isinstance(command, DraftCall):
                 self.draft.handle(command, caller, reply)
+            case conversation.AgentControls() | conversation.AgentSetOption():
+                self._adjust(command, reply)
             case _:
                 raise RpcError.unknown("method", command.method)
 
@@ -211,8 +219,23 @@ class Dispatch:
         else:
             row.mode = command.mode
             self.children.pass_mode_on()
+            self.turns.pass_mode_on()
         if (row.title, row.mode) != before:
             self._ledger.emit(ChatChanged(title=row.title, mode=row.mode, by=caller.name))
+
+    def _adjust(
+        self, command: conversation.AgentControls | conversation.AgentSetOption, reply: Reply[Controls]
+    ) -> None:
+        def answer(_: object = None) -> None:
+            self._ledger.send(reply, self._controls.shown or Controls())
+
+        change = (command.option, command.value) if isinstance(command, conversation.AgentSetOption) else None
+        if change is None and self._controls.shown:
+            return answer()
+        if self._ledger.row.agent is None:
+            raise RpcError("no_agent", "this chat has no agent")
+        self._ledger.check_room(self._ports.limits)
+        self.turns.resident.adjust(change, self._ports.reply(answer, partial(self._ledger.fail, reply)))
 
     def _listing(self) -> list[Pending]:
         return within_budget(self.approvals.waiting(), self._ports.limits.listing_hunk_bytes)
@@ -244,6 +267,7 @@ class Dispatch:
             queue_paused=self.queue.paused,
             protection=services.protection,
             path_guard=services.path_guard,
+            controls=self._controls.shown,
         )
         ledger.send(reply, snapshot)
         # The door subscribes as the snapshot arrives, so no later event may be published before it.

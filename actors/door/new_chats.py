@@ -6,6 +6,7 @@ import os
 import trio
 
 from stagedoor.actors.agent.catalog import NO_AGENT_HINT
+from stagedoor.actors.agent.settings import AcpSettings
 from stagedoor.actors.chat.directory import Chats
 from stagedoor.actors.chat.dispatch import check_title
 from stagedoor.actors.chat.messages import Caller
@@ -20,6 +21,7 @@ from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.shapes import DraftInfo
 from stagedoor.runtime.reply import Future, Reply
 
+_OPTIONS_CHARS = 4000
 _NO_DRAFTS = "a draft needs a view of the folder, and views are off here; see `stagedoor doctor`"
 
 
@@ -74,6 +76,8 @@ class NewChats:
                 raise RpcError("unknown_agent", f"no agent {command.agent!r}; {hint}")
         if command.draft and services.protection.kind == "none":
             raise RpcError("draft_failed", _NO_DRAFTS)
+        if command.options:
+            self._check_options(command, caller)
         check_title(command.title or "", services.limits.title_chars)
         now = services.now()
         return ChatRow(
@@ -89,7 +93,16 @@ class NewChats:
             connection=caller.connection,
             draft=DraftInfo(files=0) if command.draft else None,
             network=command.network,
+            options=command.options,
         )
+
+    def _check_options(self, command: ChatCreate, caller: Caller) -> None:
+        if caller.agent_token:
+            raise RpcError("forbidden", "the agent token may not set an agent's options")
+        if not isinstance(self._services.agents.settings.get(command.agent or ""), AcpSettings):
+            raise RpcError("option_refused", "only an ACP agent has options")
+        if sum(len(name + value) + 1 for name, value in command.options.items()) > _OPTIONS_CHARS:
+            raise RpcError("too_large", f"`options` is over {_OPTIONS_CHARS} characters")
 
     def _workspace(self, wanted: str | None) -> WorkspaceRef:
         """By its name or its path, or by its folder's own name where only one has that."""

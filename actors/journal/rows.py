@@ -53,6 +53,7 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     network: Network | None = None
     cut_off: bool = False  # a restart ended its work, and it has started none since
     tokens: int = 0
+    options: dict[str, str] = {}  # asked for with the chat, until its agent first starts
 
     @property
     def holder(self) -> Holder:

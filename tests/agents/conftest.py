@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,7 @@ TOOLS = {
     "claude": Tools("Read", "Write", "Edit", "Bash"),
     "qwen": Tools("read_file", "write_file", "edit", "run_shell_command"),
     "opencode": Tools("read", "write", "edit", "bash", "filePath", "oldString", "newString"),
+    "codex": Tools("", "", "", "exec_command"),
 }
 
 
@@ -68,6 +70,24 @@ def opencode(url, home):
     return env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "npm_config_offline": "true"}
 
 
+def codex(url, home):
+    config = f"""
+        model = "gpt-5.5"
+        model_provider = "local"
+        check_for_update_on_startup = false
+        analytics.enabled = false
+        features.plugins = false
+        [model_providers.local]
+        name = "local"
+        base_url = "{url}"
+        wire_api = "responses"
+        env_key = "OPENAI_API_KEY"
+    """
+    (home / ".codex").mkdir()
+    (home / ".codex" / "config.toml").write_text(config)
+    return {"OPENAI_API_KEY": "no-key", "NO_BROWSER": "1"}
+
+
 class RealAgent:
     """Scripts the model in the agent's own tools. Requests for a title or a summary take no step."""
 
@@ -95,6 +115,15 @@ class RealAgent:
     def shell(self, command):
         return lambda: call(self._tools.shell, command=command, description="A scripted command")
 
+    def tool(self, name, /, **arguments):
+        return lambda: call(name, **arguments)
+
+    @property
+    def heard(self):
+        """All that its model was last sent."""
+        body = self.requests[-1].body
+        return json.dumps(body.get("messages") or body["input"])
+
     def _at(self, path):
         """On a machine with no overlay, the agent knows the workspace by the path of its copy."""
         root = next(self.server.state.glob(f"drafts/*/copy/{self._root.name}"), self._root)
@@ -105,22 +134,60 @@ class RealAgent:
             return Reply("A title")
         self.requests.append(request)
         step = self._steps.pop(0) if self._steps else Reply("All done.")
-        return step if isinstance(step, Reply) else Reply(calls=[step()])
+        return Reply(calls=[step()]) if callable(step) else step
 
 
-@pytest.fixture(params=[claude, qwen, opencode])
-def agent(request, root, serve, monkeypatch):
+class Codex(RealAgent):
+    """It has no tools for files: it reads by commands, and takes a patch for a command too."""
+
+    def read(self, path):
+        return None
+
+    def will(self, *steps):
+        super().will(*filter(None, steps))
+
+    def write(self, path, content):
+        return self._patch(f"Add File: {path}", [f"+{line}" for line in content.splitlines()])
+
+    def edit(self, path, old, new):
+        lines = ["@@", *(f"-{line}" for line in old.splitlines()), *(f"+{line}" for line in new.splitlines())]
+        return self._patch(f"Update File: {path}", lines)
+
+    def shell(self, command):
+        asks = {"sandbox_permissions": "require_escalated", "justification": "A scripted command"}
+        return self.tool("exec_command", cmd=command, login=False, **asks)
+
+    def _patch(self, head, lines):
+        patch = "\n".join(["*** Begin Patch", f"*** {head}", *lines, "*** End Patch"])
+        return self.tool("exec_command", cmd=f"apply_patch <<'END'\n{patch}\nEND")
+
+
+SETUPS = {setup.__name__: setup for setup in (claude, qwen, opencode, codex)}
+
+
+@pytest.fixture
+def start_agent(root, serve, monkeypatch):
+    """Gives a function from an agent's name and a config to that agent, with a server of its own."""
     assert (INSTALLED / "installed").exists(), "run `make test-agents`, which installs the agents"
-    monkeypatch.setattr(
-        "tests.support.model.check", lambda request: None
-    )  # those rules are for our own agent
+    # Those rules are for our own agent.
+    monkeypatch.setattr("tests.support.model.check", lambda request: None)
     for name in list(os.environ):
         if not name.startswith(("HOME", "PATH", "XDG_", "LANG", "LC_", "LD_LIBRARY_PATH", "PYTEST_")):
             monkeypatch.delenv(name)
-    with ModelServer() as model:
+
+    def start(name, config=""):
+        model = stack.enter_context(ModelServer())
         folders = [INSTALLED / "node" / "bin", INSTALLED / "node_modules" / ".bin", os.environ["PATH"]]
-        env = request.param(model.url, Path(os.environ["HOME"]))
-        agent = RealAgent(request.param.__name__, root, model)
-        agent.server = serve(env={**env, "PATH": os.pathsep.join(map(str, folders))})
-        yield agent
-        agent.server.stop()
+        env = SETUPS[name](model.url, Path(os.environ["HOME"]))
+        agent = (Codex if name == "codex" else RealAgent)(name, root, model)
+        agent.server = serve(config, env={**env, "PATH": os.pathsep.join(map(str, folders))})
+        stack.callback(agent.server.stop)
+        return agent
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(params=SETUPS)
+def agent(request, start_agent):
+    return start_agent(request.param)

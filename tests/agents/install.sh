@@ -3,6 +3,7 @@
 set -eu
 
 AGENTS="@qwen-code/qwen-code@0.24.4 opencode-ai@1.19.5 @agentclientprotocol/claude-agent-acp@0.101.0"
+AGENTS="$AGENTS @agentclientprotocol/codex-acp@2.13.0"
 SCHEMA="@agentclientprotocol/sdk@2.12.1"
 NODE_MAJOR=22
 

@@ -1,6 +1,5 @@
 """An agent takes seconds to start, so each test takes it through several turns."""
 
-import json
 import os
 
 import psutil
@@ -17,10 +16,6 @@ POEM = "one\ntwo\nthree\nfour\nfive\n"
 
 def files(root):
     return {str(path.relative_to(root)): path.read_text() for path in root.rglob("*") if path.is_file()}
-
-
-def heard(agent):
-    return json.dumps(agent.requests[-1].body["messages"])
 
 
 async def held(chat, turn, kind):
@@ -77,8 +72,8 @@ async def test_only_what_is_accepted_lands(agent, root):
         )
         await finished(chat, turn)
         assert sorted(os.listdir(root)) == ["new", "poem.txt"]
-        assert "From the proposal to what landed" in heard(agent)
-        assert "Not that one." in heard(agent)
+        assert "From the proposal to what landed" in agent.heard
+        assert "Not that one." in agent.heard
 
         # What the command copies shows that the agent's view follows the verdicts.
         command = "cat poem.txt other/unwanted.txt > copy.txt; true"
@@ -102,7 +97,8 @@ async def test_only_what_is_accepted_lands(agent, root):
 
         assert len(wire.seen("pending_added")) == 6
         tools = {event["tool"] for event in wire.seen("op_started")}
-        assert tools == {"turn", "read_file", "write_file", "edit_file", "run_shell"}
+        reads = set() if agent.name == "codex" else {"read_file"}
+        assert tools == {"turn", "write_file", "edit_file", "run_shell", *reads}
         assert wire.seen("usage")
 
 
@@ -135,7 +131,7 @@ async def test_a_cancel_leaves_no_process_and_the_session_goes_on(agent, root):
         assert await send(chat, "And mind the medlars.", route="steer") == turn
         gate.open()
         await finished(chat, turn)
-        assert "quince" in heard(agent) and "medlars" in heard(agent)
+        assert "quince" in agent.heard and "medlars" in agent.heard
         assert not wire.seen("notice", kind="new_session")
         assert len(wire.seen("op_started")) == said + 1
         assert (await say(chat, "Thanks."))["text"] == "All done."

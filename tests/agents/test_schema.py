@@ -7,12 +7,14 @@ from jsonschema import Draft202012Validator
 from PIL import Image
 
 from tests.actors.agent.acp.stage import Stage
+from tests.actors.agent.acp.test_questions import FORM
 from tests.agents.conftest import INSTALLED
 from tests.support.conversation import waiting
 
 pytestmark = pytest.mark.agents
 
 SCHEMA = INSTALLED / "node_modules/@agentclientprotocol/sdk/schema/v1/schema.json"
+MCP = '[mcp.near]\ncommand = ["true"]\nenv = { A = "b" }\n[mcp.far]\nurl = "http://127.0.0.1:1/mcp"\n'
 
 
 def check(definitions, method, endings, value):
@@ -26,7 +28,11 @@ async def test_every_kind_of_message_fits_the_schema(serve, root, tmp_path):
     (root / "a.txt").write_text("words")
     attachments = [{"path": name} for name in ("a.png", "a.pdf", "a.txt")]
     stage = Stage(serve, tmp_path)
-    async with stage.chat(extra='mode = "careful"', mode="auto") as chat:
+    async with stage.chat(MCP, quirks="options", extra='mode = "careful"', mode="auto") as chat:
+        await chat.call("agent.set_option", option="model", value="large")
+        turn = await stage.start(chat, ["ask", "elicitation/create", FORM])
+        await chat.answer((await waiting(chat))[0], answers={"colour": "r", "sides": ["top"], "count": 2})
+        await chat.outcome(turn)
         await stage.play(
             chat,
             ["ask", "fs/read_text_file", {"path": str(root / "a.txt")}],
@@ -52,8 +58,8 @@ async def test_every_kind_of_message_fits_the_schema(serve, root, tmp_path):
             method = dict(asked)[message["id"]]
             check(definitions, method, ("Response",), message["result"])
         methods.add(method)
-    sessions = ("new", "load", "set_mode", "prompt", "cancel", "request_permission")
+    sessions = ("new", "load", "set_mode", "set_config_option", "prompt", "cancel", "request_permission")
     served = {
         d["x-method"] for d in definitions.values() if d.get("x-method", "").startswith(("fs/", "term"))
     }
-    assert methods == {"initialize", *(f"session/{name}" for name in sessions), *served}
+    assert methods == {"initialize", "elicitation/create", *(f"session/{name}" for name in sessions), *served}

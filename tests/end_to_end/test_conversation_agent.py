@@ -275,6 +275,21 @@ async def test_a_childs_approval_shows_in_its_parent_and_the_inbox(serve, model,
     assert (root / "a").exists()
 
 
+@pytest.mark.parametrize("route", ["interrupt", "queue"])
+async def test_a_parent_gets_the_answer_to_what_a_person_typed_in_its_child(server, model, route):
+    gate = Gate()
+    model.script(Reply(calls=[call("delegate", task="<task>")]), Reply("first", hold=gate), Reply("final"))
+    async with server.connect() as wire:
+        chat = await wire.chat(agent="model")
+        turn = await send(chat, "go")
+        child = Chat(wire, (await wire.event("child_started"))["child"])
+        await eventually(lambda: gate.reached)
+        typed = await send(child, "<more>", route=route)
+        gate.open()
+        assert (await chat.outcome(turn))["status"] == (await child.outcome(typed))["status"] == "ok"
+    assert "<more>" in model.requests[-2].text and model.requests[-1].results == ["final"]
+
+
 async def test_a_path_in_a_task_attaches_nothing(server, model, tmp_path):
     (tmp_path / "private.pdf").write_bytes(PDF)
     model.script(Reply(calls=[call("delegate", task=f"Read {tmp_path}/private.pdf")]))

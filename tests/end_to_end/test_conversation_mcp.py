@@ -70,6 +70,20 @@ async def test_a_call_is_held_and_then_runs_once(serve, model, root):
         await eventually(lambda: not process.is_running())
 
 
+async def test_rules_allow_and_deny_a_servers_tools(serve, model, root):
+    config = f'[mcp.notes]\ncommand = {json.dumps(NOTES)}\n[shell]\ndeny = ["mcp notes crash"]\n'
+    model.script(Reply(calls=[add("one"), add("two"), call("mcp__notes__crash")]))
+    async with serve(model.config() + config).connect() as wire:
+        chat = await wire.chat(agent="model")
+        turn = await send(chat, "go")
+        (pending,) = await waiting(chat)
+        assert pending["suggested_rules"] == ["mcp notes add"]
+        await chat.answer(pending, always=True)
+        await chat.outcome(turn)
+        assert (root / "notes.txt").read_text() == "one\ntwo\n"
+        assert "`mcp notes crash` forbids" in model.requests[-1].results[-1]
+
+
 async def test_a_server_that_hangs_or_dies_costs_only_its_own_calls(serve, model, root):
     (root / "a.png").write_bytes(image())
     broken = [sys.executable, "-c", "raise SystemExit('no such database')"]

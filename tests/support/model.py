@@ -72,7 +72,10 @@ class Raw:
 
 
 def call(tool, /, **args):
-    """For `Reply.calls`. For broken arguments, give the pair `(tool, text)` yourself."""
+    """For `Reply.calls`. For broken arguments, give the pair `(tool, text)` yourself.
+
+    The Responses API has namespaces of tools: name one as `add in notes`.
+    """
     return tool, json.dumps(args)
 
 
@@ -384,6 +387,8 @@ def _responses_events(reply, request, ids):
     yield from _after_text(reply)
     for n, (tool, arguments) in enumerate(reply.calls):
         start = {"type": "function_call", "call_id": f"call_{next(ids)}", "name": tool, "arguments": ""}
+        if " in " in tool:
+            start["name"], start["namespace"] = tool.split(" in ")
         start["id"] = f"fc_{'reasoned_' if reply.reasoning else ''}{next(ids)}"
         deltas = _arguments(reply, n, lambda piece: ("function_call_arguments.delta", {"delta": piece}))
         yield from item(start, {"arguments": arguments}, deltas)

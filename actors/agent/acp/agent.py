@@ -13,8 +13,8 @@ from stagedoor.actors.agent.acp.program import prepare
 from stagedoor.actors.agent.acp.session import Session
 from stagedoor.actors.agent.acp.unheard import Unheard
 from stagedoor.actors.agent.history import Entry, UserEntry
-from stagedoor.actors.agent.interface import Surroundings, Turn, TurnFailed
-from stagedoor.actors.agent.settings import AcpSettings
+from stagedoor.actors.agent.interface import OptionRefused, Surroundings, Turn, TurnFailed
+from stagedoor.actors.agent.settings import AcpSettings, McpSettings
 from stagedoor.runtime.reply import Future, Reply
 
 _MAX_PROMPTS = 50  # in one turn
@@ -38,15 +38,23 @@ _NETWORK = (
 
 class AcpAgent:
     def __init__(
-        self, name: str, settings: AcpSettings, environ: Mapping[str, str], surroundings: Surroundings
+        self,
+        name: str,
+        settings: AcpSettings,
+        mcp: Mapping[str, McpSettings],
+        environ: Mapping[str, str],
+        surroundings: Surroundings,
     ) -> None:
         assert surroundings.host is not None
         self._name = name
         self._settings = settings
+        self._mcp = mcp
         self._environ = environ
         self._surroundings = surroundings
         self._chat = surroundings.host()
         self._session: Session | None = None
+        self._changing = trio.StrictFIFOLock()  # held while the session is replaced
+        self._in_turn = False  # a turn has the session, which is not replaced meanwhile
         self._warned: set[str] = set()
 
     async def run(self, turn: Turn) -> str:
@@ -61,6 +69,19 @@ class AcpAgent:
             with trio.CancelScope(shield=True):
                 await answer.arrival()
 
+    async def adjust(self, change: tuple[str, str] | None) -> None:
+        self._nursery = await self._surroundings.nursery()
+        session = await self._open(for_turn=False)
+        if change:
+            session.refused_options = []
+            await session.in_time("answer", partial(session.options.set, *change))
+        else:
+            await session.options.commands_told()
+
+    async def follow_mode(self) -> None:
+        if (session := self._session) and not session.spent:
+            await self._keep_in_bounds(session)
+
     async def _host(self, turn: Turn, cancel: trio.Event, reply: Reply[str]) -> None:
         try:
             reply.send(await self._take_turn(turn, cancel))
@@ -70,20 +91,20 @@ class AcpAgent:
             reply.fail(TurnFailed("agent_stopped", f"{self._name} was stopped with its chat."))
 
     async def _take_turn(self, turn: Turn, cancel: trio.Event) -> str:
-        narration, entries = Narration(turn), []
-        await self._retire_if_spent()
+        narration, entries, session = Narration(turn), [], None
         try:
-            history = [] if self._session else await turn.history()
             entries = await turn.take_input()
             await self._warn(narration)
-            if self._session is None:
-                earlier = await self._chat.stored_session()
-                self._session = await self._start(earlier, cancel)
-                if self._session and not self._session.loaded:
-                    entries[:0] = self._introduction(
-                        self._session, [] if earlier is None else history, narration
-                    )
-            if session := self._session:
+            if session := await self._open_unless(cancel):
+                session.send_notices_to(narration.notice)
+                if refusals := session.refused_options:
+                    session.refused_options = []
+                    raise TurnFailed("option_refused", "\n".join(refusals))
+                await self._keep_in_bounds(session)
+                if not session.introduced:
+                    history = await turn.history()
+                    history = history[: len(history) - len(entries)]
+                    entries[:0] = await self._introduce(session, history, narration)
                 narration.hide(session.process.program.keys)
                 takes = session.facts.agent_capabilities.prompt_capabilities
                 warn = partial(narration.notice, "attachment")
@@ -96,8 +117,13 @@ class AcpAgent:
                     entries = unheard.take()
             return narration.answer
         finally:
+            self._in_turn = False
+            if session:
+                session.send_notices_to(None)
             self._keep_for_later(entries)
-            await self._retire_if_spent()
+            if not self._changing.locked():
+                async with self._changing:
+                    await self._retire_if_spent()
 
     async def _converse(
         self, session: Session, turn: Turn, narration: Narration, unheard: Unheard, cancel: trio.Event
@@ -115,53 +141,81 @@ class AcpAgent:
             unheard.add_messages(await turn.take_input())
         raise TurnFailed("too_many_steps", f"The turn was stopped after {_MAX_PROMPTS} prompts.")
 
-    def _introduction(self, session: Session, lost: list[Entry], narration: Narration) -> list[UserEntry]:
+    async def _introduce(
+        self, session: Session, history: list[Entry], narration: Narration
+    ) -> list[UserEntry]:
+        """The session is stored only now, since agents cannot load one that was never prompted."""
+        session.introduced = True
+        if session.loaded:
+            return []
+        earlier = await self._chat.stored_session()
+        self._chat.store_session(session.id)
         advice = session.process.program.preset.overlay_advice
         entries = (
             [UserEntry(text=f"[{advice}]")] if advice and self._chat.services.protection.confined else []
         )
-        if lost:
-            narration.notice(
-                "new_session", f"{self._name} could not load its session, and was given a recap."
-            )
-            entries.append(recap(lost))
+        if history and earlier is not None:
+            why = "could not load its session" if earlier else "has a new session"
+            narration.notice("new_session", f"{self._name} {why}, and was given a recap.")
+            entries.append(recap(history))
         return entries
 
-    async def _start(self, earlier: str | None, cancel: trio.Event) -> Session | None:
+    async def _open_unless(self, cancel: trio.Event) -> Session | None:
         """None after a cancel."""
-        services = self._chat.services
-        program = await services.offload(
-            partial(prepare, self._name, self._settings, services.environment, self._environ), abandon=True
-        )
-        session = Session(AgentProcess(program, self._surroundings, self._chat))
-        failure, ready = None, False
+        result: Session | TurnFailed | None = None
         async with trio.open_nursery() as nursery:
 
             async def give_up_on_cancel() -> None:
                 await cancel.wait()
                 nursery.cancel_scope.cancel()
 
-            await session.process.start(self._nursery)
             nursery.start_soon(give_up_on_cancel)
             try:
-                await session.open(earlier, services.limits.agent_start_seconds)
-                ready = True
-            except TurnFailed as error:
-                failure = error
+                result = await self._open(for_turn=True)
+            except TurnFailed as failure:
+                result = failure
             nursery.cancel_scope.cancel()
-        if not ready:
-            await session.process.close()
-            if failure:
-                raise failure
-            return None
-        self._chat.store_session(session.id)
-        return session
+        if isinstance(result, TurnFailed):
+            raise result
+        return result
+
+    async def _open(self, *, for_turn: bool) -> Session:
+        """A cancellation may leave a spent session, for `_retire_if_spent`."""
+        async with self._changing:
+            if self._session and not self._in_turn and not await self._session.is_usable():
+                self._session.spent = True
+                await self._retire_if_spent()
+            if self._session is None:
+                self._session = Session(await self._new_process(), self._chat, self._mode_changed)
+                try:
+                    await self._session.process.start(self._nursery)
+                    await self._session.open(await self._chat.stored_session())
+                except TurnFailed:
+                    await self._retire_if_spent()
+                    raise
+            self._in_turn |= for_turn
+            return self._session
+
+    async def _new_process(self) -> AgentProcess:
+        services = self._chat.services
+        work = partial(prepare, self._name, self._settings, self._mcp, services.environment, self._environ)
+        return AgentProcess(await services.offload(work, abandon=True), self._surroundings, self._chat)
 
     async def _retire_if_spent(self) -> None:
         session = self._session
         if session and (session.spent or session.process.failure):
-            self._session = None
             await session.process.close()
+            self._session = None
+
+    def _mode_changed(self) -> None:
+        self._nursery.start_soon(self.follow_mode)
+
+    async def _keep_in_bounds(self, session: Session) -> None:
+        try:
+            if told := await session.in_time("answer", session.options.keep_in_bounds):
+                session.notice("protection", told)
+        except (OptionRefused, TurnFailed):
+            session.process.kill("agent_stopped", "would not go back to a mode in which it asks")
 
     async def _warn(self, narration: Narration) -> None:
         warnings = [_UNHELD.get(self._chat.services.protection.kind)]

@@ -3,12 +3,14 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import structs
 
-from stagedoor.actors.agent.acp.schema import CallUpdate
+from stagedoor.actors.agent.acp.lenient import if_sound
+from stagedoor.actors.agent.acp.mcp_servers import McpTool
+from stagedoor.actors.agent.acp.schema import CallUpdate, QwenQuestion
 from stagedoor.actors.agent.host import AgentOp, Report
 from stagedoor.actors.shell.output import Capture
 from stagedoor.actors.workspace.secrets import is_secret_name
@@ -21,6 +23,7 @@ _PATH_KEYS = ("file_path", "filePath", "filepath", "path", "absolute_path", "not
 _FENCED = re.compile(r"(`{3,})\w*\n(.*?)\n?\1\n?", re.DOTALL)
 _EXIT_LINE = re.compile(r"Exit code (\d{1,3})\b\n?")
 _SHELLS = frozenset({"sh", "bash", "zsh"})
+_OUR_OPS = frozenset({"turn", "job", "undo", "question", "plan"})
 _NAME_CHARS = 100
 _TERMINAL_CHARS = 1_000_000
 
@@ -33,7 +36,11 @@ def script_of(words: Sequence[str]) -> str:
 
 
 class Call:
-    def __init__(self, id: str, root: str) -> None:
+    def __init__(
+        self, id: str, root: str, mcp_tool: Callable[[CallUpdate], McpTool | None] | None = None
+    ) -> None:
+        self.mcp_tool: McpTool | None = None  # of a server that the agent was given
+        self._find_mcp_tool = mcp_tool
         self.facts = CallUpdate(tool_call_id=id)
         self.op: AgentOp | None = None
         self.running = False
@@ -53,6 +60,8 @@ class Call:
             given.pop("locations", None)
         self.facts = structs.replace(self.facts, **given)
         self._merge_terminal(update.meta or {})
+        if self._find_mcp_tool:
+            self.mcp_tool = self.mcp_tool or self._find_mcp_tool(self.facts)
 
     def _merge_terminal(self, meta: dict[str, Any]) -> None:
         """An extension, by which Codex reports a command's output and its end."""
@@ -66,7 +75,8 @@ class Call:
 
     @property
     def kind(self) -> str:
-        return self.facts.kind or "other"
+        """Agents give an MCP tool any kind, by what its server says of it."""
+        return "other" if self.mcp_tool else self.facts.kind or "other"
 
     @property
     def input(self) -> dict[str, Any]:
@@ -75,6 +85,19 @@ class Call:
     @property
     def may_write(self) -> bool:
         return self.kind not in _HARMLESS
+
+    @property
+    def plan(self) -> str | None:
+        """What it asks to carry out, if it ends a plan mode."""
+        if self.kind != "switch_mode":
+            return None
+        plan = self.input.get("plan")
+        return plan if isinstance(plan, str) and plan.strip() else self._said() or None
+
+    @property
+    def is_question(self) -> bool:
+        asks = self.kind in ("other", "think") and isinstance(self.input.get("questions"), list)
+        return asks and not self.mcp_tool
 
     @property
     def terminals(self) -> set[str]:
@@ -108,8 +131,15 @@ class Call:
         facts, kind, paths = self.facts, self.kind, self.paths
         title = {"title": facts.title} if facts.title else {}
         where = {"path": paths[0]} if paths else title
+        if mcp := self.mcp_tool:
+            return shorten(f"mcp__{mcp.server}__{mcp.tool}", _NAME_CHARS), self.input
         if kind == "execute":
             return "run_shell", {"command": self.command or facts.title or ""}
+        if self.is_question:
+            asked = if_sound(self.input["questions"], list[QwenQuestion]) or []
+            return "question", {"title": " ".join(each.question for each in asked)}
+        if plan := self.plan:
+            return "plan", {"plan": plan}
         if kind in EDITS and len(paths) > 1:
             return "changes", {"title": ", ".join(paths)}
         if kind == "edit":
@@ -122,7 +152,7 @@ class Call:
             return "search", {"pattern": pattern} | ({"path": paths[0]} if paths else {})
         # With a prefix if it would pass for an operation that has a meaning of its own.
         name = shorten(facts.name or ("tool" if kind == "other" else kind), _NAME_CHARS)
-        return f"agent_{name}" if name in ("turn", "job", "undo") else name, title | self.input
+        return f"agent_{name}" if name in _OUR_OPS else name, title | self.input
 
     def printed(self) -> str:
         """What it has put out so far."""
@@ -135,7 +165,7 @@ class Call:
             raw = raw.get("output")
             if isinstance(raw, str):
                 return raw
-        text = "\n".join(each.content.shown for each in self.facts.content or () if each.content)
+        text = self._said()
         fenced = _FENCED.fullmatch(text)
         return fenced[2] if fenced else text or (raw if isinstance(raw, str) else "")
 
@@ -181,6 +211,9 @@ class Call:
             merged=any(report.merged for report in reports),
             **details,
         )
+
+    def _said(self) -> str:
+        return "\n".join(each.content.shown for each in self.facts.content or () if each.content)
 
     def _exit_code(self, printed: str) -> int | None:
         """The protocol has no field for it, so each agent puts it elsewhere."""

@@ -7,6 +7,7 @@ import trio
 
 from stagedoor.actors.agent.acp.call import EDITS, Call
 from stagedoor.actors.agent.acp.connection import Breach
+from stagedoor.actors.agent.acp.mcp_servers import McpTool
 from stagedoor.actors.agent.acp.schema import CallUpdate
 from stagedoor.actors.agent.host import AgentOp
 from stagedoor.protocol.lifecycle import Status
@@ -16,6 +17,7 @@ from stagedoor.protocol.limits import Limits
 _SETTLE_SECONDS = 0.3
 # The news that an edit has ended can be overtaken by the next request.
 _EDIT_SECONDS = 0.5
+_ARGUMENTS_SECONDS = 2
 
 
 class Calls:
@@ -26,6 +28,7 @@ class Calls:
         timers: trio.Nursery,
         new_op: Callable[[str, dict[str, Any]], AgentOp],
         on_written: Callable[[], None],
+        mcp_tool: Callable[[CallUpdate], McpTool | None],
     ) -> None:
         self.open: dict[str, Call] = {}
         self.written: list[Call] = []  # they have ended, and their changes are yet to be collected
@@ -36,9 +39,10 @@ class Calls:
         self._timers = timers
         self.new_op = new_op
         self._on_written = on_written
+        self._mcp_tool = mcp_tool
         self._ended_ids: set[str] = set()
         self._settling: set[Call] = set()
-        self._one_ended = trio.Event()
+        self._changed = trio.Event()
 
     @property
     def someone_writes(self) -> bool:
@@ -55,7 +59,13 @@ class Calls:
     async def edits_ended(self) -> None:
         with trio.move_on_after(_EDIT_SECONDS):
             while any(call.kind in EDITS for call in self._running()):
-                await self._one_ended.wait()
+                await self._changed.wait()
+
+    async def arguments_told(self, call: Call) -> None:
+        """A request for permission can overtake the update that has them."""
+        with trio.move_on_after(_ARGUMENTS_SECONDS):
+            while not call.input:
+                await self._changed.wait()
 
     def merge(self, update: CallUpdate) -> Call:
         id = update.tool_call_id
@@ -64,7 +74,7 @@ class Calls:
                 raise Breach(f"has over {self._limits.open_ops_per_chat} tool calls open")
             if len(self._ended_ids) >= self._limits.ops_per_chat:
                 raise Breach(f"made over {self._limits.ops_per_chat} tool calls")
-            self.open[id] = Call(id, self._root)
+            self.open[id] = Call(id, self._root, self._mcp_tool)
         call = self.open[id]
         call.merge(update)
         return call
@@ -74,6 +84,8 @@ class Calls:
         if id in self._ended_ids and id not in self.open and not first:
             return
         call = self.merge(update)
+        self._changed.set()
+        self._changed = trio.Event()
         if call.facts.status in ("completed", "failed"):
             self._finish(call)
         elif call.running:
@@ -105,8 +117,6 @@ class Calls:
     def _finish(self, call: Call) -> None:
         del self.open[call.facts.tool_call_id]
         self._ended_ids.add(call.facts.tool_call_id)
-        self._one_ended.set()
-        self._one_ended = trio.Event()
         if call.op is None and call.terminals & self.terminals:
             return
         op = self.op_of(call)

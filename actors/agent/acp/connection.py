@@ -1,6 +1,7 @@
 """JSON-RPC over an agent's stdin and stdout, one message a line."""
 
 import itertools
+import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -8,15 +9,19 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 import trio
 
+from stagedoor.actors.agent.acp import lenient
 from stagedoor.actors.agent.models.spliced import SplicedJson, splice
 from stagedoor.actors.agent.redact import MARK
 from stagedoor.protocol.text import clean, clean_json, shorten
 from stagedoor.runtime.reply import Future
 
+log = logging.getLogger(__name__)
+
 R = TypeVar("R")
 
 _QUOTED_CHARS = 200
 _ERROR_CHARS = 2000
+_LOGGED_LINES = 20  # of one process
 _UNREAD_LINES = 2  # of the longest kind
 
 
@@ -34,6 +39,7 @@ class CallError(Exception):
 
 
 class Request(msgspec.Struct, frozen=True):
+    id: int | str
     method: str
     params: Any
     answer: Callable[[dict[str, Any] | CallError], None]
@@ -47,7 +53,7 @@ class Listener(Protocol):
     def requested(self, request: Request) -> None: ...
 
     def printed(self, line: bytes) -> None:
-        """What is no message, before the first one: a launcher's banner."""
+        """What is no message: a launcher's banner, or a line of a log."""
 
 
 class _Error(msgspec.Struct):
@@ -65,6 +71,7 @@ class _Error(msgspec.Struct):
 
 
 class _Message(msgspec.Struct):
+    jsonrpc: str
     id: int | str | None = None
     method: str | None = None
     params: Any = None
@@ -84,7 +91,7 @@ class Connection:
         self._unsent_bytes = 0
         self._ids = itertools.count(1)
         self._calls: dict[object, Future[Any]] = {}
-        self._greeted = False
+        self._strays = 0
         self._ended: Exception | None = None
 
     async def call(self, method: str, params: dict[str, Any], kind: type[R]) -> R:
@@ -95,7 +102,7 @@ class Connection:
         future = self._calls[id] = Future[Any]()
         self._send({"id": id, "method": method, "params": params})
         try:
-            return msgspec.convert(await future.wait() or {}, kind)
+            return lenient.read(await future.wait() or {}, kind)
         except msgspec.ValidationError as error:
             raise Breach(f"gave a wrong answer to {method} ({error})") from None
         finally:
@@ -152,9 +159,8 @@ class Connection:
         self._check_length(len(line))
         if not line.strip():
             return
-        if not self._greeted and not line.lstrip().startswith(b"{"):
-            return self._listener.printed(line + b"\n")
-        self._greeted = True
+        if not line.lstrip().startswith(b"{") or b'"jsonrpc"' not in line:
+            return self._pass_over(line)
         message = self._parse(line)
         # These are carried out as they stand: a file must get what the agent wrote.
         verbatim = (message.method or "").startswith(("fs/", "terminal/"))
@@ -162,7 +168,7 @@ class Connection:
             message = self._parse(safe)
         if message.method is not None and (id := message.id) is not None:
             self._listener.requested(
-                Request(message.method, message.params, lambda result: self._answer(id, result))
+                Request(id, message.method, message.params, lambda result: self._answer(id, result))
             )
         elif message.method is not None:
             self._listener.notified(message.method, message.params)
@@ -170,6 +176,15 @@ class Connection:
             future.reply.fail(CallError(message.error.code, message.error.text))
         elif future:
             future.reply.send(message.result)
+
+    def _pass_over(self, line: bytes) -> None:
+        self._strays += 1
+        if self._strays <= _LOGGED_LINES:
+            log.info("an agent printed a line that is no message: %r", self._quoted(line))
+        self._listener.printed(line + b"\n")
+
+    def _quoted(self, line: bytes) -> str:
+        return shorten(self.redacted(line)[: _QUOTED_CHARS * 4].decode(errors="replace"), _QUOTED_CHARS)
 
     def _parse(self, line: bytes) -> _Message:
         try:
@@ -182,8 +197,8 @@ class Connection:
                 return message
         except (ValueError, RecursionError, msgspec.DecodeError):
             pass
-        quoted = shorten(self.redacted(line)[: _QUOTED_CHARS * 4].decode(errors="replace"), _QUOTED_CHARS)
-        raise Breach(f"sent a line that is not JSON-RPC: {quoted!r}")
+        # It may be the answer that a turn waits for.
+        raise Breach(f"sent a broken JSON-RPC message: {self._quoted(line)!r}")
 
     def _answer(self, id: int | str, result: dict[str, Any] | CallError) -> None:
         if isinstance(result, CallError):

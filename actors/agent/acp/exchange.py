@@ -1,20 +1,24 @@
 """One prompt, from its sending until every call of it has an outcome and every change a verdict."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
 import trio
 
-from stagedoor.actors.agent.acp import schema
+from stagedoor.actors.agent.acp import lenient, schema
 from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import Breach, CallError, Request
 from stagedoor.actors.agent.acp.files import FileService
+from stagedoor.actors.agent.acp.mcp_servers import find_tool
 from stagedoor.actors.agent.acp.narration import Narration
 from stagedoor.actors.agent.acp.permissions import Permissions
+from stagedoor.actors.agent.acp.questions import Questions
 from stagedoor.actors.agent.acp.session import Blocks, Session
 from stagedoor.actors.agent.acp.terminals import Terminals
 from stagedoor.actors.agent.acp.unheard import Unheard
+from stagedoor.actors.agent.acp.withdrawal import Withdrawal
 from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import AgentOp, Host
 from stagedoor.actors.agent.interface import Turn, TurnFailed
@@ -24,7 +28,7 @@ from stagedoor.protocol.lifecycle import Status
 _MAX_OPEN_REQUESTS = 1024
 _NAMED_PATHS = 20
 
-Handler = Callable[[Any], Awaitable[dict[str, Any]]]
+Handler = Callable[[Any, Withdrawal], Awaitable[dict[str, Any]]]
 
 
 class Exchange:
@@ -46,6 +50,7 @@ class Exchange:
         self._cancel = cancel
         self._ops: list[AgentOp] = []  # that may still be open
         self._open_requests = 0
+        self._withdrawals: dict[int | str, Withdrawal] = {}
         self._collecting = False
 
     async def run(self) -> schema.Stopped | None:
@@ -69,7 +74,7 @@ class Exchange:
                 self._equip(timers)
                 await self._writes.refresh()
                 if not self._cancel.is_set():
-                    result = await self._prompt(await self._unheard.take_blocks())
+                    result = await self._prompt(await self._unheard.take_prompt())
                     timers.start_soon(self._close_writes_on_cancel)
                     self._call_off()
             await self._settle()
@@ -78,11 +83,10 @@ class Exchange:
 
     def updated(self, update: Any) -> None:
         kind = update.get("sessionUpdate") if isinstance(update, dict) else None
+        if kind not in ("tool_call", "tool_call_update"):
+            return self._narration.updated(kind, update)
         try:
-            if kind in ("tool_call", "tool_call_update"):
-                self._calls.update(msgspec.convert(update, schema.CallUpdate), first=kind == "tool_call")
-            else:
-                self._narration.updated(kind, update)
+            self._calls.update(lenient.read(update, schema.CallUpdate), first=kind == "tool_call")
         except msgspec.ValidationError as error:
             raise Breach(f"sent a wrong {kind} update ({error})") from None
 
@@ -92,27 +96,36 @@ class Exchange:
         if self._open_requests >= _MAX_OPEN_REQUESTS:
             raise Breach(f"has over {_MAX_OPEN_REQUESTS} requests open")
         self._open_requests += 1
-        self._tasks.start_soon(self._serve, request)
+        withdrawal = self._withdrawals[request.id] = Withdrawal()
+        self._tasks.start_soon(self._serve, request, withdrawal)
+
+    def withdrew(self, params: Any) -> None:
+        request = lenient.if_sound(params, schema.CancelRequest)
+        if request and (withdrawal := self._withdrawals.get(request.request_id)):
+            withdrawal.happen()
 
     def _equip(self, timers: trio.Nursery) -> None:
         process, unheard = self._process, self._unheard
+        mcp_tool = partial(find_tool, process.program.mcp, process.program.preset)
         self._calls = calls = Calls(
-            process.root, self._chat.services.limits, timers, self._new_op, self._written
+            process.root, self._chat.services.limits, timers, self._new_op, self._written, mcp_tool
         )
         self._writes = writes = Writes(process, calls, unheard)
-        permissions = Permissions(process, self._chat, calls, writes, unheard)
+        questions = Questions(calls, writes, unheard)
+        permissions = Permissions(process, self._chat, calls, writes, unheard, questions)
         self._terminals = terminals = Terminals(process.root, calls, writes, permissions, self._tasks)
         self._handlers: dict[str, tuple[type[schema.Shape], Handler]] = {
             "session/request_permission": (schema.PermissionRequest, permissions.answer),
+            "elicitation/create": (schema.Elicitation, questions.elicit),
             "terminal/create": (schema.TerminalRequest, terminals.create),
-            "terminal/output": (schema.TerminalName, terminals.output),
-            "terminal/wait_for_exit": (schema.TerminalName, terminals.wait_for_exit),
-            "terminal/kill": (schema.TerminalName, terminals.kill),
-            "terminal/release": (schema.TerminalName, terminals.release),
+            "terminal/output": (schema.TerminalName, _unheld(terminals.output)),
+            "terminal/wait_for_exit": (schema.TerminalName, _unheld(terminals.wait_for_exit)),
+            "terminal/kill": (schema.TerminalName, _unheld(terminals.kill)),
+            "terminal/release": (schema.TerminalName, _unheld(terminals.release)),
         }
         if process.program.preset.writes != "itself":
             files = FileService(self._session, self._chat, calls, writes)
-            self._handlers["fs/read_text_file"] = schema.ReadRequest, files.read
+            self._handlers["fs/read_text_file"] = schema.ReadRequest, _unheld(files.read)
             self._handlers["fs/write_text_file"] = schema.WriteRequest, files.write
 
     def _new_op(self, tool: str, args: dict[str, Any]) -> AgentOp:
@@ -130,20 +143,24 @@ class Exchange:
             self._collecting = True
             self._tasks.start_soon(collect)
 
-    async def _serve(self, request: Request) -> None:
+    async def _serve(self, request: Request, withdrawal: Withdrawal) -> None:
+        def fail(number: int, text: str) -> None:
+            request.answer(CallError(schema.REQUEST_CANCELLED if withdrawal.happened else number, text))
+
         kind, handler = self._handlers[request.method]
         try:
-            request.answer(await handler(msgspec.convert(request.params, kind)))
+            request.answer(await handler(lenient.read(request.params, kind), withdrawal))
         except msgspec.ValidationError as error:
-            request.answer(CallError(schema.INVALID_PARAMS, f"Invalid params: {error}"))
+            fail(schema.INVALID_PARAMS, f"Invalid params: {error}")
         except Refusal as refusal:
             number = schema.NOT_FOUND if refusal.code == "not_found" else schema.INTERNAL_ERROR
-            request.answer(CallError(number, refusal.text))
+            fail(number, refusal.text)
         except CallError as error:
-            request.answer(error)
+            fail(error.number, error.text)
         except Breach as breach:
             self._process.kill("agent_protocol", str(breach))
         self._open_requests -= 1
+        self._withdrawals.pop(request.id, None)
 
     async def _prompt(self, blocks: Blocks) -> schema.Stopped | TurnFailed:
         self._process.audience = self
@@ -218,3 +235,8 @@ class Exchange:
             text = f"The turn was cut short, so these changes were discarded unreviewed: {names}"
             self._narration.notice("discarded", text)
             self._unheard.add_news(text)
+
+
+def _unheld(handler: Callable[[Any], Awaitable[dict[str, Any]]]) -> Handler:
+    """For a request that puts nothing before a person, and is answered even if it was taken back."""
+    return lambda request, withdrawal: handler(request)

@@ -10,6 +10,7 @@ from stagedoor.actors.agent.acp.call import Call
 from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import CallError
 from stagedoor.actors.agent.acp.session import Session
+from stagedoor.actors.agent.acp.withdrawal import Withdrawal
 from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import Host
 from stagedoor.actors.change import Change
@@ -54,7 +55,7 @@ class FileService:
             text = "".join(_LINE.findall(text)[start:][: request.limit])
         return {"content": text}
 
-    async def write(self, request: schema.WriteRequest) -> dict[str, Any]:
+    async def write(self, request: schema.WriteRequest, withdrawal: Withdrawal) -> dict[str, Any]:
         """Held until it is decided, so that the agent gets a rejection as this call's error."""
         path = self._relative(request.path)
         call = self._calls.editing(path)
@@ -68,6 +69,7 @@ class FileService:
             if self._writes.closed:
                 raise CallError(schema.REQUEST_CANCELLED, "The turn was cancelled. Nothing was written.")
             self._calls.begin(call)
+            withdrawal.of(self._calls.op_of(call))
             try:
                 await self._stage(call, WriteFile(path=path, content=request.content))
             except Refusal as refusal:

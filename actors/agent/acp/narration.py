@@ -1,18 +1,15 @@
 """What an agent says in a turn, as our events."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar
-
-import msgspec
+from typing import Any, Literal
 
 from stagedoor.actors.agent.acp import schema
+from stagedoor.actors.agent.acp.lenient import if_sound
 from stagedoor.actors.agent.history import AssistantEntry
 from stagedoor.actors.agent.interface import Turn
 from stagedoor.actors.agent.redact import Redactor
 from stagedoor.protocol.events import Notice, PlanChanged, PlanEntry, Usage
 from stagedoor.protocol.text import shorten
-
-R = TypeVar("R")
 
 _KEPT_CHARS = 100_000
 _PLAN_STEPS = 500
@@ -37,16 +34,14 @@ class Narration:
     def updated(self, kind: object, update: Any) -> None:
         """Kinds that Stagedoor has no use for are passed over."""
         if kind == "agent_message_chunk":
-            self._say("text", msgspec.convert(update, schema.Chunk))
+            self._say("text", if_sound(update, schema.Chunk))
         elif kind == "agent_thought_chunk":
-            self._say("reasoning", msgspec.convert(update, schema.Chunk))
-        elif kind == "plan" and (plan := _if_sound(update, schema.Plan)):
+            self._say("reasoning", if_sound(update, schema.Chunk))
+        elif kind == "plan" and (plan := if_sound(update, schema.Plan)):
             entries = [_entry(step) for step in plan.entries[:_PLAN_STEPS]]
             self._turn.report(PlanChanged(op=self._turn.op, entries=entries))
         elif kind == "usage_update":
-            self._context = _if_sound(update, schema.ContextUse)
-        elif kind == "notice" and (advice := _if_sound(update, schema.Advice)):
-            self.notice("agent", ": ".join(filter(None, (advice.title, advice.description))))
+            self._context = if_sound(update, schema.ContextUse)
 
     def notice(self, kind: str, text: str) -> None:
         self._turn.report(Notice(op=self._turn.op, kind=kind, text=shorten(text, _LINE_CHARS)))
@@ -60,18 +55,24 @@ class Narration:
 
     def stopped(self, usage: Any) -> None:
         """The UIs show how full the window is, so that figure comes before a whole prompt's sum."""
-        tokens, context, counted = _if_sound(usage, schema.Tokens), self._context, self._counted
+        tokens, context, counted = if_sound(usage, schema.Tokens), self._context, self._counted
         self._context, self._counted = None, False
         if context and not counted:
             output = tokens.output_tokens if tokens else 0
-            self._count(schema.Tokens(input_tokens=context.used, output_tokens=output), context.size)
+            last = self._usage(schema.Tokens(input_tokens=context.used, output_tokens=output), context.size)
+            if tokens:
+                whole = self._usage(tokens, None)
+                last.spent_tokens = whole.input_tokens + whole.output_tokens
+            self._turn.report(last)
         elif tokens and not counted:
-            self._count(tokens, None)
+            self._turn.report(self._usage(tokens, None))
 
-    def _say(self, stream: Literal["text", "reasoning"], chunk: schema.Chunk) -> None:
-        if tokens := _if_sound((chunk.meta or {}).get("usage"), schema.Tokens):  # Qwen's, for each request
+    def _say(self, stream: Literal["text", "reasoning"], chunk: schema.Chunk | None) -> None:
+        if chunk is None:
+            return
+        if tokens := if_sound((chunk.meta or {}).get("usage"), schema.Tokens):  # Qwen's, for each request
             self._counted = True
-            self._count(tokens, self._context.size if self._context else None)
+            self._turn.report(self._usage(tokens, self._context.size if self._context else None))
         if not (text := chunk.content.shown):
             return
         new_message = stream == "text" and chunk.message_id != self._message
@@ -91,26 +92,17 @@ class Narration:
             self._said = self.answer = said + text[:_KEPT_CHARS]
         self._turn.stream(self._stream, text)
 
-    def _count(self, tokens: schema.Tokens, window: int | None) -> None:
+    def _usage(self, tokens: schema.Tokens, window: int | None) -> Usage:
         read = tokens.cached_read_tokens or 0
         cached = read + (tokens.cached_write_tokens or 0)
         cache_is_extra = tokens.total_tokens >= tokens.input_tokens + tokens.output_tokens + cached
-        usage = Usage(
+        return Usage(
             op=self._turn.op,
             input_tokens=tokens.input_tokens + cached * cache_is_extra,
             output_tokens=tokens.output_tokens,
             cached_tokens=read,
             context_tokens=window,
         )
-        self._turn.report(usage)
-
-
-def _if_sound(value: Any, kind: type[R]) -> R | None:
-    """For what is only shown, and not worth a failed turn."""
-    try:
-        return None if value is None else msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError:
-        return None
 
 
 def _entry(step: schema.Step) -> PlanEntry:

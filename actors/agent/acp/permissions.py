@@ -9,9 +9,13 @@ import msgspec
 
 from stagedoor.actors.agent.acp.call import EDITS, Call
 from stagedoor.actors.agent.acp.calls import Calls
+from stagedoor.actors.agent.acp.forms import answers_for_qwen, asked_by_qwen
+from stagedoor.actors.agent.acp.lenient import if_sound
 from stagedoor.actors.agent.acp.process import AgentProcess
-from stagedoor.actors.agent.acp.schema import PermissionRequest
+from stagedoor.actors.agent.acp.questions import Questions
+from stagedoor.actors.agent.acp.schema import PermissionRequest, QwenQuestion
 from stagedoor.actors.agent.acp.unheard import Unheard
+from stagedoor.actors.agent.acp.withdrawal import Withdrawal
 from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import AgentOp, Host, Permit
 from stagedoor.actors.workspace.changes import Refusal
@@ -24,12 +28,19 @@ from stagedoor.runtime.paths import is_under
 _NAMED_CHARS = 200
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
 _NO_VIEW = "Views are off: if you accept, the agent writes to the real folder itself, with no undo."
+_MCP = "It may act outside this chat's files, and that cannot be undone here."
 _OUTSIDE = "This is outside the workspace, where nothing is held for review or can be undone."
 
 
 class Permissions:
     def __init__(
-        self, process: AgentProcess, chat: Host, calls: Calls, writes: Writes, unheard: Unheard
+        self,
+        process: AgentProcess,
+        chat: Host,
+        calls: Calls,
+        writes: Writes,
+        unheard: Unheard,
+        questions: Questions,
     ) -> None:
         self._granted: list[Call] = []  # commands that may yet come back as terminals
         self._process = process
@@ -38,26 +49,39 @@ class Permissions:
         self._calls = calls
         self._writes = writes
         self._unheard = unheard
+        self._questions = questions
 
-    async def answer(self, request: PermissionRequest) -> dict[str, Any]:
+    async def answer(self, request: PermissionRequest, withdrawal: Withdrawal) -> dict[str, Any]:
         writes, call = self._writes, self._calls.merge(request.tool_call)
         options = {option.kind: option.option_id for option in reversed(request.options)}
         known = len(writes.overruled)
         call.asking = True
         try:
+            if call.mcp_tool and self._preset.mcp_permissions:
+                await self._calls.arguments_told(call)
             await self._calls.edits_ended()
             await writes.catch_up()
             if not writes.takes_requests:
                 return _CANCELLED
-            op = self._calls.op_of(call)
+            op = withdrawal.of(self._calls.op_of(call))
+            asked = if_sound((request.tool_call.meta or {}).get("qwenQuestions"), list[QwenQuestion])
+            if asked and "allow_once" in options:
+                question = asked_by_qwen(asked)
+                permit = await self._questions.ask(op, question)
+                if not permit.allowed:
+                    return _chosen(options.get("reject_once") if writes.takes_requests else None)
+                return _chosen(options["allow_once"]) | {
+                    "answers": answers_for_qwen(question, permit.answers)
+                }
             # A standing permission would let later calls go unasked.
             if "allow_once" in options:
                 permit = await self._decide(call, op, set(writes.overruled[known:]))
             else:
                 permit = op.refuse("agent_protocol", "The agent offers no way to allow this only once.")
             if permit.news:
-                subject = shorten(call.command or call.facts.title or call.kind, _NAMED_CHARS)
-                self._unheard.add_news(f"About `{subject}`: {permit.news}", urgent=permit.urgent)
+                named = shorten(call.command or call.facts.title or call.kind, _NAMED_CHARS)
+                subject = "your plan" if call.plan else f"`{named}`"
+                self._unheard.add_news(f"About {subject}: {permit.news}", urgent=permit.urgent)
             if permit.allowed:
                 async with writes.cleared():
                     await writes.refresh()
@@ -68,7 +92,7 @@ class Permissions:
             return _CANCELLED
         if not permit.allowed:
             call.running = False
-            return _chosen(options.get("reject_once"))
+            return _chosen(None if withdrawal.happened else options.get("reject_once"))
         self._calls.begin(call)
         if call.kind == "execute":
             self._granted = [*filter(self._calls.is_open, self._granted), call]
@@ -84,6 +108,11 @@ class Permissions:
 
     async def _decide(self, call: Call, op: AgentOp, overruled: set[str]) -> Permit:
         kind, paths = call.kind, call.paths
+        if mcp := call.mcp_tool:
+            description = f"{mcp.rule} {msgspec.json.encode(call.input).decode()}"
+            return await op.permit_tool(description, [_MCP], in_every_mode=False, rule=mcp.rule)
+        if plan := call.plan:
+            return await op.permit_plan(plan)
         if kind == "execute":
             exact = call.command is not None or self._preset.title_is_command
             command = call.permitted = call.command or call.facts.title or ""

@@ -31,6 +31,9 @@ class Preset(Struct, frozen=True, kw_only=True):
     keys: tuple[str, ...] = ()
     env: dict[str, str] = {}
     mode: str | None = None  # the one in which it asks
+    asks_in_every_mode: bool = False
+    mcp_permissions: str = ""  # the variable of `env` in which it is told to ask before SERVER_TOOL
+    outlives_its_session: bool = False  # it is an adapter, and the program behind it may die alone
     session_meta: dict[str, Any] = {}
     key_login: tuple[str, str] | None = None  # a key, and the login method that uses it
     login: str = ""
@@ -61,6 +64,7 @@ PRESETS = {
             "AWS_BEARER_TOKEN_BEDROCK",
         ),
         mode="default",
+        outlives_its_session=True,
         session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}},
         login="Log in with `claude`, or set ANTHROPIC_API_KEY and restart the server.",
         writes="itself",
@@ -111,6 +115,8 @@ PRESETS = {
         ),
         keys=("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"),
         env={"OPENCODE_PERMISSION": '{"edit": "ask", "bash": "ask", "webfetch": "ask"}'},
+        asks_in_every_mode=True,
+        mcp_permissions="OPENCODE_PERMISSION",
         login="Run `opencode auth login`.",
         writes="itself",
     ),

@@ -27,6 +27,8 @@ class Audience(Protocol):
 
     def requested(self, request: Request) -> None: ...
 
+    def withdrew(self, params: Any) -> None: ...
+
 
 class AgentProcess:
     """Its view stays until `close`, so that what a crashed agent had offered can still be decided."""
@@ -36,6 +38,7 @@ class AgentProcess:
         self.root = surroundings.root
         self.view: View | None = None
         self.audience: Audience | None = None  # the turn; without one, as in a replay, nothing counts
+        self.on_update: Callable[[Any], None] = lambda update: None  # for what outlasts a turn
         self.connection = Connection(self, chat.services.limits.agent_line_bytes, program.keys)
         self.failure: TurnFailed | None = None  # set once it is gone
         self._surroundings = surroundings
@@ -76,14 +79,20 @@ class AgentProcess:
         return f" Its last output:\n{text}" if text else ""
 
     def notified(self, method: str, params: Any) -> None:
-        if self.audience and method == "session/update" and isinstance(params, dict):
-            self.audience.updated(params.get("update"))
+        if method == "session/update" and isinstance(params, dict):
+            self.on_update(params.get("update"))
+            if self.audience:
+                self.audience.updated(params.get("update"))
+        elif self.audience and method == "$/cancel_request":
+            self.audience.withdrew(params)
 
     def requested(self, request: Request) -> None:
         if self.audience:
             self.audience.requested(request)
         elif request.method == "session/request_permission":
             request.answer({"outcome": {"outcome": "cancelled"}})
+        elif request.method == "elicitation/create":
+            request.answer({"action": "cancel"})
         elif request.method.startswith(("fs/", "terminal/")):
             request.answer(CallError(schema.REQUEST_CANCELLED, "No turn is running."))
         else:

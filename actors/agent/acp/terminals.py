@@ -12,6 +12,7 @@ from stagedoor.actors.agent.acp.call import script_of
 from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.connection import CallError
 from stagedoor.actors.agent.acp.permissions import Permissions
+from stagedoor.actors.agent.acp.withdrawal import Withdrawal
 from stagedoor.actors.agent.acp.writes import Writes
 from stagedoor.actors.agent.host import AgentOp
 from stagedoor.protocol.shapes import Outcome
@@ -46,14 +47,14 @@ class Terminals:
         self._nursery = nursery
         self._terminals: dict[str, _Terminal] = {}
 
-    async def create(self, request: schema.TerminalRequest) -> dict[str, Any]:
+    async def create(self, request: schema.TerminalRequest, withdrawal: Withdrawal) -> dict[str, Any]:
         if len(self._terminals) >= _MAX_TERMINALS:
             raise CallError(schema.INTERNAL_ERROR, f"{_MAX_TERMINALS} terminals are open. Release some.")
         command = self._command(request)
         await self._writes.catch_up()
         if not self._writes.takes_requests:
             raise CallError(schema.REQUEST_CANCELLED, "The turn is over. Nothing was run.")
-        op = self._calls.new_op("run_shell", {"command": command})
+        op = withdrawal.of(self._calls.new_op("run_shell", {"command": command}))
         self._terminals[op.id] = terminal = _Terminal(op, request.output_byte_limit)
         self._calls.terminals.add(op.id)
         if not self._permissions.redeem(command):

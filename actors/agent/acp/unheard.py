@@ -1,6 +1,7 @@
 """What an agent has yet to hear in a turn: people's messages, and news of what they decided."""
 
 import trio
+from msgspec import structs
 
 from stagedoor.actors.agent.acp.blocks import BlockMaker
 from stagedoor.actors.agent.acp.session import Blocks, Session
@@ -37,16 +38,27 @@ class Unheard:
         entries, self._news, self._messages, self.urgent = self._news + self._messages, [], [], False
         return entries
 
-    async def take_blocks(self) -> Blocks:
-        return await self._blocks.make(self.take())
+    async def take_prompt(self) -> Blocks:
+        """An agent knows a slash command only if it is all of a prompt, so the rest waits for the next."""
+        if any(entry.text.lstrip().startswith("/") for entry in self._messages):
+            await self._session.options.commands_told()
+        position = self._first_command()
+        if position is None:
+            return await self._as_message(self.take())
+        said, (command, *later) = self._messages[:position], self._messages[position:]
+        if all(entry.is_news for entry in said):
+            self._messages, self.urgent = said + later, bool(later)
+            return await self._blocks.make([structs.replace(command, text=command.text.strip())])
+        entries, self._news, self._messages = self._news + said, [], [command, *later]
+        return await self._as_message(entries)
 
     async def deliver(self) -> None:
         """Steer the running prompt, if the agent allows it. What it does not take stays for the next."""
         async with self._sending:
             news, messages, urgent = self._news, self._messages, self.urgent
-            if not self.steering or not (news or messages):
+            if not self.steering or not (news or messages) or self._first_command() is not None:
                 return
-            blocks = await self.take_blocks()
+            blocks = await self._as_message(self.take())
             taken = False
             with trio.move_on_after(self._patience_seconds):
                 taken = self.steering and await self._session.steer(blocks)
@@ -66,3 +78,19 @@ class Unheard:
     def stop_steering(self) -> None:
         self.steering = False
         self._listening.cancel()
+
+    async def _as_message(self, entries: list[UserEntry]) -> Blocks:
+        """Some agents drop what starts like a command and is none, such as `/tmp is full`."""
+        if self._session.options.commands:
+            entries = [
+                structs.replace(entry, text=f"[This is no slash command:]\n{entry.text}")
+                if entry.text.lstrip().startswith("/")
+                else entry
+                for entry in entries
+            ]
+        return await self._blocks.make(entries)
+
+    def _first_command(self) -> int | None:
+        names = {f"/{command.name}" for command in self._session.options.commands}
+        words = (next(iter(entry.text.split(maxsplit=1)), "") for entry in self._messages)
+        return next((position for position, word in enumerate(words) if word in names), None)

@@ -84,7 +84,7 @@ class McpTools:
             text = f"Not run: the arguments are over {self._limits.command_bytes} bytes."
             return Outcome(op=op.id, status="failed", text=text, code="too_large")
         remark = "It acts outside this chat's files, and cannot be undone here."
-        permit = await op.permit_tool(description, [remark], in_every_mode=False)
+        permit = await op.permit_tool(description, [remark], in_every_mode=False, rule=rule)
         if not permit.allowed or op.ended:
             text = permit.news or "Cancelled before it started. Nothing was changed."
             return Outcome(op=op.id, status="failed", text=text)

@@ -1,7 +1,7 @@
 """A chat's agent: made for its first turn, given its surroundings, and stopped with all its tasks."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from operator import methodcaller
 from typing import cast
@@ -9,7 +9,7 @@ from typing import cast
 import trio
 
 from stagedoor.actors.agent.host import Host
-from stagedoor.actors.agent.interface import Agent, Surroundings
+from stagedoor.actors.agent.interface import Adjustable, Agent, OptionRefused, Surroundings, TurnFailed
 from stagedoor.actors.agent.settings import provider_limits
 from stagedoor.actors.chat.conversation import store
 from stagedoor.actors.chat.conversation.attachments import MAX_SOURCE_BYTES, prepare
@@ -18,20 +18,23 @@ from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.commands.conversation import Attach
+from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.shapes import Attachment
 from stagedoor.protocol.tools import ReadFile
+from stagedoor.runtime.reply import Reply
 
 _INSTRUCTIONS = (ReadFile(path="AGENTS.md"), ReadFile(path="CLAUDE.md"))
 
 
 class ResidentAgent:
-    __slots__ = ("_host", "_ports", "_resident", "_row", "agent")
+    __slots__ = ("_host", "_opening", "_ports", "_resident", "_row", "agent")
 
     def __init__(self, ledger: Ledger, ports: Ports, host: Callable[[], Host]) -> None:
         self._row = row = ledger.row
         self._ports = ports
         self._host = host
         self._resident: tuple[trio.Nursery, trio.Event] | None = None
+        self._opening = trio.Lock()
         surroundings = Surroundings(
             chat=row.id,
             root=row.root,
@@ -50,6 +53,37 @@ class ResidentAgent:
     def has_tasks(self) -> bool:
         return bool(self._resident and self._resident[0].child_tasks)
 
+    def adjust(self, change: tuple[str, str] | None, reply: Reply[None]) -> None:
+        """Have the agent tell its controls, with an option set to a value."""
+        agent = self.agent
+        if not isinstance(agent, Adjustable):
+            return reply.fail(RpcError("option_refused", "this chat's agent has no options"))
+
+        async def adjust() -> None:
+            try:
+                await agent.adjust(change)
+                reply.send(None)
+            except OptionRefused as refusal:
+                reply.fail(RpcError("option_refused", str(refusal)))
+            except TurnFailed as failure:
+                reply.fail(RpcError("agent_failed", failure.text))
+            finally:
+                reply.fail(RpcError("agent_failed", "the agent was stopped"))
+
+        self._start_soon(adjust)
+
+    def follow_mode(self) -> None:
+        if isinstance(self.agent, Adjustable):
+            self._start_soon(self.agent.follow_mode)
+
+    def _start_soon(self, task: Callable[[], Awaitable[None]]) -> None:
+        """As a task of the agent's, so that neither a delete nor a shutdown waits for a slow agent."""
+
+        async def start() -> None:
+            (await self._nursery()).start_soon(task)
+
+        self._ports.spawn(start)
+
     async def stop(self) -> None:
         if self._resident:
             nursery, ended = self._resident
@@ -58,11 +92,13 @@ class ResidentAgent:
 
     async def _nursery(self) -> trio.Nursery:
         """Opened on demand, since it takes a task, and most chats have no use for it."""
-        if self._resident is None:
-            ended = trio.Event()
-            with trio.CancelScope(shield=True):
-                nursery = await self._ports.start_resident(partial(_hold_nursery, ended))
-            self._resident = cast(trio.Nursery, nursery), ended
+        with trio.CancelScope(shield=True):
+            async with self._opening:
+                if self._resident is None:
+                    ended = trio.Event()
+                    nursery = await self._ports.start_resident(partial(_hold_nursery, ended))
+                    self._resident = cast(trio.Nursery, nursery), ended
+        assert self._resident is not None
         return self._resident[0]
 
     async def _instructions(self) -> str | None:

@@ -49,6 +49,7 @@ class _Turn:
 class Turns:
     __slots__ = (
         "_expected",
+        "_last_waiters",
         "_ledger",
         "_make_host",
         "_ports",
@@ -74,6 +75,12 @@ class Turns:
         self._turn: _Turn | None = None
         self._resident: ResidentAgent | None = None
         self._expected: dict[str, list[Reply[Outcome]]] = {}  # who waits for a turn that is still queued
+        self._last_waiters: tuple[Reply[Outcome], ...] = ()
+
+    @property
+    def resident(self) -> ResidentAgent:
+        self._resident = self._resident or ResidentAgent(self._ledger, self._ports, self._make_host)
+        return self._resident
 
     @property
     def current(self) -> Op | None:
@@ -93,6 +100,15 @@ class Turns:
         if queued := self._queue.of_turn(op) is not None:
             self._expected[op] = [*(each for each in self._expected.get(op, ()) if not each.done), reply]
         return queued
+
+    def when_all_ended(self, reply: Reply[Outcome]) -> None:
+        """Let `reply` wait for the first turn that no other follows: a person may join in a child chat."""
+        assert self._turn is not None
+        self._last_waiters += (reply,)
+
+    def pass_mode_on(self) -> None:
+        if self.has_agent_running:
+            self.resident.follow_mode()
 
     def forget(self, entry: Waiting) -> None:
         for reply in self._expected.pop(entry.op, ()):
@@ -191,8 +207,12 @@ class Turns:
         ledger.row.last_turn_failed = status == "failed"
         if status == "failed":
             self._queue.pause(steers_too=False)
-        ledger.end(turn.op, status, text, code=code)
+        outcome = ledger.end(turn.op, status, text, code=code)
         self.advance()
+        if self._turn is None:
+            waiters, self._last_waiters = self._last_waiters, ()
+            for waiter in waiters:
+                ledger.send(waiter, outcome)
 
     # What the agent asks, through its TurnPort.
 
@@ -229,7 +249,8 @@ class Turns:
             if event.kind == "retry":
                 self._active.said = dict(self._active.recorded)
         elif isinstance(event, Usage):
-            self._ledger.row.tokens += min(max(event.input_tokens + event.output_tokens, 0), _MAX_TOKENS)
+            spent = event.spent_tokens or event.input_tokens + event.output_tokens
+            self._ledger.row.tokens += min(max(spent, 0), _MAX_TOKENS)
         self._ledger.emit(event)
 
     def streamed(self, stream: str, text: str) -> None:
@@ -249,10 +270,9 @@ class Turns:
         async with trio.open_nursery() as nursery:
             port = TurnPort(turn.op.id, self, self._ports, nursery)
             try:
-                self._resident = self._resident or ResidentAgent(self._ledger, self._ports, self._make_host)
                 await self._checkpoint(checkpoints.begin_turn, turn)
                 with turn.scope:
-                    ending = "ok", await self._resident.agent.run(port), None
+                    ending = "ok", await self.resident.agent.run(port), None
             except (TurnFailed, Refusal) as failure:
                 ending = "failed", failure.text, failure.code
             except Exception as error:

@@ -17,7 +17,8 @@ from stagedoor.actors.workspace.changes import Proposal, Wish
 from stagedoor.protocol.commands.review import Answered, PendingResolve, PendingResolveAll, Results
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import PendingAdded, PendingResolved
-from stagedoor.protocol.shapes import Action, Pending, Resolution
+from stagedoor.protocol.questions import check_answers
+from stagedoor.protocol.shapes import Action, Answer, Pending, Resolution
 from stagedoor.runtime.reply import Reply
 
 
@@ -28,6 +29,7 @@ class Verdict(Struct, frozen=True):
     note: str | None = None
     rebased: Change | None = None  # what it speaks of, if that is not the proposal
     keep: bool = False  # a conflict is not to be the end of the change
+    answers: dict[str, Answer] = {}  # to a question
 
     @property
     def resolution(self) -> Resolution:
@@ -183,6 +185,8 @@ class Approvals:
         shown = self.held.keys() if command.ids is None else set(command.ids)
         approvals = [approval for id, approval in self.held.items() if id in shown]
         verdict = Verdict(command.action, note=command.note or None, keep=command.keep_waiting)
+        if command.action == "accept":
+            approvals = [approval for approval in approvals if not approval.pending.question]
         if not approvals:
             self._ledger.send(reply, Results(results=[]))
         for approval, part in zip(approvals, gather(len(approvals), reply), strict=True):
@@ -229,8 +233,9 @@ class Approvals:
         """Check an answer before it counts, so that a wrong one leaves the approval waiting."""
         self.check_note(command.note)
         note, hunks, text, proposal = command.note or None, command.hunks, command.text, approval.proposal
+        answers = self._checked_answers(approval.pending, command)
         if hunks is None and text is None:
-            return Verdict(command.action, note=note)
+            return Verdict(command.action, note=note, answers=answers)
         if hunks is not None and text is not None:
             raise RpcError("invalid_params", "give `hunks` or `text`, not both")
         if command.action == "reject":
@@ -251,6 +256,24 @@ class Approvals:
             raise RpcError("invalid_params", f"no hunk {wrong}: there are {proposal.hunk_count}, from 0")
         whole = len(kept) == proposal.hunk_count and not proposal.change.contested
         return Verdict(hunks=None if whole else kept, note=note)
+
+    def _checked_answers(self, pending: Pending, command: PendingResolve) -> dict[str, Answer]:
+        if pending.question is None or command.action == "reject":
+            if command.answers:
+                raise RpcError("invalid_params", "`answers` goes with accepting a question")
+            return {}
+        answers = command.answers
+        if answers is None:
+            answers = {
+                each.name: each.default for each in pending.question.fields if each.default is not None
+            }
+        if sum(len(str(each)) for each in answers.values()) > self._ports.limits.input_chars:
+            raise RpcError("too_large", f"the answers are over {self._ports.limits.input_chars} characters")
+        try:
+            check_answers(pending.question, answers)
+        except ValueError as error:
+            raise RpcError("invalid_params", str(error)) from None
+        return answers
 
     def _check_text(self, text: str, encoding: str) -> None:
         try:

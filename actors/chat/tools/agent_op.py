@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec import json, structs
+
 from stagedoor.actors.agent.host import Changes, Permit, Report
 from stagedoor.actors.chat.review.approvals import Approval, Verdict
 from stagedoor.actors.chat.review.offers import Offers, Review
@@ -17,12 +19,14 @@ from stagedoor.actors.shell.rules.ruling import rule_on
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.events import OpRunning, Output
 from stagedoor.protocol.lifecycle import Status
-from stagedoor.protocol.shapes import Outcome
+from stagedoor.protocol.questions import question_text
+from stagedoor.protocol.shapes import Outcome, Question
 from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import RunShell
 from stagedoor.runtime.reply import Reply
 
 _INEXACT = "This is the agent's title for the command. It did not give the exact text."
+_WITHDRAWN = "The agent no longer waits for an answer."
 _NOT_A_COMMAND = "This is no shell command: the agent asks to use a tool of its own."
 
 
@@ -35,6 +39,7 @@ class HostedOp:
         self._ledger = offers.ledger
         self._ports = offers.ports
         self._turn = turn
+        self._called_off = False
         self._question: Reply[Permit] | None = None
         self._accepted: Callable[[], None] | None = None  # tells the person that it has started
         self._note: str | None = None
@@ -61,16 +66,48 @@ class HostedOp:
         """Take back its question, if it has one."""
         self._ports.resume(self._withdraw)
 
+    def call_off(self) -> None:
+        def call_off() -> None:
+            self._called_off = True
+            self._withdraw()
+            if self._review:
+                self._review.stop()
+
+        self._ports.resume(call_off)
+
     def abandon(self) -> None:
         """Its task has failed, and will not end it."""
         self._ports.resume(self._abandon)
 
-    async def permit_tool(self, description: str, remarks: list[str], *, in_every_mode: bool) -> Permit:
+    async def ask(self, question: Question) -> Permit:
+        text, most = question_text(question), self._ports.limits.command_bytes
+        if len(json.encode(question)) > most:
+            return self.refuse("too_large", f"The question is over {most} bytes.", urgent=True)
+        return await self._permit(partial(self._hold, text, [], [], question=question))
+
+    async def permit_plan(self, plan: str) -> Permit:
+        if len(plan.encode()) > (most := self._ports.limits.command_bytes):
+            return self.refuse(
+                "too_large", f"The plan is over {most} bytes. Write a shorter one.", urgent=True
+            )
+        return await self._permit(partial(self._hold, plan, [], [], plan=plan))
+
+    async def permit_tool(
+        self, description: str, remarks: list[str], *, in_every_mode: bool, rule: str | None = None
+    ) -> Permit:
+        services, root, judged = self._ports.services, self._ledger.row.root, rules.Verdict("ask")
+        if rule:
+            allow, deny = services.rulebook.patterns("allow", root), services.rulebook.patterns("deny", root)
+            judged = await services.offload(partial(rules.judge, rule, allow, deny), abandon=True)
+        if judged.decision == "deny":
+            return self.refuse("denied", f"The user's rule `{judged.rule}` forbids this tool.")
+
         def decide(reply: Reply[Permit]) -> None:
-            if self._ledger.row.mode == "auto" and not in_every_mode:
+            trusted = judged.decision == "allow" or self._ledger.row.mode == "auto"
+            if trusted and not (in_every_mode or judged.unchecked):
                 return self._pass(reply)
             shown = shorten(description, self._ports.limits.command_bytes)
-            self._hold(shown, [_NOT_A_COMMAND, *remarks], [], reply)
+            self._hold(shown, [_NOT_A_COMMAND, *remarks], [rule] if rule and judged.suggested else [], reply)
 
         return await self._permit(decide)
 
@@ -125,6 +162,8 @@ class HostedOp:
 
     async def _permit(self, decide: Callable[[Reply[Permit]], None]) -> Permit:
         def ask(reply: Reply[Permit]) -> None:
+            if self._called_off:
+                self._end("cancelled", _WITHDRAWN, {})
             if self._op.ended or self._turn_is_cancelled or self._question:
                 reply.send(Permit(allowed=False))
             else:
@@ -194,7 +233,7 @@ class HostedOp:
     def _withdraw(self) -> None:
         if self._question:
             self._take_question_back()
-            self._ledger.end(self._op, "cancelled", "The agent no longer waits for an answer.")
+            self._ledger.end(self._op, "cancelled", _WITHDRAWN)
 
     def _take_question_back(self) -> None:
         question, self._question = self._question, None
@@ -205,7 +244,9 @@ class HostedOp:
     def _pass(self, reply: Reply[Permit]) -> None:
         self._ledger.send(reply, Permit(allowed=True))  # once its start is in the journal
 
-    def _hold(self, text: str, remarks: list[str], suggested: list[str], reply: Reply[Permit]) -> None:
+    def _hold(
+        self, text: str, remarks: list[str], suggested: list[str], reply: Reply[Permit], **asked: Any
+    ) -> None:
         approvals, op = self._offers.approvals, self._op
         if shortage := approvals.account.shortage(len(text)):
             refusal = f"Not staged: {shortage}. Wait for answers first."
@@ -215,6 +256,7 @@ class HostedOp:
         pending = approvals.command_pending(
             id, op, text, turn=self._turn, remarks=remarks, suggested=suggested
         )
+        pending = structs.replace(pending, **asked)
         if op.state == "queued":  # else the agent said that it runs, before it asked
             self._ledger.move(op, "held")
         self._question = reply
@@ -234,16 +276,19 @@ class HostedOp:
             self._accepted = partial(ledger.send, answer, Answered(id=id, result="started"))
             failed = partial(Answered, id=id, result="failed")
             op.waiters.append(Reply(lambda outcome: answer.send(failed(text=outcome.text)), answer.fail))
-        ledger.send(reply, Permit(allowed=verdict.action == "accept", news=news, urgent=bool(verdict.note)))
+        allowed = verdict.action == "accept"
+        ledger.send(
+            reply, Permit(allowed=allowed, news=news, urgent=bool(verdict.note), answers=verdict.answers)
+        )
 
     def _new_review(self, reply: Reply[Review]) -> None:
         self._withdraw()
         if self._op.ended:  # the agent went on regardless, and what it wrote still needs a verdict
-            self.ended = False
+            self.ended = self._called_off = False
             self._start(f"call-{self._ports.services.new_id()}", "changes", {})
         self._begin()
         self._review = Review(self._offers, self._op)
-        if self._op.cancel_requested or self._turn_is_cancelled:
+        if self._op.cancel_requested or self._turn_is_cancelled or self._called_off:
             self._review.stop()
         reply.send(self._review)
 

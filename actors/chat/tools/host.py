@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stagedoor.actors.change import Change
+from stagedoor.actors.chat.conversation.controls import KnownControls
 from stagedoor.actors.chat.conversation.history import SESSION_KEY
 from stagedoor.actors.chat.conversation.queue import Queue
 from stagedoor.actors.chat.review.offers import Offers
@@ -14,19 +15,20 @@ from stagedoor.actors.draft.interface import View
 from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files
-from stagedoor.protocol.shapes import Mode
+from stagedoor.protocol.shapes import AgentCommand, AgentOption, Mode
 from stagedoor.runtime.reply import Reply
 
 R = TypeVar("R")
 
 
 class ChatHost:
-    def __init__(self, offers: Offers, queue: Queue) -> None:
+    def __init__(self, offers: Offers, queue: Queue, controls: KnownControls) -> None:
         self.services = offers.ports.services
         self._offers = offers
         self._ledger = offers.ledger
         self._ports = offers.ports
         self._queue = queue
+        self._controls = controls
 
     def start(self, turn: str, id: str, tool: str, args: dict[str, Any]) -> HostedOp:
         return HostedOp(self._offers, turn, id, tool, args)
@@ -67,3 +69,16 @@ class ChatHost:
 
     def store_session(self, id: str) -> None:
         self._ports.resume(lambda: self._ledger.step.records.update({("chat", SESSION_KEY): id.encode()}))
+
+    async def options(self) -> tuple[list[AgentOption], dict[str, str]]:
+        def look_up(reply: Reply[tuple[list[AgentOption], dict[str, str]]]) -> None:
+            shown = self._controls.shown
+            reply.send((shown.options if shown else [], self._ledger.row.options))
+
+        return await self._ports.ask(look_up)
+
+    def show_options(self, options: list[AgentOption]) -> None:
+        self._ports.resume(partial(self._controls.show_options, options))
+
+    def show_commands(self, commands: list[AgentCommand]) -> None:
+        self._ports.resume(partial(self._controls.show_commands, commands))

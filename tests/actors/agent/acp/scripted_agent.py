@@ -17,6 +17,7 @@ from pathlib import Path
 
 NOTES = Path(sys.argv[1])
 QUIRKS = os.environ.get("QUIRKS", "").split()
+CHOICES = {"model": ["small", "large"], "think": ["low", "high"], "mode": ["careful", "plan", "rash"]}
 OPTIONS = [
     {"optionId": kind[::-1], "name": kind, "kind": kind}
     for kind in ("allow_always", "allow_once", "reject_once")
@@ -32,6 +33,7 @@ class Agent:
         self.steered = threading.Event()
         self.prompting = False
         self.writing = threading.Lock()
+        self.values = {"model": "small", "think": "low", "mode": "rash"}
 
     def serve(self):
         if "banner" in QUIRKS:
@@ -69,8 +71,12 @@ class Agent:
             time.sleep(600)
         takes = {"image": "plain" not in QUIRKS, "embeddedContext": "plain" not in QUIRKS}
         return {
-            "protocolVersion": 1,
-            "agentCapabilities": {"loadSession": "forgetful" not in QUIRKS, "promptCapabilities": takes},
+            "protocolVersion": 2 if "v2" in QUIRKS else 1,
+            "agentCapabilities": {
+                "loadSession": "forgetful" not in QUIRKS,
+                "promptCapabilities": takes,
+                "mcpCapabilities": {"http": "plain" not in QUIRKS},
+            },
             "authMethods": [{"id": "door", "name": "Knock twice"}],
             "_meta": {"steering": {"supported": "steering" in QUIRKS}},
         }
@@ -79,16 +85,49 @@ class Agent:
         if "login" in QUIRKS and not (NOTES / "login").exists():
             return {"error": {"code": -32000, "message": "Authentication required"}}
         self.session = os.urandom(4).hex()
-        return {"sessionId": self.session}
+        return {"sessionId": self.session, **self.controls()}
+
+    def controls(self):
+        commands = [{"name": "tidy", "description": "Tidy up", "input": {"hint": "what"}}, {"name": 7}]
+        self.update({"sessionUpdate": "available_commands_update", "availableCommands": commands})
+        if "old" in QUIRKS:
+            modes = [{"id": each, "name": each} for each in CHOICES["mode"]]
+            models = [{"modelId": each, "name": each} for each in CHOICES["model"]]
+            return {
+                "modes": {"currentModeId": self.values["mode"], "availableModes": modes},
+                "models": {"currentModelId": self.values["model"], "availableModels": models},
+            }
+        return self.options() if "options" in QUIRKS else {}
+
+    def options(self):
+        options = []
+        for id, value in self.values.items():
+            choices = [{"value": each, "name": f"The {each}"} for each in CHOICES[id]]
+            grouped = [{"group": "all", "name": "All", "options": choices}] if id == "model" else choices
+            category = "thought_level" if id == "think" else id
+            option = {"id": id, "name": id, "type": "select", "category": category}
+            options.append(option | {"currentValue": value, "options": grouped})
+        return {"configOptions": options}
+
+    def on_set_config_option(self, params):
+        self.values[params["configId"]] = params["value"]
+        return self.options()
+
+    def on_set_model(self, params):
+        self.values["model"] = params["modelId"]
+        return {}
 
     def on_load(self, params):
         self.session = params["sessionId"]
         self.say("an old answer")
         self.call("read", "an old call", status="completed")
-        return {}
+        return self.controls()
 
     def on_set_mode(self, params):
-        return {} if params["modeId"] == "careful" else {"error": {"code": -32602, "message": "No such mode"}}
+        if params["modeId"] not in CHOICES["mode"]:
+            return {"error": {"code": -32602, "message": "No such mode"}}
+        self.values["mode"] = params["modeId"]
+        return {}
 
     def on_steering(self, params):
         outcome = "injected" if self.prompting and "deaf" not in QUIRKS else "promptRequired"
@@ -146,6 +185,21 @@ class Agent:
         """Say the answer to a request."""
         answer = self.request(method, params)
         self.say(json.dumps(answer.get("result", answer.get("error"))) + "\n")
+
+    def ask_and_withdraw(self, method, params, file):
+        """Take the request back once the notes have this file."""
+        asking = threading.Thread(target=self.ask, args=(method, params))
+        asking.start()
+        self.until_file(file)
+        self.send(method="$/cancel_request", params={"requestId": max(self.answers)})
+        asking.join()
+
+    def switch(self, mode):
+        self.values["mode"] = mode
+        self.update({"sessionUpdate": "current_mode_update", "currentModeId": mode})
+
+    def tell_values(self):
+        self.say(" ".join(self.values.values()))
 
     def use(self, kind, arguments):
         id = self.call(kind, f"Use {kind}", rawInput=arguments)

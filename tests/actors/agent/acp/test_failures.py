@@ -79,7 +79,7 @@ async def test_each_failure_is_a_clear_error_in_its_own_chat(stage, root):
         (pending,) = await waiting(other)
         for step, code, words in (
             (["crash", "out of cheese"], "agent_crashed", "with code 3. Its last output:\nout of cheese"),
-            (["raw", "Oops"], "agent_protocol", "not JSON-RPC: 'Oops'"),
+            (["raw", '{"jsonrpc": "2.0", "id'], "agent_protocol", "broken JSON-RPC message"),
             (["say", "x" * 30_000], "agent_protocol", "agent_line_bytes"),
             (["update", {"sessionUpdate": "tool_call"}], "agent_protocol", "toolCallId"),
             (["end", {"stopReason": 7}], "agent_protocol", "wrong answer to session/prompt"),
@@ -91,6 +91,34 @@ async def test_each_failure_is_a_clear_error_in_its_own_chat(stage, root):
         assert (await stage.play(chat, ["say", "Fine."]))["text"] == "Fine."
         assert await other.answer(pending) == "applied"
         assert (await other.outcome(waits))["status"] == "ok"
+
+
+async def test_a_log_line_or_a_bad_field_costs_only_itself(stage, root):
+    diffs = [{"type": "diff", "path": "b", "newText": {"an": "object"}}, 7]
+    call = {"sessionUpdate": "tool_call", "toolCallId": "odd", "kind": "read", "status": "completed"}
+    call |= {"title": {"an": "object"}, "content": diffs, "locations": [{"path": {}}, {"path": "b"}]}
+    plan = {"sessionUpdate": "plan", "entries": [{"content": {}}, {"content": "Sound", "status": 7}]}
+    async with stage.chat() as chat:
+        outcome = await stage.play(
+            chat,
+            ["raw", "Warning: out of cheese"],
+            ["raw", '{"level": "info", "id": 3, "method": "GET"}'],
+            ["update", call],
+            ["update", plan],
+            ["say", {"an": "object"}],
+            ["ask", "terminal/create", {"command": "rm", "args": ["-i", 7, "a"]}],
+        )
+        assert outcome["status"] == "ok" and "Invalid params" in outcome["text"]
+        assert chat.wire.seen("op_started", tool="read_file")[0]["args"] == {"path": "b"}
+        assert chat.wire.seen("plan_changed")[0]["entries"] == [{"text": "Sound", "status": "pending"}]
+        assert "out of cheese" in stage.server.log and len(stage.heard("initialize")) == 1
+
+
+async def test_another_version_is_refused_unless_the_config_knows_better(stage):
+    async with stage.chat(stage.table("both", "v2", "assume_version_1 = true"), quirks="v2") as chat:
+        outcome = await say(chat, "Hello.")
+        assert outcome["code"] == "agent_protocol" and "speaks version 2" in outcome["text"]
+        assert (await say(await chat.wire.chat(agent="both"), "Hello."))["status"] == "ok"
 
 
 async def test_what_was_offered_before_a_crash_can_still_be_accepted(stage, root):
