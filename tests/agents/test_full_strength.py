@@ -63,7 +63,8 @@ async def test_it_asks_plans_and_uses_the_configs_tools(start_agent, root, name)
             assert values(chat)[option] == "default"
 
         with trio.fail_after(PATIENCE_SECONDS):
-            while name == "qwen" and "mcp__notes__add" not in agent.heard:  # it connects in its own time
+            while name == "qwen" and "Keep a note." not in agent.heard:  # it connects in its own time
+                agent.will(agent.tool("tool_search", query="select:mcp__notes__add"))
                 await say(chat, "Are your tools there?")
         add = agent.tool(ADD.get(name, "mcp__notes__add"), text="quince")
         agent.will(*[agent.tool("ToolSearch", query="select:mcp__notes__add")] * (name == "claude"), add, add)
