@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from stagedoor.protocol.shapes import DraftInfo, Pending
+from stagedoor.protocol.shapes import DraftInfo, Group, Pending, Tally
 from stagedoor.protocol.text import shorten
 
 CALL_CHARS = 200
@@ -37,6 +37,25 @@ def subject(pending: Pending) -> str:
     if pending.moved_from or pending.moved_to:
         return f"{pending.moved_from or pending.path} → {pending.moved_to or pending.path}"
     return pending.path or pending.host or one_line(pending.command or "")
+
+
+def describe_group(group: Group) -> str:
+    by = f" by `{shorten(one_line(group.command), CALL_CHARS)}`" if group.command else ""
+    return f"{counted(group.files, 'file')} changed{by}" + f" (exit {group.exit_code})" * bool(
+        group.exit_code
+    )
+
+
+def describe_tally(tally: Tally) -> str:
+    fates = {
+        "unchanged": tally.unchanged,
+        "rejected": tally.rejected,
+        "in conflict": tally.conflicts,
+        "failed": tally.failed,
+        "withdrawn": tally.withdrawn,
+    }
+    rest = "".join(f", {count:,} {fate}" for fate, count in fates.items() if count)
+    return f"applied {tally.applied:,} of {counted(tally.files, 'file')}{rest}"
 
 
 def decisions(waiting: Iterable[Pending]) -> list[Pending]:

@@ -8,8 +8,8 @@ from msgspec import Struct, json, structs
 from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.actors.chat.conversation.queue import Queue
 from stagedoor.actors.chat.review.approvals import Approvals
+from stagedoor.actors.chat.review.displaced import displaced_folder
 from stagedoor.actors.chat.review.landing import FILE_TOOLS, UNKNOWN, settle
-from stagedoor.actors.chat.review.sets import displaced_folder
 from stagedoor.actors.chat.review.undo import news_of
 from stagedoor.actors.chat.services import Services
 from stagedoor.actors.chat.step import Ledger, Op

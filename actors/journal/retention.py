@@ -3,7 +3,7 @@
 import heapq
 import logging
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -33,11 +33,20 @@ _DAY_SECONDS = 86_400
 
 
 class Retention(Task):
-    def __init__(self, journal: Mailbox[JournalMessage], limits: Limits, now: Callable[[], float]) -> None:
+    """`remove_files` gets the time before which the before-images that lie outside the journal go."""
+
+    def __init__(
+        self,
+        journal: Mailbox[JournalMessage],
+        limits: Limits,
+        now: Callable[[], float],
+        remove_files: Callable[[float], Awaitable[None]],
+    ) -> None:
         super().__init__("retention", Policy())
         self._journal = journal
         self._limits = limits
         self._now = now
+        self._remove_files = remove_files
 
     async def work(self) -> None:
         await trio.sleep(min(_FIRST_PASS_SECONDS, self._limits.retention_check_seconds))
@@ -46,6 +55,7 @@ class Retention(Task):
             with suppress(ActorDied, RpcError, sqlite3.OperationalError):  # the next pass tries again
                 while await query(self._journal, sweep.slice):
                     pass
+            await self._remove_files(self._now() - self._limits.retention_days * _DAY_SECONDS)
             if sweep.removed:
                 log.info("removed old history", extra={"rows": sweep.removed})
             await trio.sleep(self._limits.retention_check_seconds)

@@ -11,6 +11,7 @@ import trio
 
 from stagedoor.actors.chat.budget import Budget
 from stagedoor.actors.chat.directory import Chats
+from stagedoor.actors.chat.review.displaced import remove_displaced
 from stagedoor.actors.chat.services import Agents, Services
 from stagedoor.actors.door.router import Operator, Router
 from stagedoor.actors.door.task import Door
@@ -73,7 +74,8 @@ class Root:
         journal = self._add(
             "journal", Journal, parts.store, parts.threads(1), self._publish, parts.journal_channel
         )
-        self.children.append(Retention(journal, limits, parts.now))
+        remove_files = partial(remove_displaced, parts.displaced, parts.threads(1))
+        self.children.append(Retention(journal, limits, parts.now, remove_files))
         self.workspaces = Workspaces(limits, parts.threads, parts.io_process)
         self.children.append(self.workspaces)
         for name, root, files in parts.folders:

@@ -16,6 +16,7 @@ class Captured(Struct, frozen=True):
     stdout: str = ""
     stderr: str = ""
     truncated: bool = False
+    latest: str | None = None  # where both streams were used: their end, in the order written
 
 
 class Finished(Struct, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -11,6 +12,7 @@ STREAMS = ("stdout", "stderr")
 _Decoder = codecs.getincrementaldecoder("utf-8")
 _CONTINUATION = bytes(range(0x80, 0xC0))
 _CONTROLS = bytes(range(0x20)).translate(None, b"\t\n\r")
+LATEST_BYTES = 32 * 1024
 _EVENT_CHARS = 32 * 1024
 # What an event costs besides its text, so that a slow drip is bounded like a flood.
 _ENVELOPE_BYTES = 64
@@ -19,6 +21,11 @@ _STREAM_ENDS = "\n[Live output stops here. The command goes on, and its result h
 
 def _decode(data: bytes, *, final: bool) -> str:
     return _Decoder("replace").decode(data, final)
+
+
+def _end_of(data: bytes, final: bool, count: int) -> str:
+    data = data[len(data) - count :]
+    return _decode(data[:3].lstrip(_CONTINUATION) + data[3:], final=final)
 
 
 def _weight(text: str) -> int:
@@ -65,15 +72,11 @@ class _Ends:
         def head(count: int) -> str:
             return _decode(first[:count], final=False)
 
-        def tail(count: int) -> str:
-            data = last[len(last) - count :]
-            return _decode(data[:3].lstrip(_CONTINUATION) + data[3:], final=final)
-
         room = (max_bytes - len(_gap(self.total_bytes))) // 2
         if room < 0:
             return _fit(head, max_bytes, max_bytes)[0]
         start, start_bytes = _fit(head, min(room, len(first)), room)
-        end, end_bytes = _fit(tail, min(room, self.total_bytes - start_bytes), room)
+        end, end_bytes = _fit(partial(_end_of, last, final), min(room, self.total_bytes - start_bytes), room)
         return start + _gap(self.total_bytes - start_bytes - end_bytes) + end
 
 
@@ -87,9 +90,13 @@ class Capture:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._streams = {name: _Ends(max_bytes) for name in STREAMS}
+        self._latest = bytearray()
+        self._latest_bytes = min(LATEST_BYTES, max_bytes // 4 + 1)
 
     def add(self, stream: str, data: bytes) -> None:
         self._streams[stream].add(data)
+        self._latest += memoryview(data)[-self._latest_bytes :]
+        del self._latest[: -self._latest_bytes]
 
     def captured(self, *, final: bool) -> Captured:
         """Until `final`, half a character at the end is held back."""
@@ -101,7 +108,12 @@ class Capture:
             stdout=out.text(self._max_bytes - err_share, final),
             stderr=err.text(err_share, final),
             truncated=out_bytes + err_bytes > self._max_bytes,
+            latest=self._latest_text(final) if out_bytes and err_bytes else None,
         )
+
+    def _latest_text(self, final: bool) -> str:
+        data = bytes(self._latest)
+        return _fit(partial(_end_of, data, final), len(data), self._latest_bytes)[0]
 
 
 class LiveOutput:
@@ -112,20 +124,24 @@ class LiveOutput:
         self._room_bytes = max_bytes - _cost(_STREAM_ENDS)
         self._notice = _STREAM_ENDS[:max_bytes]
         self._decoders = {name: _Decoder("replace") for name in STREAMS}
-        self._waiting = {name: bytearray() for name in STREAMS}
+        self._waiting: list[tuple[str, bytearray]] = []  # in the order read
+        self._waiting_bytes = 0
         self._open = True
 
     def add(self, stream: str, data: bytes) -> bool:
         """Whether a `flush` is now due."""
-        if self._open:
-            waiting = self._waiting[stream]
-            waiting += data[: max(self._room_bytes, 1) - len(waiting)]
+        if self._open and (data := data[: max(self._room_bytes, 1) - self._waiting_bytes]):
+            if not self._waiting or self._waiting[-1][0] != stream:
+                self._waiting.append((stream, bytearray()))
+            self._waiting[-1][1].extend(data)
+            self._waiting_bytes += len(data)
         return self._open
 
     def flush(self, *, final: bool = False) -> None:
-        for stream, waiting in self._waiting.items():
-            text = self._decoders[stream].decode(waiting, final)
-            waiting.clear()
+        texts = [(stream, self._decoders[stream].decode(data)) for stream, data in self._waiting]
+        texts += [(stream, self._decoders[stream].decode(b"", True)) for stream in STREAMS if final]
+        self._waiting, self._waiting_bytes = [], 0
+        for stream, text in texts:
             for start in range(0, len(text), _EVENT_CHARS):
                 if self._open:
                     self._emit(stream, text[start : start + _EVENT_CHARS])

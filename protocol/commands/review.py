@@ -78,6 +78,9 @@ class Answered(Shape, kw_only=True):
     text: str = ""  # for a person: why it conflicted or failed, or what was merged
     waiting: bool = False  # it did not land, and goes on waiting
     unchanged: bool = False  # `applied`, with nothing to write and so nothing to undo
+    moved_to: str | None = (
+        None  # in the answer to a group: this is a move's delete, and counts with its create
+    )
 
 
 class PendingResolve(ChatCommand[Answered], kw_only=True):

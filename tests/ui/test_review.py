@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from tests.support.server import wait_until
-from tests.ui.helpers import FIRST, OLD, SECOND, Terminal, cli, output, stage_edit
+from tests.ui.helpers import BOTH, FIRST, OLD, SECOND, Terminal, cli, output, stage_edit
 
 
 async def test_answers_can_come_from_a_pipe(server, root):
@@ -129,3 +129,34 @@ async def test_invisible_characters_in_edited_text_are_shown_before_it_is_accept
         env = {**os.environ, "VISUAL": "true"}
         text = output(await cli(server, "review", input="e\n", env=env))
         assert "19: line<U+202E> 19" in text.partition("Accept the edited text")[0]
+
+
+async def test_a_conflict_goes_on_waiting_and_the_editor_gets_both_sides(server, root):
+    async with server.connect() as wire:
+        await stage_edit(await wire.chat(), root)
+        (root / "notes.txt").write_text(FIRST.replace("two", "mine"))
+        text = (await cli(server, "review", input="y\ny\n")).stdout
+        assert "Hunk 0 clashes" in text and "Hunk 1 clashes" not in text and "1 approval left waiting" in text
+        env = {**os.environ, "VISUAL": "sed -i.bak '/^[<=>]/d'"}
+        output(await cli(server, "review", input="e\ny\n", env=env))
+        assert (root / "notes.txt").read_text() == BOTH.replace("line two", "line mine\nline two")
+
+
+async def test_review_answers_a_commands_changes_as_one(server, root):
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        await chat.answer(command := await chat.stage("run_shell", command="touch a b c"))
+        await wire.until(lambda: len(chat.offered(command["op"])) == 4)
+        assert "applied 2 of 3 files" in output(await cli(server, "review", input="n\ng\n"))
+        assert sorted(path.name for path in root.iterdir()) == ["b", "c"]
+
+
+async def test_a_change_that_expired_is_listed_and_applied(server, root):
+    async with server.connect() as wire:
+        chat = await wire.chat()
+        id = (await stage_edit(chat, root))["id"]
+        server.stop()
+    server.start()
+    assert "notes.txt" in output(await cli(server, "pending", "--expired", "--chat", chat.id))
+    output(await cli(server, "accept", id[:8], "--chat", chat.id))
+    assert (root / "notes.txt").read_text() == BOTH

@@ -114,6 +114,7 @@ def _reviewing(commands: Commands) -> None:
 
     pending = _client(commands, "pending", "approvals:pending", "list what waits, oldest first")
     pending.add_argument("--chat", help="only this chat")
+    pending.add_argument("--expired", action="store_true", help="list the changes that a restart expired")
     pending.add_argument("--json", action="store_true", help="print a JSON array")
 
     show = _client(commands, "show", "approvals:show", "show an approval whole")
@@ -125,12 +126,16 @@ def _reviewing(commands: Commands) -> None:
     accept.add_argument("id", metavar="ID")
     accept.add_argument("--hunks", metavar="0,2", type=_indexes, help="keep only these hunks")
     accept.add_argument("--note", help="for the agent")
+    accept.add_argument("--chat", help="its chat; needed to apply a change that expired")
+    accept.add_argument("--keep-waiting", action="store_true", help="a change that conflicts goes on waiting")
     accept.add_argument("--always", action="store_true", help="also allow such commands from now on")
     accept.add_argument("--trust-turn", action="store_true", help="also let the turn's other writes through")
 
     reject = _client(commands, "reject", "approvals:reject", "turn a change or a command down")
     reject.add_argument("id", metavar="ID")
     reject.add_argument("--note", help="for the agent")
+    for action in (show, accept, reject):
+        action.add_argument("--group", action="store_true", help="all the changes of the same command")
 
     undo = _client(commands, "undo", "undo:undo", "take back an applied change; by default the newest")
     undo.add_argument("--chat", help="look only in this chat")
@@ -138,6 +143,16 @@ def _reviewing(commands: Commands) -> None:
     which.add_argument("id", metavar="ID", nargs="?", help="the id that the change had while it waited")
     which.add_argument("--since", metavar="SEQ", type=_number(0), help="all of --chat after this event")
     which.add_argument("--list", action="store_true", help="list the applied changes, and undo nothing")
+
+    redo = _client(commands, "redo", "undo:redo", "apply an undone change again; by default the newest")
+    redo.add_argument("--chat", help="look only in this chat")
+    redo.add_argument("id", metavar="ID", nargs="?", help="as `undo --list` shows it")
+    for action in (undo, redo):
+        scope = action.add_mutually_exclusive_group()
+        scope.add_argument(
+            "--group", action="store_true", help="all the changes of the same command, or none"
+        )
+        scope.add_argument("--turn", action="store_true", help="all the changes of the same turn, or none")
 
 
 def _drafting(commands: Commands) -> None:

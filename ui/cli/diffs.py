@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail
 from stagedoor.ui.cli.printing import Line, block, plain
-from stagedoor.ui.wording import kind_of, subject
+from stagedoor.ui.wording import describe_group, kind_of, subject
 
 MARKED_LINE_CHARS = 1000
 # Enough blank space to push the rest of a command off the screen.
@@ -41,6 +41,14 @@ def size(pending: Pending) -> str:
     return "binary" if pending.binary else f"+{pending.added} -{pending.removed}"
 
 
+def shown_hunks(pending: Pending) -> list[Hunk]:
+    """Of a move, only how the file differs from what it was, which only its detail has."""
+    if not pending.moved_from:
+        return pending.hunks
+    moved = pending.move_hunks if isinstance(pending, PendingDetail) else []
+    return pending.hunks if moved is None else moved
+
+
 def headline(pending: Pending) -> list[Line]:
     """What is asked, and all about it that the hunks do not show."""
     line: Line = [(f"bold {KIND_STYLES[kind_of(pending)]}", kind_of(pending))]
@@ -56,13 +64,16 @@ def headline(pending: Pending) -> list[Line]:
     notes = list(pending.remarks)
     if isinstance(pending, PendingDetail):
         notes += _detail_notes(pending)
+        if pending.group and pending.group.files > 1:
+            lines.append(plain(f"  one of {describe_group(pending.group)}", "dim"))
     return lines + [line for note in notes for line in block(note, "yellow", first="  ! ")]
 
 
 def approval_lines(pending: Pending) -> Iterator[Line]:
     yield from headline(pending)
-    for hunk in pending.hunks:
-        yield from hunk_lines(hunk)
+    yield from marked_hunk_lines(
+        shown_hunks(pending), pending.clashes if isinstance(pending, PendingDetail) else ()
+    )
 
 
 def hunk_lines(hunk: Hunk) -> Iterator[Line]:
@@ -110,7 +121,9 @@ def unified_lines(diff: str) -> list[Line]:
 
 def answer_lines(answer: Answered, what: str) -> list[Line]:
     style = {"applied": "green", "started": "green", "rejected": "yellow"}.get(answer.result, "red")
-    lines = [[(style, answer.result), ("", f" {what}")]]
+    if answer.unchanged:
+        return [[("yellow", "nothing to write"), ("", f" for {what}")]]
+    lines = [[(style, answer.result), ("", f" {what}"), ("dim", "  (it goes on waiting)" * answer.waiting)]]
     return lines + (block(answer.text, "dim", first="  ") if answer.text else [])
 
 
@@ -123,7 +136,7 @@ def _detail_notes(detail: PendingDetail) -> Iterator[str]:
         yield "It is not a text file, so it is taken whole or not at all."
     if detail.resolution is not None:
         yield f"It no longer waits: {detail.resolution}."
-    elif detail.disk == "mergeable":
+    if detail.disk == "mergeable":
         yield "The file has changed on disk since. Accepting keeps those changes too."
     elif detail.disk == "conflict":
         yield f"It conflicts with the file on disk: {detail.conflict}"

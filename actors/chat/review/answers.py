@@ -107,7 +107,11 @@ class Answers:
             except RpcError as error:
                 return reply.fail(error)
             answers = waiting | {answer.id: answer for answer in answered.results}
-            results += [answers[each.pending.id] for each in chosen if each.pending.id in answers]
+            results += [
+                structs.replace(answers[each.pending.id], moved_to=each.pending.moved_to)
+                for each in chosen
+                if each.pending.id in answers
+            ]
             if command.op is None:
                 break
             if review := self._offers.offering.get(command.op):

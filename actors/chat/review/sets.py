@@ -3,7 +3,6 @@
 The journal decides which: a crash before it has heard that all are in place rolls the set back.
 """
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,8 +12,8 @@ from msgspec import Struct, structs
 from stagedoor.actors.change import ChangeSet, Transfer
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import inline
+from stagedoor.actors.chat.review.displaced import displaced_folder
 from stagedoor.actors.chat.review.landing import MAX_ATTEMPTS, NOT_LANDED, Landed, Lane, committed, settle
-from stagedoor.actors.chat.services import Services
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.workspace.changes import Plan, Refusal, SetPlan, Wish
@@ -55,10 +54,6 @@ class SetLanded(Struct, frozen=True):
         return SetLanded(
             status, refusal.cause, None if status == "lost" else refusal.code, obstacles=obstacles
         )
-
-
-def displaced_folder(services: Services, chat: str, ticket: str) -> str:
-    return os.path.join(services.displaced, chat, ticket)
 
 
 def deletes_first(wishes: Sequence[Wish]) -> list[Wish]:

@@ -17,7 +17,7 @@ from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Group
 from stagedoor.runtime.reply import Reply
 
-_DONE = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
+DONE = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
 _RESOLVED = "The file had been edited since the proposal, and the reviewer chose between the two. Read it."
 
 
@@ -51,7 +51,7 @@ class Fate(Struct, frozen=True):
             lines = [f"{change.path} was left as it is.", plan.difference]
         else:
             diff = plan.diff if with_diff and change.kind == "edit" else ""
-            lines = [f"{_DONE[change.kind]} {change.path}.", plan.difference or diff]
+            lines = [f"{DONE[change.kind]} {change.path}.", plan.difference or diff]
         if self.note:
             lines.append(f"The reviewer's note: {self.note}")
         return "\n".join(line.rstrip("\n") for line in lines if line)
@@ -91,15 +91,6 @@ class Staging:
 
     def passes(self, op: Op, offers: Sequence[Offer]) -> bool:
         return self._approvals.lets_through(op) and not any(offer.always_asks for offer in offers)
-
-    def must_ask(self, op: Op, proposal: Proposal) -> bool:
-        return not self.passes(op, [Offer(proposal)])
-
-    def hold(self, op: Op, proposal: Proposal, then: Callable[[Fate], None]) -> None:
-        self.stage(op, [Offer(proposal)], then, may_pass=False)
-
-    def let_through(self, op: Op, proposal: Proposal, then: Callable[[Fate], None]) -> None:
-        self.stage(op, [Offer(proposal)], then, may_pass=True)
 
     def stage(
         self,

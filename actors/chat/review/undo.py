@@ -55,6 +55,8 @@ class Undo:
         if isinstance(command, PendingApply):
             if command.hunks is not None and command.text is not None:
                 raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+            if command.hunks == []:
+                raise RpcError("invalid_params", "`hunks` is empty, so there is nothing to apply")
         elif isinstance(command, ChangeRedo):
             if (command.id is None) == (command.op is None):
                 raise RpcError("invalid_params", "give `id` or `op`")

@@ -29,6 +29,7 @@ from stagedoor.runtime.sandbox.processes import Launch
 
 _MOST_KEPT = 100  # paths that an outcome names
 _MOST_GATE_NEWS = 20
+_DISCARDED = "Whatever it wrote to the workspace was discarded, but for changes to earlier ignored output."
 
 
 def output_text(output: Captured) -> str:
@@ -244,17 +245,16 @@ class CommandRun:
         lines = [output := output_text(finished.output), headline, *self._gate_news]
         if self._access:
             lines += hints(output, self._ports.services.protection, has_credentials=self._access.credentials)
+        remarks = []
         if finished.leftovers and finished.ending == "exited":
-            lines.append(
-                f"It left {finished.leftovers} process(es) running, which were stopped. "
-                "To keep one running, set `background`."
-            )
+            remarks.append(f"It left {finished.leftovers} process(es) running, which were stopped.")
+            lines.append(f"{remarks[-1]} To keep one running, set `background`.")
         if report:
             lines.append(report.text)
+            remarks += report.remarks
         elif self._drafts:
-            lines.append(
-                "Whatever it wrote to the workspace was discarded, but for changes to earlier ignored output."
-            )
+            lines.append(_DISCARDED)
+            remarks.append(_DISCARDED)
         self._ledger.end(
             self.op,
             status,
@@ -264,6 +264,9 @@ class CommandRun:
             stdout=finished.output.stdout,
             stderr=finished.output.stderr,
             truncated=finished.output.truncated,
+            latest=finished.output.latest,
+            remarks=remarks,
+            tally=report.tally if report else None,
             changes=report.applied if report else [],
             merged=bool(report and report.merged),
             kept=report.kept[:_MOST_KEPT] if report else [],

@@ -8,7 +8,7 @@ from stagedoor.actors.change import Change
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review.approvals import Approvals
 from stagedoor.actors.chat.review.landing import Lane
-from stagedoor.actors.chat.review.staging import Fate, Staging
+from stagedoor.actors.chat.review.staging import DONE, Fate, Offer, Staging
 from stagedoor.actors.chat.step import Ledger, Op, Thunk
 from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
 from stagedoor.actors.workspace.changes import Proposal, Reading, Refusal
@@ -20,7 +20,6 @@ from stagedoor.protocol.tools import EditFile, ListDirectory, ReadFile, WriteFil
 from stagedoor.runtime.reply import Reply
 
 _SLOW_CHARS = 64 * KIB
-_DONE = {"create": "Created", "edit": "Edited", "delete": "Deleted"}
 
 
 def _nothing() -> None:
@@ -142,7 +141,7 @@ class FileTools:
             ports.resume(partial(self._ledger.refuse, op, refusal.code, refusal.text))
         else:
             diff = proposal.diff if change.kind == "edit" else ""
-            text = f"{_DONE[change.kind]} {change.path} in your draft.\n{diff}".rstrip("\n")
+            text = f"{DONE[change.kind]} {change.path} in your draft.\n{diff}".rstrip("\n")
             ports.resume(learn)
             ports.resume(partial(self._ledger.end, op, "ok", text, path=change.path, diff=proposal.diff))
         ports.resume(self._lane.release)
@@ -165,9 +164,7 @@ class FileTools:
             if (real := await against_real(ports, proposal.change)) is None:
                 step = partial(self._stage, op, unasked, proposal, ended)
             elif same_data(real.before, real.after):
-                step = partial(
-                    self._ledger.end, op, "ok", f"{_DONE[proposal.change.kind]} {path}.", path=path
-                )
+                step = partial(self._ledger.end, op, "ok", f"{DONE[proposal.change.kind]} {path}.", path=path)
                 if await ports.ask(partial(self._begin, op)):
                     await show_real(learn)
             else:
@@ -184,16 +181,8 @@ class FileTools:
         self._ledger.send(reply, not op.ended)
 
     def _stage(self, op: Op, unasked: bool, proposal: Proposal, then: Callable[[Fate], None]) -> None:
-        if self._approvals.holder_of(path := proposal.change.path):  # by a command, since it was worked out
-            self._ledger.refuse(op, "path_busy", f"A change to {path} already waits. Wait for its outcome.")
-        elif unasked and not self._staging.must_ask(op, proposal):
-            self._staging.let_through(op, proposal, then)
-        elif shortage := self._approvals.account.shortage(proposal.change.size):
-            self._ledger.refuse(op, "too_many_pending", f"Not staged: {shortage}. Wait for answers first.")
-        else:
-            self._ledger.move(op, "held")
-            op.on_cancel = partial(self._approvals.withdraw, op)
-            self._staging.hold(op, proposal, then)
+        if refusal := self._staging.stage(op, [Offer(proposal)], then, may_pass=unasked):
+            self._ledger.refuse(op, refusal.code, refusal.text)
 
     def _ended(self, op: Op, learn: Thunk, fate: Fate) -> None:
         landed, path = fate.landed, fate.proposal.change.path

@@ -7,6 +7,7 @@ from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.chat.tools.command_run import CommandRun, output_text
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.shell.messages import Captured, Peek
+from stagedoor.actors.shell.output import LATEST_BYTES
 from stagedoor.protocol.commands.operations import JobOutput
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.shapes import Job, Outcome
@@ -61,12 +62,19 @@ class Jobs:
                 output, running = run.finished.output, False
             output = output or Captured()
             result = JobOutput(
-                running=running, stdout=output.stdout, stderr=output.stderr, truncated=output.truncated
+                running=running,
+                stdout=output.stdout,
+                stderr=output.stderr,
+                truncated=output.truncated,
+                latest=output.latest or (output.stdout or output.stderr)[-LATEST_BYTES:],
             )
             self._ledger.send(reply, result)
 
         def from_outcome(outcome: Outcome) -> None:
-            send(Captured(outcome.stdout or "", outcome.stderr or "", bool(outcome.truncated)), False)
+            send(
+                Captured(outcome.stdout or "", outcome.stderr or "", bool(outcome.truncated), outcome.latest),
+                False,
+            )
 
         if run := self._runs.get(job):
             self._ports.services.shell.post(Peek(run.key, self._ports.reply(send, reply.fail)))

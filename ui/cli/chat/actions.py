@@ -14,7 +14,7 @@ from stagedoor.protocol.commands import conversation as talk
 from stagedoor.protocol.commands.chats import ChatRename, ChatSetMode
 from stagedoor.protocol.commands.drafts import DraftPatch
 from stagedoor.protocol.commands.operations import JobList, JobRead, JobStop
-from stagedoor.protocol.commands.review import ChangeUndo, PendingGet, PendingList, PendingResolve
+from stagedoor.protocol.commands.review import ChangeRedo, ChangeUndo, PendingGet, PendingList, PendingResolve
 from stagedoor.protocol.shapes import Action, Message, Mode, Pending
 from stagedoor.ui.cli import diffs, draft_lines
 from stagedoor.ui.cli.chat import slash
@@ -27,7 +27,7 @@ from stagedoor.ui.cli.reviewing.approval import review_approval
 from stagedoor.ui.cli.reviewing.dialogue import Quit
 from stagedoor.ui.cli.reviewing.draft import review_draft
 from stagedoor.ui.cli.transcript import tail_lines
-from stagedoor.ui.cli.undo import take_back
+from stagedoor.ui.cli.undo import Toggle, pick, toggle
 from stagedoor.ui.cli.uploads import upload
 from stagedoor.ui.client import Client, RpcError
 from stagedoor.ui.wording import decisions, has_work, subject
@@ -150,9 +150,15 @@ class Actions:
         )
 
     async def _undo(self, rest: str, typed: Typed) -> None:
-        if rest:
-            raise Failure("/undo takes nothing more; `stagedoor undo` can pick a change")
-        _, problems = await take_back(self._client, ChangeUndo(chat=self._chat))
+        await self._toggle(ChangeUndo, "undo", rest)
+
+    async def _redo(self, rest: str, typed: Typed) -> None:
+        await self._toggle(ChangeRedo, "redo", rest)
+
+    async def _toggle(self, kind: type[Toggle], name: str, scope: str) -> None:
+        if scope not in ("", "group", "turn"):
+            raise Failure(f"/{name} takes only group or turn; `stagedoor {name}` can pick a change")
+        _, problems = await toggle(self._client, await pick(self._client, kind, {self._chat: 0}, None, scope))
         if problems:
             raise Failure("; ".join(problems))
 

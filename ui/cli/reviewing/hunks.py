@@ -12,6 +12,7 @@ from stagedoor.ui.cli.reviewing.dialogue import Dialogue, Quit, choose
 from stagedoor.ui.cli.reviewing.scratch_file import ScratchFile
 from stagedoor.ui.wording import counted
 
+MARKERS = ("<<<<<<< on disk", "=======", ">>>>>>> proposed")
 HIDDEN_LINES = 10
 HIDDEN_LINE_CHARS = 200
 
@@ -24,6 +25,7 @@ class Proposal:
     new_text: str
     divisible: bool  # it takes `hunks` and `text`
     clashes: Sequence[int] = ()
+    against_disk: "Proposal | None" = None  # what the editor gets while a hunk that clashes is kept
     more_choices: dict[str, str] = field(default_factory=dict)  # each keeps the rest
 
 
@@ -33,6 +35,7 @@ class Decision:
     hunks: list[int] | None = None
     whole: bool = False  # nothing is dropped or edited
     text: str | None = None
+    against_disk: bool = False  # what `text` was made from
     key: str = ""  # one of `more_choices`
 
 
@@ -42,6 +45,18 @@ def merged_text(proposal: Proposal, dropped: set[int]) -> str:
     for hunk in reversed(proposal.hunks):
         if hunk.index in dropped:
             lines[hunk.new_start - 1 : hunk.new_start - 1 + hunk.new_count] = [hunk.old_text]
+    return "".join(lines)
+
+
+def both_sides(proposal: Proposal) -> str:
+    """The proposal, with what the disk has beside each hunk that clashes."""
+    lines = diffs.split_lines(proposal.new_text)
+    ending = "\r\n" if "\r\n" in proposal.new_text else "\n"
+    for hunk in reversed(proposal.hunks):
+        if hunk.index in proposal.clashes:
+            parts = (MARKERS[0], hunk.old_text, MARKERS[1], hunk.new_text, MARKERS[2])
+            whole = [part if part.endswith("\n") else part + ending for part in parts if part]
+            lines[hunk.new_start - 1 : hunk.new_start - 1 + hunk.new_count] = whole
     return "".join(lines)
 
 
@@ -80,8 +95,8 @@ class HunkWalk:
                 case "m":
                     self.note = (await self._dialogue.ask("Note for the agent:")).strip() or None
                 case "e":
-                    if (text := await self._amend(proposal, kept)) is not None:
-                        return Decision(keep=True, text=text)
+                    if edited := await self._amend(proposal, kept):
+                        return edited
                 case "s":
                     return None
                 case "q":
@@ -94,10 +109,14 @@ class HunkWalk:
         indexes = [index for index, keep in enumerate(kept) if keep] if named else None
         return Decision(keep=any(kept), hunks=indexes, whole=all(kept), key=key)
 
-    async def _amend(self, proposal: Proposal, kept: list[bool]) -> str | None:
+    async def _amend(self, proposal: Proposal, kept: list[bool]) -> Decision | None:
         """None if the person goes back to the hunks."""
         dropped = {index for index, keep in enumerate(kept) if not keep}
-        scratch = ScratchFile(proposal.path, merged_text(proposal, dropped))
+        combining = proposal.against_disk if set(proposal.clashes) - dropped else None
+        if combining and dropped:
+            self._dialogue.say([plain("With both sides of a clash, the editor gets every hunk.", "yellow")])
+        start = both_sides(combining) if combining else merged_text(proposal, dropped)
+        scratch = ScratchFile(proposal.path, start)
         text = None
         try:
             text = await self._edit(scratch)
@@ -106,7 +125,7 @@ class HunkWalk:
                 self._put_away(scratch, landed=False)
             else:
                 self._edited.append(scratch)
-        return text
+        return None if text is None else Decision(keep=True, text=text, against_disk=bool(combining))
 
     async def _edit(self, scratch: ScratchFile) -> str | None:
         choices = {"y": "write the file as you left it", "n": "go back to the hunks", "e": "edit it again"}
@@ -118,6 +137,8 @@ class HunkWalk:
                 self._dialogue.say([plain(f"Nothing was answered: {failure}", "red")])
                 return None
             self._dialogue.say(_hidden_lines(text))
+            if MARKERS[0] in text or MARKERS[2] in text:
+                self._dialogue.say([plain("The text still has the markers of a clash.", "bold red")])
             if (key := await choose(self._dialogue, "Accept the edited text", choices)) != "e":
                 return text if key == "y" else None
 
@@ -137,6 +158,8 @@ def _choices(proposal: Proposal, step: int, steps: int) -> dict[str, str]:
         choices["k"] = "go back one hunk"
     if proposal.divisible:
         choices["e"] = "edit the file as it would be, less the hunks dropped so far"
+    if proposal.divisible and proposal.against_disk:
+        choices["e"] = "edit the file, with both sides of each clash"
     leaving = {"s": "skip it; it goes on waiting", "q": "quit; it goes on waiting"}
     return choices | proposal.more_choices | {"m": "add a note for the agent"} | leaving
 
