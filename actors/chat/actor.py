@@ -69,7 +69,7 @@ class Chat(Actor[ChatMessage]):
         self._account = Account(services.budget, stored.row.holder)
         self._rules = rules = Dispatch(stored, ledger, self._ports, self._account)
         self._listed = None if self._new else _listing_of(stored.row)
-        recovery.conclude(stored, findings, ledger, rules.approvals, rules.queue)
+        recovery.conclude(stored, findings, ledger, rules.approvals.announce, rules.queue)
         if stored.open_ops:
             rules.draft.recount()
         self.after_batch()

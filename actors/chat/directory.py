@@ -1,5 +1,6 @@
 """The chats' supervisor: brings a chat into memory for its first message, and lets idle ones go."""
 
+import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ import trio
 
 from stagedoor.actors.chat.actor import Chat
 from stagedoor.actors.chat.messages import ChatMessage, Drain, Nudge, Request, Sync
+from stagedoor.actors.chat.recovery import conclude_unwoken
 from stagedoor.actors.chat.services import Services
 from stagedoor.actors.draft.interface import DraftNews
 from stagedoor.actors.journal.actor import query
@@ -37,6 +39,7 @@ class Chats(DynamicSupervisor[ChatMessage]):
         self._to_revive: dict[str, None] = {}
         self._reviving = False
         self._to_nudge: list[str] = []
+        self._concluded = trio.Event()
 
     def post(self, chat: str, message: ChatMessage) -> None:
         """Route a message. New work that finds no room is refused; answers and cancels always get in."""
@@ -70,8 +73,15 @@ class Chats(DynamicSupervisor[ChatMessage]):
     def gave_up(self, key: str) -> None:
         self._revive_later([key])
 
+    async def work(self) -> None:
+        with suppress(RpcError, ActorDied, sqlite3.Error):  # then each chat recovers by itself
+            await conclude_unwoken(self._services)
+        self._concluded.set()
+        await super().work()
+
     async def recover(self) -> None:
-        """Wake the chats that a crash left with open operations, so that every listing is true."""
+        """Wake the chats that a crash has still left with open operations, so that every listing is true."""
+        await self._concluded.wait()
         busy = await query(self._services.journal, lambda store: store.busy_chats())
         size = min(_RECOVERIES_AT_ONCE, self._services.limits.live_chats)
         try:

@@ -1,28 +1,31 @@
 """Ending what a crash left open, by what the disk shows. Nothing is run again."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import trio
 from msgspec import Struct, json, structs
 
 from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.actors.chat.conversation.queue import Queue
-from stagedoor.actors.chat.review.approvals import Approvals
 from stagedoor.actors.chat.review.displaced import displaced_folder
 from stagedoor.actors.chat.review.landing import FILE_TOOLS, UNKNOWN, settle
 from stagedoor.actors.chat.review.undo import news_of
 from stagedoor.actors.chat.services import Services
 from stagedoor.actors.chat.step import Ledger, Op
-from stagedoor.actors.journal.actor import query
-from stagedoor.actors.journal.rows import ChangeRow, StoredChat
+from stagedoor.actors.journal.actor import Commit, query
+from stagedoor.actors.journal.rows import ChangeRow, Entry, StoredChat
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.jobs import conclude_set, recover
+from stagedoor.protocol.codec import EncodedEvent
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import PendingResolved
-from stagedoor.runtime.reply import Future
+from stagedoor.runtime.reply import Future, Reply
 
 _ONE_WRITE = FILE_TOOLS | {"undo", "redo", "apply", "accept"}
+_CHATS_A_TURN = 64
 _CRASH = "Stagedoor crashed or was killed"
 _MAYBE_IN_DRAFT = f"{_CRASH} during this write. Read the file to see whether the draft has it."
 
@@ -37,6 +40,7 @@ class Finding(Struct, frozen=True):
 
 
 Findings = dict[str, Finding]
+Announce = Callable[[PendingResolved], None]
 
 
 async def examine(stored: StoredChat, services: Services, *, doomed: bool) -> Findings:
@@ -76,12 +80,34 @@ def _load(chat: str, row: ChangeRow, store: Store) -> tuple[ChangeSet | None, li
     return store.change_set(chat, row), [each for id in row.earlier if (each := store.change(chat, id))]
 
 
+async def conclude_unwoken(services: Services) -> None:
+    """Recover the chats that need no actor for it, at a fraction of the cost. No chat may be running.
+
+    One whose commit fails stays busy, and is woken like the rest.
+    """
+    for number, stored in enumerate(await query(services.journal, Store.load_busy_chats), start=1):
+        row = stored.row
+        if row.parent or row.draft or any(change.state == "writing" for change in stored.open_changes):
+            continue
+        ledger = Ledger(row, stored.known_ops, services.now)
+        conclude(stored, {}, ledger, ledger.emit, Queue(ledger, stored.state))
+        row.busy, row.pending_count, row.status = False, 0, "failed" if row.last_turn_failed else "idle"
+        entry = Entry(row, ledger.step, list(map(EncodedEvent.of, ledger.step.events)), listing_changed=True)
+        services.journal.post(Commit(entry, Reply(_ignore, _ignore)))
+        if number % _CHATS_A_TURN == 0:
+            await trio.lowlevel.checkpoint()
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
 def conclude(
-    stored: StoredChat, findings: Findings, ledger: Ledger, approvals: Approvals, queue: Queue
+    stored: StoredChat, findings: Findings, ledger: Ledger, announce: Announce, queue: Queue
 ) -> None:
     for id in json.decode(stored.state.get("mirrored", b"[]")):
         ledger.step.records["chat", "mirrored"] = None
-        approvals.announce(PendingResolved(id=id, resolution="expired"))
+        announce(PendingResolved(id=id, resolution="expired"))
     changes: dict[str, list[ChangeRow]] = {}
     for row in stored.open_changes:
         changes.setdefault(row.op, []).append(row)
@@ -91,7 +117,7 @@ def conclude(
         op = ledger.ops[op_row.op] = Op(op_row.op, op_row.tool, {}, None, op_row.fingerprint)
         op.state = "running"
         rows = changes.get(op.id, [])
-        landed = _settle_all(rows, op, findings, ledger, approvals, queue)
+        landed = _settle_all(rows, op, findings, ledger, announce, queue)
         ids = [] if op.tool == "undo" else [row.id for row in landed]
         if op.tool in _ONE_WRITE and landed:
             text = f"{_CRASH} just as the change to {landed[0].path} landed. Read the file to see it."
@@ -106,7 +132,7 @@ def conclude(
 
 
 def _settle_all(
-    rows: list[ChangeRow], op: Op, findings: Findings, ledger: Ledger, approvals: Approvals, queue: Queue
+    rows: list[ChangeRow], op: Op, findings: Findings, ledger: Ledger, announce: Announce, queue: Queue
 ) -> list[ChangeRow]:
     """Give each change its last state, and return those that landed."""
     landed = [row for row in rows if row.state in ("applied", "undone")]
@@ -115,7 +141,7 @@ def _settle_all(
             is_kept = not (row.files or row.earlier)
             ledger.step.changes[row.id] = structs.replace(row, state="expired") if is_kept else None
         if row.state == "held":
-            approvals.announce(PendingResolved(id=row.id, resolution="expired"))
+            announce(PendingResolved(id=row.id, resolution="expired"))
     for row in rows:
         if (finding := findings.get(row.id)) and finding.landed:
             applied = settle(ledger, op, row, finding.earlier, finding.written)

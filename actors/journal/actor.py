@@ -142,8 +142,7 @@ class Journal(Actor[JournalMessage]):
 
     async def _transact(self, entries: list[Entry], queries: list[Callable[[Store], Any]]) -> list[Any]:
         store, channel = self._store, self._channel
-        erases = any(entry.step.erase for entry in entries)  # which only the store can give room for
-        if erases or not (entries and channel and channel.takes(len(entries))):
+        if store.needs_reserve(entries) or not (entries and channel and channel.takes(len(entries))):
             return await self._offload(partial(store.transact, entries, queries))
         with trio.CancelScope(shield=True):  # what is committed must be published
             try:

@@ -28,7 +28,7 @@ class Reserve:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._wanted = min(RESERVE_BYTES, shutil.disk_usage(path.parent).total // 4)
-        self._is_spent = False
+        self.is_spent = False
 
     @property
     def disk_is_full(self) -> bool:
@@ -44,12 +44,12 @@ class Reserve:
         if size <= (0 if to_the_last else self._wanted // 2):
             return False
         os.truncate(self._path, max(size - _STEP_BYTES, 0))
-        self._is_spent = True
+        self.is_spent = True
         return True
 
     def recover(self) -> None:
         """Refill it once the disk has room to spare."""
-        if self._is_spent and shutil.disk_usage(self._path.parent).free > 2 * self._wanted:
+        if self.is_spent and shutil.disk_usage(self._path.parent).free > 2 * self._wanted:
             self.refill()
 
     def refill(self) -> None:
@@ -61,7 +61,7 @@ class Reserve:
                     os.posix_fallocate(file.fileno(), size, step)
                 else:  # macOS
                     file.write(bytes(step))
-            self._is_spent = False
+            self.is_spent = False
 
     def _size(self) -> int:
         try:

@@ -63,6 +63,10 @@ class Store:
                 results.append(self.failure(error) if damage.is_damage(error) else error)
         return results
 
+    def needs_reserve(self, entries: Sequence[Entry]) -> bool:
+        """Whether their commit may draw on the reserve or refill it, as only `transact` can. Never blocks."""
+        return bool(self.reserve and self.reserve.is_spent) or any(entry.step.erase for entry in entries)
+
     def has_stored(self, entries: Sequence[Entry]) -> bool:
         """For a commit whose answer was lost. One without events may as well be made twice."""
         return any(self.has_event(each.chat.id, each.chat.seq) for each in entries if each.encoded)
@@ -130,6 +134,28 @@ class Store:
             open_ops=open_ops,
             open_changes=open_changes,
         )
+
+    def load_busy_chats(self) -> list[StoredChat]:
+        """All at once, but with only what it takes to end their open operations."""
+        busy = "FROM chats INDEXED BY chats_notable"
+        decode_chat, decode_change = json.Decoder(ChatRow).decode, json.Decoder(ChangeRow).decode
+        found = {
+            id: StoredChat(row=decode_chat(body))
+            for id, body in self._rows(f"SELECT id, body {busy} WHERE busy")
+        }
+        own = "ON chat = chats.id WHERE busy"
+        unended = "ops INDEXED BY ops_open"
+        sql = f"SELECT chat, op, tool, fingerprint {busy} CROSS JOIN {unended} {own} AND outcome IS NULL"
+        for chat, *op in self._rows(sql):
+            found[chat].open_ops.append(OpRow(*op))
+        is_open = f"op IN (SELECT op FROM {unended} WHERE chat = chats.id AND outcome IS NULL)"
+        sql = f"SELECT chat, changes.body {busy} CROSS JOIN changes {own} AND {is_open} ORDER BY seq"
+        for chat, body in self._rows(sql):
+            found[chat].open_changes.append(decode_change(body))
+        sql = f"SELECT chat, key, records.body {busy} CROSS JOIN records {own} AND kind = 'chat'"
+        for chat, key, body in self._rows(sql):
+            found[chat].state[key] = body
+        return list(found.values())
 
     def has_chat(self, chat: str) -> bool:
         return self._value("SELECT 1 FROM chats WHERE id = ?", chat) is not None

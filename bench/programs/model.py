@@ -60,12 +60,16 @@ def _response(request: Json, path: Path, id: str) -> bytes:
     )
 
 
+async def read_request(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
+    head = await reader.readuntil(b"\r\n\r\n")
+    length = re.search(rb"(?i)content-length: *(\d+)", head)
+    return head, await reader.readexactly(int(length[1]) if length else 0)
+
+
 async def _converse(project: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     with suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
-            head = await reader.readuntil(b"\r\n\r\n")
-            length = re.search(rb"(?i)content-length: *(\d+)", head)
-            body = await reader.readexactly(int(length[1]) if length else 0)
+            head, body = await read_request(reader)
             status, answer = b"404 Not Found", b""
             if order := _ORDER.search(body):
                 script = _response if b"/responses " in head else _completion

@@ -102,6 +102,7 @@ def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders:
         port=args.port,
         pages=opener.pages,
     )
+    gc.disable()  # until it is ready: a recovery makes many objects, and few cycles
     trio.run(serve, options, partial(_greet, args, opener))
     log.info("stopped")
 
@@ -109,6 +110,7 @@ def _serve(args: argparse.Namespace, config: Config, config_path: Path, folders:
 def _greet(args: argparse.Namespace, opener: Opener, url: str, tokens: Tokens, facts: ServerFacts) -> None:
     gc.freeze()  # what exists by now stays, so no collection need look at it again
     gc.set_threshold(*_GC_THRESHOLDS)
+    gc.enable()
     sys.setswitchinterval(_SWITCH_SECONDS)
     log.info("listening", extra={"url": url, "protection": facts.protection.kind})
     page = url.replace("ws", "http", 1).removesuffix("ws")
