@@ -47,6 +47,9 @@ class Process:
     def memory_bytes(self) -> float:
         return self._total(lambda each: each.memory_info().rss)
 
+    def own_memory_bytes(self) -> float:
+        return self._root.memory_info().rss
+
     def open_files(self) -> float:
         return self._total(lambda each: each.num_fds())
 

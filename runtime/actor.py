@@ -4,6 +4,7 @@ A `Mailbox` is an actor's address, and outlives its restarts. An `Actor` is one 
 synchronous `receive`. Whatever blocks runs as a task of the actor's nursery, and reports back by message.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -152,10 +153,11 @@ class Actor(Generic[M]):
     def ended(self) -> None:
         """Release what this life held, however it ended. Its tasks are gone."""
 
-    async def run(self, started: Callable[[], None] = lambda: None) -> None:
+    async def run(self, started: Callable[[], None] = lambda: None, deadline: float = math.inf) -> None:
         death = None
         try:
             async with trio.open_nursery() as self.nursery:
+                self.nursery.cancel_scope.deadline = deadline
                 await self.start()
                 started()
                 await self.mailbox.feed(self.receive, self.after_batch)

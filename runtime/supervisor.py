@@ -1,6 +1,7 @@
 """Supervisors: start children in order, restart them by a policy, and stop them in reverse."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -33,13 +34,12 @@ class GaveUp(Exception):
 class Supervised:
     """Something with one life after another: an actor or a task."""
 
-    __slots__ = ("_ended", "_is_gone", "_scope", "name", "policy", "restarts")
+    __slots__ = ("_ended", "_is_gone", "name", "policy", "restarts")
 
     def __init__(self, name: str, policy: Policy) -> None:
         self.name = name
         self.policy = policy
         self.restarts = 0
-        self._scope = trio.CancelScope()
         self._is_gone = False
         self._ended: trio.Event | None = None  # made when someone waits, since every chat has one of these
 
@@ -60,20 +60,19 @@ class Supervised:
                 task_status.started()
 
         try:
-            with self._scope:
-                while True:
-                    try:
-                        return await self._live(started)
-                    except Exception as error:
-                        if starting:
-                            raise
-                        log.error("actor crashed", extra={"actor": self.name}, exc_info=error)
-                        if self.closed:
-                            return
-                        crashes = crashes or deque()
-                        delay = self._charge(crashes, error)
-                    await trio.sleep(delay)
-                    self.restarts += 1
+            while True:
+                try:
+                    return await self._live(started)
+                except Exception as error:
+                    if starting:
+                        raise
+                    log.error("actor crashed", extra={"actor": self.name}, exc_info=error)
+                    if self.closed:
+                        return
+                    crashes = crashes or deque()
+                    delay = self._charge(crashes, error)
+                await trio.sleep(delay)
+                self.restarts += 1
         finally:
             self.gone()
 
@@ -95,9 +94,6 @@ class Supervised:
     def _live(self, started: Callable[[], None]) -> Awaitable[None]:
         raise NotImplementedError
 
-    def _limit_stop(self) -> None:
-        self._scope.deadline = min(self._scope.deadline, trio.current_time() + self.policy.stop_seconds)
-
     def _charge(self, crashes: deque[float], error: Exception) -> float:
         """Count a crash against the budget, and return the back-off."""
         policy, now = self.policy, trio.current_time()
@@ -112,13 +108,14 @@ class Supervised:
 class Child(Supervised, Generic[M]):
     """An actor under supervision: each life is made anew by `make`, on the same mailbox."""
 
-    __slots__ = ("_make", "actor", "mailbox")
+    __slots__ = ("_deadline", "_make", "actor", "mailbox")
 
     def __init__(self, mailbox: Mailbox[M], make: Callable[[], Actor[M]], policy: Policy) -> None:
         super().__init__(mailbox.name, policy)
         self.mailbox = mailbox
         self.actor: Actor[M] | None = None  # its latest life
         self._make = make
+        self._deadline = math.inf
 
     @property
     def closed(self) -> bool:
@@ -127,7 +124,9 @@ class Child(Supervised, Generic[M]):
     def close(self) -> None:
         """Begin to stop, and do not wait."""
         self.mailbox.close()
-        self._limit_stop()
+        self._deadline = min(self._deadline, trio.current_time() + self.policy.stop_seconds)
+        if self.actor:
+            self.actor.nursery.cancel_scope.deadline = self._deadline
 
     async def stop(self) -> None:
         self.close()
@@ -141,7 +140,7 @@ class Child(Supervised, Generic[M]):
 
     def _live(self, started: Callable[[], None]) -> Awaitable[None]:
         self.actor = self._make()
-        return self.actor.run(started)
+        return self.actor.run(started, self._deadline)
 
 
 class Task(Supervised):
@@ -151,10 +150,15 @@ class Task(Supervised):
         super().__init__(name, policy)
         self.nursery: trio.Nursery | None = None  # while it lives
         self._closed = False
+        self._scope = trio.CancelScope()
 
     @property
     def closed(self) -> bool:
         return self._closed
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        with self._scope:
+            await super().run(task_status)
 
     async def work(self) -> None:
         """One life. It goes on until it is cancelled."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import trio
+from msgspec import Struct
 
 from stagedoor.actors.chat.actor import Chat
 from stagedoor.actors.chat.messages import ChatMessage, Drain, Nudge, Request, Sync
@@ -119,15 +120,7 @@ class Chats(DynamicSupervisor[ChatMessage]):
             raise RpcError("shutting_down", "the server is stopping")
         if len(self.children) >= most and not self.retire_longest_idle():
             raise RpcError("overloaded", f"{most} chats are at work (live_chats)")
-
-        def make(mailbox: Mailbox[ChatMessage]) -> Chat:
-            nonlocal new
-            self.chat_restarts += child.restarts > 0
-            actor, new = Chat(mailbox, chat, self._services, self, new), None
-            return actor
-
-        child = self.start(chat, f"chat {chat}", make)
-        return child
+        return self.start(chat, f"chat {chat}", _Lives(self, self._services, chat, new))
 
     def _revive_later(self, chats: Iterable[str]) -> None:
         """What a chat left open stays in every listing until one of its lives has recovered."""
@@ -157,3 +150,18 @@ class Chats(DynamicSupervisor[ChatMessage]):
             child = self.children.get(chat)
             if child and isinstance(child.actor, Chat) and child.actor.is_lingering:
                 self.post(chat, Nudge())
+
+
+class _Lives(Struct):
+    """Makes each life of one chat. Only the first is given a `new` row."""
+
+    chats: Chats
+    services: Services
+    id: str
+    new: ChatRow | None
+    has_lived: bool = False
+
+    def __call__(self, mailbox: Mailbox[ChatMessage]) -> Chat:
+        self.chats.chat_restarts += self.has_lived
+        new, self.new, self.has_lived = self.new, None, True
+        return Chat(mailbox, self.id, self.services, self.chats, new)

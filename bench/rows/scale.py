@@ -20,10 +20,11 @@ async def measure_waiting(run: Run) -> list[Figure]:
     few = await top_rate(run)
     quiet_seconds = run.size(10, 0.2)
     async with serve(run, _CONFIG) as server:
-        empty_bytes = server.process.memory_bytes()
+        empty_bytes, empty_own_bytes = server.process.memory_bytes(), server.process.own_memory_bytes()
         groups = await _fill(run, server)
         count = sum(map(len, groups))
         chat_bytes = (server.process.memory_bytes() - empty_bytes) / count
+        own_chat_bytes = (server.process.own_memory_bytes() - empty_own_bytes) / count
 
         run.say("waiting")
         before = server.process.cpu_seconds()
@@ -37,6 +38,7 @@ async def measure_waiting(run: Run) -> list[Figure]:
         await server.process.stop(signal.SIGKILL)
     return [
         Figure("Memory per waiting chat, at 10,000", chat_bytes / 1000, "KB", target=25),
+        Figure("The same without the I/O process", own_chat_bytes / 1000, "KB"),
         # The kernel counts CPU time in steps of 10 ms, so one step in 10 s is the least that can show.
         Figure("CPU while they wait", round(quiet_share * 100, 3), "% of a core", target=0.1),
         Figure("Server CPU per write, 10,000 live chats", many.cpu_us, "µs"),

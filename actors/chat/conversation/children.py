@@ -39,7 +39,7 @@ class Children:
         self._ledger = ledger
         self._ports = ports
         self._approvals = approvals
-        self._working: set[str] = set()
+        self._working: dict[str, None] = {}
 
     def request(self, command: ChatCommand[Any]) -> Future[Any]:
         future: Future[Any] = Future()
@@ -71,7 +71,7 @@ class Children:
         ledger.emit(ChildStarted(op=op.id, child=child.id))
         stop = trio.CancelScope()
         op.on_cancel = stop.cancel
-        self._working.add(child.id)
+        self._working[child.id] = None
         ledger.effects.append(partial(self._ports.spawn, partial(self._run, op, child, tool.task, stop)))
 
     def pass_mode_on(self) -> None:
@@ -121,7 +121,7 @@ class Children:
                 return outcome
 
     def _ended(self, op: Op, child: str, outcome: Outcome) -> None:
-        self._working.discard(child)
+        self._working.pop(child, None)
         if not self._working:
             for id in list(self._approvals.mirrored):
                 self.mirror(PendingResolved(id=id, resolution="withdrawn"))

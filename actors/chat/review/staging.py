@@ -13,6 +13,7 @@ from stagedoor.actors.chat.review.sets import Sets
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.workspace.changes import Plan, Proposal, Refusal, Wish
+from stagedoor.actors.workspace.text.hunks import unified_new
 from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Group
 from stagedoor.runtime.reply import Reply
@@ -72,6 +73,20 @@ class Bundle:
 
     def __init__(self) -> None:
         self.accepted: list[_Accepted] = []
+
+
+class _Waiting(Struct, frozen=True):
+    """A held change, in a quarter of a closure's memory."""
+
+    staging: "Staging"
+    op: Op
+    row: ChangeRow
+    proposal: Proposal
+    bundle: Bundle | None
+    then: Callable[[Fate], None]
+
+    def __call__(self, verdict: Verdict, answer: Reply[Answered]) -> None:
+        self.staging.decide(self, verdict, answer)
 
 
 class Staging:
@@ -146,15 +161,9 @@ class Staging:
         then: Callable[[Fate], None],
     ) -> None:
         proposal = offer.proposal
-
-        def decide(verdict: Verdict, answer: Reply[Answered]) -> None:
-            if verdict.action == "accept":
-                accepted = structs.replace(row, state="accepted")
-                return self._accept(op, bundle, _Accepted(accepted, proposal, then, verdict, answer))
-            text = f"The reviewer rejected the change to {row.path}. Nothing was written."
-            then(Fate(row.id, proposal, Landed("rejected", text), verdict.note))
-            self._ledger.send(answer, Answered(id=row.id, result="rejected"))
-
+        if row.kind == "create" and proposal.hunks and not proposal.protected:
+            proposal = structs.replace(proposal, diff="")  # a third copy of the text, while it waits
+        decide = _Waiting(self, op, row, proposal, bundle, then)
         pending = self._approvals.pending_for(
             row.id,
             op,
@@ -174,6 +183,17 @@ class Staging:
         )
         self._approvals.hold(Approval(pending, op, proposal, decide, row.twin, bundle, offer.always_asks))
 
+    def decide(self, waiting: "_Waiting", verdict: Verdict, answer: Reply[Answered]) -> None:
+        row, proposal, then = waiting.row, waiting.proposal, waiting.then
+        if verdict.action == "accept":
+            accepted = structs.replace(row, state="accepted")
+            return self._accept(
+                waiting.op, waiting.bundle, _Accepted(accepted, proposal, then, verdict, answer)
+            )
+        text = f"The reviewer rejected the change to {row.path}. Nothing was written."
+        then(Fate(row.id, proposal, Landed("rejected", text), verdict.note))
+        self._ledger.send(answer, Answered(id=row.id, result="rejected"))
+
     def _accept(self, op: Op, bundle: Bundle | None, accepted: _Accepted) -> None:
         if op.state != "running":
             self._ledger.move(op, "running")
@@ -189,7 +209,10 @@ class Staging:
         proposal, verdict, guess = accepted.proposal, accepted.verdict, None
         if verdict.resolution == "accepted" and not proposal.change.contested:
             # The file is most likely still what the proposal found.
-            guess = Plan(change=proposal.change, after_digest=proposal.after_digest, diff=proposal.diff)
+            change, diff = proposal.change, proposal.diff
+            if not diff and change.kind == "create" and proposal.hunks:
+                diff = unified_new(change.path, proposal.hunks[0], self._ports.limits.result_diff_bytes)
+            guess = Plan(change=change, after_digest=proposal.after_digest, diff=diff)
         stored = proposal.change if accepted.answer else None
         await self._lane.turn()
         landed = await self._lander.land(

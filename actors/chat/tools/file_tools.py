@@ -12,7 +12,7 @@ from stagedoor.actors.chat.review.staging import DONE, Fate, Offer, Staging
 from stagedoor.actors.chat.step import Ledger, Op, Thunk
 from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
 from stagedoor.actors.workspace.changes import Proposal, Reading, Refusal
-from stagedoor.actors.workspace.files import ReadingTool, WritingTool
+from stagedoor.actors.workspace.files import Propose, ReadingTool, WritingTool
 from stagedoor.actors.workspace.reads import Seen, after_reading, objection
 from stagedoor.actors.workspace.text.merge import same_data
 from stagedoor.protocol.limits import KIB
@@ -76,7 +76,7 @@ class FileTools:
     def _propose(self, op: Op, tool: WritingTool, unasked: bool) -> None:
         over = partial(self._proposed, op, tool, unasked)
         slow = isinstance(tool, WriteFile) and len(tool.content) > _SLOW_CHARS
-        self._ports.look_in_draft(lambda files: files.propose(tool), over, slow=slow)
+        self._ports.look_in_draft(Propose(tool), over, slow=slow)
 
     def _proposed(self, op: Op, tool: WritingTool, unasked: bool, result: Proposal | Refusal) -> None:
         self._lane.release()

@@ -129,9 +129,7 @@ class Comparison:
         """A unified diff, cut at a line's end to fit `max_bytes`. A path of None is no file."""
         if not self.spans:
             return ""
-        old_name = "/dev/null" if old_path is None else "a/" + shown(old_path)
-        new_name = "/dev/null" if new_path is None else "b/" + shown(new_path)
-        text = f"--- {old_name}\n+++ {new_name}\n"
+        text = _names(old_path, new_path)
         group: list[Hunk] = []
         body = ""
         for hunk in self.hunks():
@@ -150,11 +148,26 @@ class Comparison:
             group.append(hunk)
         if group:
             text += _header(group) + body + _marked(" ", group[-1].after, max_bytes)
-        data = text.encode()
-        if len(data) <= max_bytes:
-            return text
-        data = data[: max(max_bytes - len(_CUT_NOTICE), 0)]
-        return (data[: data.rfind(b"\n") + 1].decode() + _CUT_NOTICE)[:max_bytes]
+        return _cut(text, max_bytes)
+
+
+def unified_new(path: str, hunk: Hunk, max_bytes: int) -> str:
+    """`Comparison.unified` of a new file, from its one hunk."""
+    return _cut(_names(None, path) + _header([hunk]) + _marked("+", hunk.new_text, max_bytes), max_bytes)
+
+
+def _names(old_path: str | None, new_path: str | None) -> str:
+    old_name = "/dev/null" if old_path is None else "a/" + shown(old_path)
+    new_name = "/dev/null" if new_path is None else "b/" + shown(new_path)
+    return f"--- {old_name}\n+++ {new_name}\n"
+
+
+def _cut(text: str, max_bytes: int) -> str:
+    data = text.encode()
+    if len(data) <= max_bytes:
+        return text
+    data = data[: max(max_bytes - len(_CUT_NOTICE), 0)]
+    return (data[: data.rfind(b"\n") + 1].decode() + _CUT_NOTICE)[:max_bytes]
 
 
 def _lines_back(raw: str, at: int, floor: int) -> int:

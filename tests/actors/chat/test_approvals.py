@@ -212,3 +212,15 @@ async def test_writes_under_git_and_secrets_are_held_in_auto_mode(server):
         chat = await wire.chat(mode="auto")
         for path in (".git/hooks/pre-commit", ".env"):
             assert (await chat.stage("write_file", path=path, content="x"))["remarks"]
+
+
+async def test_a_new_file_has_the_same_diff_whether_or_not_it_waited(serve, root):
+    async with serve("[limits]\nresult_diff_bytes = 200").connect() as wire:
+        asking, auto = await wire.chat(), await wire.chat(mode="auto")
+        for content in ("", "é\r\nno end", "long line\n" * 100):
+            pending = await asking.stage("write_file", path="new", content=content)
+            await asking.answer(pending)
+            waited = await asking.outcome(pending["op"])
+            (root / "new").unlink()
+            assert (await auto.tool("write_file", path="new", content=content))["diff"] == waited["diff"]
+            (root / "new").unlink()
