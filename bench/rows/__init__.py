@@ -2,7 +2,21 @@
 
 from collections.abc import Awaitable, Callable
 
-from bench.rows import churn, fanout, latency, output, overload, scale, search, start, turn, views, write
+from bench.rows import (
+    churn,
+    day,
+    drafts,
+    fanout,
+    latency,
+    output,
+    overload,
+    scale,
+    search,
+    start,
+    turn,
+    views,
+    write,
+)
 from bench.run import Figure, Run
 
 ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
@@ -19,4 +33,6 @@ ROWS: dict[str, Callable[[Run], Awaitable[list[Figure]]]] = {
     "output": output.measure,
     "churn": churn.measure,
     "views": views.measure,
+    "drafts": drafts.measure,
+    "day": day.measure,
 }
