@@ -20,6 +20,23 @@ SECOND = OLD.replace("line 19\n", "line nineteen\n")
 BOTH = FIRST.replace("line 19\n", "line nineteen\n")
 
 
+def git(folder, *args):
+    command = ["git", "-C", folder, *args]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.rstrip()
+
+
+def make_project(root):
+    """A repository of one commit, which ignores `deps`."""
+    (root / "src").mkdir()
+    for path, text in {"notes.txt": OLD, "src/old.py": "print('old')\n", ".gitignore": "deps\n"}.items():
+        (root / path).write_text(text)
+    git(root, "init", "-q", "-b", "main")
+    git(root, "config", "user.name", "Test")
+    git(root, "config", "user.email", "test@example.com")
+    git(root, "add", ".")
+    git(root, "commit", "-qm", "Start")
+
+
 async def stage_edit(chat, root, name="notes.txt"):
     """Two hunks, from OLD to BOTH."""
     (root / name).write_text(OLD)

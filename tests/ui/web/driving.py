@@ -133,3 +133,8 @@ def say(page, text):
 def ready(page, name):
     """Wait until an approval is shown, and can be answered."""
     expect(page.get_by_role("article", name=name, exact=True).locator(".primary")).to_be_enabled()
+
+
+def look_again(page):
+    """The page checks the disk whenever its window gets the focus."""
+    page.evaluate("dispatchEvent(new Event('focus'))")
