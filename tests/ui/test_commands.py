@@ -179,7 +179,7 @@ async def test_chats_can_be_listed_renamed_switched_and_deleted(serve):
         output(await cli(server, "chats", "rename", first.id[:-1], "Parser work"))
         output(await cli(server, "chats", "mode", first.id, "auto"))
         rows = output(await cli(server, "chats")).splitlines()
-        assert len(rows) == 6 and all(part in rows[-1] for part in ("waiting (1)", "auto", "Parser work"))
+        assert len(rows) == 6 and all(part in rows[1] for part in ("waiting (1)", "auto", "Parser work"))
         output(await cli(server, "chats", "delete", first.id))
         assert len(json.loads(output(await cli(server, "chats", "--json")))) == 4
         assert "no chat has the id" in complaint(await cli(server, "chats", "delete", first.id))

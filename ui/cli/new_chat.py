@@ -54,11 +54,12 @@ async def create_chat(client: Client, args: Namespace, folder: Path) -> tuple[st
     agents = client.server.agents
     if args.agent is None and not agents:
         raise Failure(client.server.agent_hint or "the server has no agent")
+    asks = args.draft and args.network is None and client.server.protection.confined
     create = ChatCreate(
         workspace=workspace,
         agent=agents[0].name if args.agent is None else args.agent,
         mode=args.mode or ("sandboxed" if args.draft else None),
-        network="ask" if args.network == "ask" or (args.draft and args.network is None) else None,
+        network="ask" if args.network == "ask" or asks else None,
         title=args.title,
         draft=bool(args.draft),
     )

@@ -9,7 +9,7 @@ import trio
 
 from stagedoor.protocol import events
 from stagedoor.protocol.lifecycle import Status
-from stagedoor.protocol.shapes import Outcome
+from stagedoor.protocol.shapes import Outcome, Pending
 from stagedoor.ui.cli.connecting import command_line, connected
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.lookup import chat_snapshot, find_chat
@@ -21,7 +21,7 @@ from stagedoor.ui.cli.uploads import upload
 from stagedoor.ui.client import ChatFeed, ClientError, HistoryGone, RpcError
 from stagedoor.ui.delivery import Delivery
 from stagedoor.ui.tasks import open_nursery
-from stagedoor.ui.wording import describe_draft, has_work, kind_of, subject
+from stagedoor.ui.wording import describe_draft, describe_group, has_work, kind_of, subject
 
 PATIENCE_SECONDS = 60
 
@@ -106,6 +106,7 @@ class _Turn:
         self._chat = chat
         self._args = args
         self._answer = _Answer()
+        self._told_groups: set[str] = set()
         self._work = Transcript(lambda: terminal_width(sys.stderr))
 
     async def run(self, feed: ChatFeed) -> Outcome:
@@ -149,10 +150,19 @@ class _Turn:
             self._tell_answer(event)
             self._tell_work(event)
         if isinstance(event, events.PendingAdded) and not event.pending.moved_to:
-            pending = event.pending
-            waits = f"waiting for you: {kind_of(pending)} {subject(pending)}"
-            how = f" (stagedoor accept {pending.id}, or stagedoor review)"
-            say([plain(waits, "yellow") + plain(how, "dim")], sys.stderr)
+            self._say_waiting(event.pending)
+
+    def _say_waiting(self, pending: Pending) -> None:
+        what, how = f"{kind_of(pending)} {subject(pending)}", f"stagedoor accept {pending.id}, or "
+        if pending.group and pending.group.files > 1:
+            if pending.op in self._told_groups:
+                return
+            self._told_groups.add(pending.op)
+            what, how = describe_group(pending.group), ""
+        say(
+            [plain(f"waiting for you: {what}", "yellow") + plain(f" ({how}stagedoor review)", "dim")],
+            sys.stderr,
+        )
 
     def _tell_answer(self, event: events.Event) -> None:
         match event:

@@ -12,12 +12,13 @@ from stagedoor.protocol.text import shorten
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.printing import Line, block, plain, wrap
 from stagedoor.ui.cli.prose import Prose
-from stagedoor.ui.wording import CALL_CHARS, counted, describe_call, subject
+from stagedoor.ui.wording import CALL_CHARS, counted, describe_call, describe_group, describe_tally, subject
 
 UNFINISHED_LINE_CHARS = 8000
 PREVIEW_LINES = 60
 FAILURE_LINES = 8
 TAIL_LINES = 20
+LISTED_FILES = 8  # a larger group is told as one
 
 STATUS_STYLES: dict[Status, str] = {
     "ok": "green",
@@ -46,6 +47,7 @@ class _Call:
     label: str
     reviewed: bool = False
     streamed: bool = False
+    as_one: bool = False
     stream_ends: dict[str, str] = field(default_factory=dict)
     accepted: dict[str, str] = field(default_factory=dict)  # the paths of changes yet to land, by id
 
@@ -98,6 +100,10 @@ class Transcript:
         self._waiting[pending.id] = pending
         if call := self._calls.get(pending.op):
             call.reviewed = True
+        if pending.group and pending.group.command and pending.group.files > LISTED_FILES:
+            call = self._calls.setdefault(pending.op, _Call("", pending.op))  # it may be a child chat's
+            told, call.as_one = call.as_one, True
+            return [] if told else [[], [("bold yellow", "? "), ("bold", describe_group(pending.group))]]
         if pending.moved_to:  # shown with its other half
             return []
         (first, *head), hunks = diffs.headline(pending), map(diffs.hunk_lines, pending.hunks)
@@ -129,6 +135,8 @@ class Transcript:
             case events.ChangeApplied():
                 if applier := self._calls.get(event.op):
                     applier.accepted.pop(event.id, None)
+                    if applier.as_one:
+                        return []
                 return [[("green", "  ✓ applied "), ("", event.path)]]
             case events.ChangeUndone():
                 return [[("green", "  ↶ undone "), ("", event.path)]]
@@ -198,7 +206,7 @@ class Transcript:
         accepted = event.resolution in ("accepted", "merged")
         if accepted and pending and pending.path and (call := self._calls.get(pending.op)):
             call.accepted[pending.id] = pending.path
-        if pending and pending.moved_to:
+        if pending and (pending.moved_to or (pending.op in self._calls and self._calls[pending.op].as_one)):
             return []
         what = shorten(subject(pending) if pending else event.id, CALL_CHARS)
         kept = f", keeping hunk {', '.join(map(str, event.hunks))}" if event.hunks else ""
@@ -212,6 +220,11 @@ class Transcript:
         lines = _unseen_output(call, outcome)
         if outcome.path is None:  # else the outcome is that of its one change
             lines += [[("red", "  ✗ did not land: "), ("", path)] for path in call.accepted.values()]
+        if (tally := outcome.tally) and tally.files > 1:
+            lines.append(
+                plain(f"  {describe_tally(tally)}", "green" if tally.applied == tally.files else "yellow")
+            )
+        lines += [line for remark in outcome.remarks for line in block(remark, "yellow", first="  ! ")]
         if outcome.status != "ok":
             status = outcome.status.replace("_", " ")
             what = "the turn" if call.tool == "turn" else call.label
@@ -238,7 +251,7 @@ def _unseen_output(call: _Call, outcome: Outcome) -> list[Line]:
         seen = call.stream_ends.get(stream)
         if text and (seen is None or (outcome.truncated and not text.endswith(seen))):
             lines += tail_lines(stream, text)
-    return lines
+    return tail_lines("its output", outcome.latest) if lines and outcome.latest else lines
 
 
 def tail_lines(stream: str, text: str) -> list[Line]:

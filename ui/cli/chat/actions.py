@@ -14,7 +14,14 @@ from stagedoor.protocol.commands import conversation as talk
 from stagedoor.protocol.commands.chats import ChatRename, ChatSetMode
 from stagedoor.protocol.commands.drafts import DraftPatch
 from stagedoor.protocol.commands.operations import JobList, JobRead, JobStop
-from stagedoor.protocol.commands.review import ChangeRedo, ChangeUndo, PendingGet, PendingList, PendingResolve
+from stagedoor.protocol.commands.review import (
+    ChangeRedo,
+    ChangeUndo,
+    PendingGet,
+    PendingList,
+    PendingResolve,
+    PendingResolveAll,
+)
 from stagedoor.protocol.shapes import Action, Message, Mode, Pending
 from stagedoor.ui.cli import diffs, draft_lines
 from stagedoor.ui.cli.chat import slash
@@ -116,12 +123,20 @@ class Actions:
         if rest != "all":
             return await self._answer(_oldest(typed), action, note=rest or None)
         _oldest(typed)
+        subjects = {pending.id: subject(pending) for pending in typed.pending}
+        groups = set()
         for pending in typed.pending:
-            with suppress(_Gone):
-                await self._answer(pending, action)
+            if not (pending.group and pending.group.command):
+                with suppress(_Gone):
+                    await self._answer(pending, action)
+            elif (pending.chat, pending.op) not in groups:
+                groups.add((pending.chat, pending.op))
+                whole = PendingResolveAll(chat=pending.chat, action=action, op=pending.op, keep_waiting=True)
+                for answer in (await self._client.call(whole)).results:
+                    self._screen.answered(answer, subjects.get(answer.id, "a file"))
 
     async def _answer(self, pending: Pending, action: Action, **more: Any) -> None:
-        resolve = PendingResolve(chat=pending.chat, id=pending.id, action=action, **more)
+        resolve = PendingResolve(chat=pending.chat, id=pending.id, action=action, keep_waiting=True, **more)
         try:
             answer = await self._client.call(resolve)
         except RpcError as error:
@@ -146,7 +161,7 @@ class Actions:
         if not rest:
             raise Failure("give a command: /real COMMAND")
         await self._client.call(
-            talk.InputSend(chat=self._chat, text=rest, route="shell", id=uuid.uuid4().hex)
+            talk.InputSend(chat=self._chat, text=rest.removeprefix("$ "), route="shell", id=uuid.uuid4().hex)
         )
 
     async def _undo(self, rest: str, typed: Typed) -> None:

@@ -9,7 +9,15 @@ from stagedoor.protocol.shapes import OpenOp
 from stagedoor.ui.cli.chat.slash import BUILT_IN_AGENT_COMMANDS
 from stagedoor.ui.cli.printing import Line, duration, fit, plain
 from stagedoor.ui.cli.protection import protection_label
-from stagedoor.ui.wording import counted, decisions, describe_draft, has_work, kind_of, subject
+from stagedoor.ui.wording import (
+    counted,
+    decisions,
+    describe_draft,
+    describe_group,
+    has_work,
+    kind_of,
+    subject,
+)
 
 QUEUE_ROWS = 5
 SUBJECT_CHARS = 60
@@ -83,6 +91,8 @@ class ChatState:
             return []
         first = waiting[0]
         more = f", then {len(waiting) - 1} more" if len(waiting) > 1 else ""
+        if first.group and first.group.files > 1:
+            more += f" · {fit(describe_group(first.group), SUBJECT_CHARS)}"
         what = f"? {kind_of(first)} {fit(subject(first), SUBJECT_CHARS)}"
         return [[("bold yellow", what), ("yellow", more), ("dim", "  Ctrl-O reviews · /accept · /reject")]]
 
