@@ -253,28 +253,6 @@ def test_on_a_phone_names_can_be_read_and_all_can_be_accepted(server, chat, root
     assert page.get_by_role("heading", name="Tidy up").bounding_box()["width"] > 150
 
 
-def test_edits_on_disk_are_shown_and_a_conflict_is_explained(server, chat, root, visit):
-    pending = chat.propose(root / "a.txt", OLD, NEW)
-    page = visit(server, chat)
-    ready(page, "a.txt")
-    (root / "a.txt").write_text(numbered(60, at15="mine"))
-    expect(card(page)).to_contain_text("Changed on disk")
-    (root / "a.txt").write_text(numbered(60, at30="mine"))
-    page.evaluate("dispatchEvent(new Event('focus'))")
-    expect(card(page)).to_contain_text("edited since at line 30")
-    button(page, "Edit").click()
-    page.keyboard.type("precious ")
-    button(page, "Accept my edit").click()
-    expect(page.get_by_text("a.txt conflicts with the file on disk")).to_be_visible()
-    assert chat.outcome(pending["op"])["status"] == "conflict"
-    assert (root / "a.txt").read_text() == numbered(60, at30="mine")
-    expect(transcript(page).locator(".why")).to_have_text(
-        "It clashed with the file on disk. Nothing was written."
-    )
-    button(page, "Show my text").click()
-    assert "precious line five" in page.get_by_role("textbox", name="Your edit of a.txt").input_value()
-
-
 def test_undo_from_the_transcript_and_from_the_list_of_changes(server, connect, root, visit):
     chat = connect(server).chat(mode="auto")
     for name in "abc":

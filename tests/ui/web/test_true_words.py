@@ -2,9 +2,10 @@
 
 from playwright.sync_api import expect
 
+from tests.support.media import image
 from tests.support.model import Failure, Gate, Reply, call
 from tests.support.server import wait_until
-from tests.ui.web.driving import button, ready, say, transcript
+from tests.ui.web.driving import button, composer, ready, say, transcript
 
 
 def test_a_calls_card_has_true_counts_and_its_output_in_order(server, connect, root, visit):
@@ -77,3 +78,21 @@ def test_a_job_stays_in_view_and_outlives_a_stop_and_a_child_can_be_stopped(
     button(jobs, "Stop this job").click()
     expect(jobs).to_be_hidden()
     assert chat.call("job.list")["jobs"] == []
+
+
+def test_a_refused_image_is_marked_and_the_last_queued_message_is_followed(
+    agent_server, agent_chat, model, visit
+):
+    gate = Gate()
+    model.script(Reply("Line\n\n" * 60, hold=gate), Reply("The last answer."))
+    page = visit(agent_server, agent_chat)
+    expect(composer(page)).to_be_focused()
+    damaged = {"name": "bad.png", "mimeType": "", "buffer": image(noise=1)[:60]}
+    page.locator("[type=file]").set_input_files(damaged)
+    expect(page.get_by_role("list", name="Attachments")).to_contain_text("image")
+    say(page, "look")
+    say(page, "then say more")
+    expect(page.get_by_role("list", name="Queue")).to_contain_text("Queued")
+    gate.open()
+    expect(transcript(page).get_by_text("The last answer.")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".message .chip")).to_contain_text("the model does not see it")

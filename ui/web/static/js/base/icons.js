@@ -32,6 +32,7 @@ const PATHS = {
   more: "m4.5 6.5 3.5 3.5 3.5-3.5",
   onward: "M3 8h10M9 4l4 4-4 4",
   plus: "M8 3v10M3 8h10",
+  redo: "m10.5 3 3 3-3 3m3-3H6a3.5 3.5 0 0 0 0 7h3",
   rename: `${SHEET}M6 9.5h4M8.5 8 10 9.5 8.5 11`,
   search: "M11.5 7a4.5 4.5 0 1 1-9 0 4.5 4.5 0 0 1 9 0m-1.2 3.3 3.4 3.4",
   settings:

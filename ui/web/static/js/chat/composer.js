@@ -112,10 +112,8 @@ export class Composer {
   /** Follow the chat: the route depends on whether a turn runs. */
   draw() {
     const busy = [...this.#chat.ops.values()].some(({ tool }) => tool === "turn");
-    const idle = this.#chat.snapshot?.info.agent
-      ? "Message the agent, or $ to run a command"
-      : "$ to run a command";
-    this.#area.placeholder = busy ? "Steer the agent, or queue what comes next" : idle;
+    const idle = this.#chat.snapshot?.info.agent ? "Message the agent, or $ command" : "$ to run a command";
+    this.#area.placeholder = busy ? "Steer the agent, or queue more" : idle;
     const offerReal = this.#chat.snapshot?.info.draft && !this.#route.querySelector("[value=real]");
     if (offerReal) this.#route.append(h("option", { value: "real" }, "Shell, on the real folder"));
     if (busy === this.#busy && !offerReal) return;

@@ -1,6 +1,6 @@
 /** How a tool call is put to a person: what it is, and how it stands. */
 
-import { capital, number } from "../base/text.js";
+import { capital, number, plural } from "../base/text.js";
 import { withoutOldHalves } from "../state/inbox.js";
 
 /** @import { IconName } from "../base/icons.js" */
@@ -20,6 +20,9 @@ const TOOLS = new Map([
   ["job", ["command", "Background"]],
   ["delegate", ["child", "Delegate"]],
   ["undo", ["undo", "Undo"]],
+  ["redo", ["redo", "Redo"]],
+  ["apply", ["edit", "Apply what expired"]],
+  ["accept", ["check", "Accept from the draft"]],
   ["changes", ["edit", "Changed files"]],
 ]);
 
@@ -41,13 +44,14 @@ export function describe({ tool, args, outcome }) {
   const name = capital(tool.replace(/^mcp__(.+?)__/, "$1: ").replaceAll("_", " "));
   const [icon, verb] = TOOLS.get(tool) ?? /** @type {[IconName, string]} */ (["settings", name]);
   const sought = [args.pattern, args.glob].map(text).filter(Boolean).join(" in ");
+  const several = Number(args.files) > 1 && plural(args.files, "file");
   const path = text(args.path) || outcome?.path || (tool === "list_directory" ? "." : "");
   return {
     icon,
     verb,
     command: text(args.command),
-    path: sought ? "" : path,
-    other: sought || text(args.task ?? args.title ?? args.job),
+    path: sought || several ? "" : path,
+    other: sought || several || text(args.task ?? args.title ?? args.job),
   };
 }
 
@@ -71,7 +75,7 @@ export function standing(item) {
     return [tool === "run_shell" && !running ? "Queued" : "Running", "busy"];
   }
   if (approvals.length === 1 && approvals[0].resolution === "expired")
-    return ["Expired at a restart", "warn"];
+    return (item.landed.size && landingOf(item)) || ["Expired at a restart", "warn"];
   if (outcome.code === "not_found") return ["Not found", ""];
   const landing = landingOf(item);
   const exit = outcome.signal
@@ -97,18 +101,22 @@ function landingOf(item) {
   const ids = changeIds(item);
   const applied = ids.filter((id) => landed.has(id));
   const standing = applied.filter((id) => !undone.includes(id)).length;
-  if (!ids.length) return undefined;
+  const { tally } = outcome ?? {};
+  if (!ids.length && !tally?.files) return undefined;
   if (applied.length && !standing) return ["Undone", ""];
-  if (standing === ids.length) return [outcome?.merged ? "Applied with changes" : "Applied", "good"];
-  if (outcome?.exit_code === undefined && approvals.length === 1 && !standing)
+  // The tally knows of renames that landed unasked, and of files that were answered without being listed.
+  const files = tally ? tally.files - (tally.unchanged ?? 0) : ids.length;
+  const written = tally && !undone.length ? (tally.applied ?? 0) : Math.min(standing, files);
+  if (!files || (outcome?.exit_code === undefined && approvals.length === 1 && !standing))
     return ["Nothing to write", ""];
-  return [`Applied ${number(standing)} of ${number(ids.length)}`, "warn"];
+  if (written === files) return [outcome?.merged ? "Applied with changes" : "Applied", "good"];
+  return [`Applied ${number(written)} of ${number(files)}`, "warn"];
 }
 
 /** What became of one of a call's changes. @param {ToolItem} item @param {string} id @param {Approval} [approval] */
 export function verdict({ landed, undone, outcome }, id, approval) {
   if (undone.includes(id)) return "Undone";
-  if (!approval) return "Applied";
+  if (!approval || (approval.resolution === "expired" && landed.has(id))) return "Applied";
   const { pending, resolution, hunks } = approval;
   const accepted = resolution === "accepted" || resolution === "merged";
   if (accepted && !landed.has(id)) return outcome ? "Did not land" : "Accepted";
@@ -124,7 +132,7 @@ export function explanation({ outcome, tool }) {
   if (!outcome || outcome.stdout !== undefined || outcome.code === "not_found") return "";
   if (["ok", "rejected", "cancelled"].includes(outcome.status)) return "";
   // That text tells a model what to do next, so it stays behind the fold. An undo's is for a person.
-  if (outcome.status === "conflict" && tool !== "undo")
+  if (outcome.status === "conflict" && !["undo", "redo", "apply", "accept"].includes(tool))
     return "It clashed with the file on disk. Nothing was written.";
   return outcome.text;
 }

@@ -3,6 +3,7 @@
 import { ElementCache, button, fill, h } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
 import {
+  capital,
   lineCounts,
   oneLine,
   pathLabel,
@@ -15,15 +16,14 @@ import {
 } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { excerpt, unifiedRows } from "../diff/excerpt.js";
-import { undo } from "../review/undo.js";
+import { redo, undo } from "../review/undo.js";
 import { connection } from "../server/connection.js";
 import { chatLink } from "../state/directory.js";
-import { openProposal } from "./dialogs.js";
 import { changeIds, describe, explanation, keptWords, standing, verdict } from "./tool-words.js";
 
 /** @import { Approval, ToolItem } from "../state/timeline.js" */
 /** @typedef {{chat: string, review: (id: string) => void, hasDraft: () => boolean,
- *   showDraft: () => void}} Surroundings */
+ *   showDraft: () => void, showExpired: (id: string) => void}} Surroundings */
 
 const TITLE_CHARS = 300;
 const LISTED_FILES = 8;
@@ -129,7 +129,7 @@ export class ToolView {
     const kept = [outcome?.stdout, outcome?.stderr].filter(Boolean).join("");
     // What streamed has both streams in their true order, and is used where it is whole.
     const whole = output.length >= kept.length && !(outcome && STREAM_ENDS.test(output.slice(-200)));
-    const text = (whole ? output : kept).trimEnd();
+    const text = (whole ? output : (outcome?.latest ?? kept)).trimEnd();
     if (!text) return null;
     const area = this.#output;
     const cut = !this.#wholeOutput && text.length > TAIL_CHARS;
@@ -163,14 +163,14 @@ export class ToolView {
         pathLabel(path),
         !moved_from && lineCounts(added, removed),
         h("span", "standing", fate),
-        approval?.resolution === "expired" &&
-          button("Show", () => openProposal(approval.pending), { class: "rest" }),
+        fate === "Expired" && button("Show", () => this.#surroundings.showExpired(id), { class: "rest" }),
       ),
     );
   }
 
   /** The one thing to do about the call now. @param {ToolItem} item */
-  #action({ op, outcome, approvals, landed, undone, running, cancelling, child }) {
+  #action(item) {
+    const { op, tool, outcome, approvals, landed, undone, running, cancelling, child } = item;
     const { chat, review } = this.#surroundings;
     const waiting = approvals.find(({ resolution }) => !resolution)?.pending.id;
     if (waiting)
@@ -183,12 +183,17 @@ export class ToolView {
         iconButton("stop", child ? "Stop the child chat" : "Stop this command", stop),
       );
     }
-    const changes = [...landed]
-      .filter(([id]) => !undone.includes(id))
-      .map(([id, path]) => ({ chat, id, path }));
+    const applied = changeIds(item).filter((id) => landed.has(id));
+    const standing = applied.filter((id) => !undone.includes(id));
+    const [name, run, ids] = standing.length
+      ? /** @type {const} */ (["undo", undo, standing])
+      : /** @type {const} */ (["redo", redo, applied]);
+    // The operation of an agent's own writes is the whole turn, and what expired was applied by another.
+    const asOne = ids.length > 1 && tool !== "changes" && outcome?.status !== "lost";
+    const targets = asOne ? [{ chat, op }] : ids.map((id) => ({ chat, id, path: landed.get(id) }));
     return (
-      changes.length > 0 &&
-      this.#parts.get(["undo", changes], () => iconButton("undo", "Undo", () => undo(changes)))
+      ids.length > 0 &&
+      this.#parts.get([name, targets], () => iconButton(name, capital(name), () => run(targets)))
     );
   }
 
@@ -202,11 +207,14 @@ export class ToolView {
           h("p", "", h("a", { href: chatLink(child) }, "Open the child chat")),
         ),
       own?.resolution === "expired" &&
+        !item.landed.size &&
         this.#parts.get(["expired"], () =>
           h(
             "p",
             "",
-            button("Show the proposal", () => openProposal(own.pending), { class: "rest" }),
+            button("Show the proposal", () => this.#surroundings.showExpired(own.pending.id), {
+              class: "rest",
+            }),
           ),
         ),
       amended && this.#parts.get([amended], () => h("p", "hint", amended)),

@@ -12,10 +12,12 @@ import { chatLink, chatTitle, directory } from "../state/directory.js";
 import { withoutOldHalves } from "../state/inbox.js";
 import { LiveChat } from "../state/live-chat.js";
 import { Activity } from "./activity.js";
+import { openChanges } from "./changes.js";
 import { Composer } from "./composer.js";
-import { openChanges, openChatSettings } from "./dialogs.js";
+import { Expired } from "./expired.js";
 import { Jobs } from "./jobs.js";
 import { Queue } from "./queue.js";
+import { openChatSettings } from "./settings.js";
 import { Transcript } from "./transcript.js";
 
 /** @import { Snapshot } from "../server/wire.js" */
@@ -54,6 +56,7 @@ export class ChatView {
     const chat = (this.#chat = new LiveChat(id, until));
     this.#compose = compose;
     this.#review = new Review({ chat: id, context: () => null }, until);
+    const expired = new Expired(id, until);
     this.#transcript = new Transcript(
       chat,
       {
@@ -61,6 +64,7 @@ export class ChatView {
         review: (pending) => this.#goToReview(pending),
         hasDraft: () => Boolean(chat.snapshot?.info.draft && !chat.snapshot.info.parent),
         showDraft: () => this.#goToDraft(),
+        showExpired: (pending) => expired.open(pending),
       },
       until,
     );
@@ -73,6 +77,7 @@ export class ChatView {
       "div",
       "dock",
       this.#jobs.element,
+      expired.element,
       this.#activity.element,
       this.#queue.element,
       this.#composer.element,

@@ -4,7 +4,7 @@ import { confirmed, field, openDialog } from "../base/dialog.js";
 import { button, h } from "../base/dom.js";
 import { plural, shorten } from "../base/text.js";
 import { attempt, complain, reason, toast, withdraw } from "../base/toasts.js";
-import { amendedText, keptHunks, unresolved } from "../review/amend.js";
+import { amendedText, keptHunks, openClashes, unresolved } from "../review/amend.js";
 import { decide, decisionFor, forget, rescueTyped } from "../review/decisions.js";
 import { undo } from "../review/undo.js";
 import { connection, failedWith } from "../server/connection.js";
@@ -52,7 +52,7 @@ async function choiceFor(chat, { path, kind, conflict }, overwrite) {
   const detail = await connection.call("draft.file", { chat, path });
   if (basis && basis !== basisOf(detail))
     throw new Unready(path, "It changed after you made your choices in it.");
-  const open = detail.clashes?.some((hunk) => !dropped.includes(hunk) && !edit?.clashes?.includes(hunk));
+  const open = openClashes(detail, { dropped, edit }).length > 0;
   if (unresolved(edit) || (!overwrite && (open || (conflict && !detail.clashes && !edit))))
     throw new Unready(path, "It clashes with an edit in your folder. Resolve that, or untick the file.");
   if (edit) return [{ path, text: amendedText({ ...detail, kind }, dropped, edit) }];

@@ -39,6 +39,28 @@ export function keptHunks(count, dropped) {
   return [...Array(count).keys()].filter((index) => !without.has(index));
 }
 
+/** The indexes that these hunks have in a rebased change, where a clash has other old lines.
+ * @param {Sides["hunks"]} wanted @param {Sides} rebased */
+export function sameHunks(wanted, { hunks, clashes = [] }) {
+  const alike = hunks.filter(({ index, old_text, new_text }) =>
+    wanted.some(
+      (hunk) => hunk.new_text === new_text && (hunk.old_text === old_text || clashes.includes(index)),
+    ),
+  );
+  return alike.map(({ index }) => index);
+}
+
+/** A decision as the params of an accept. @param {Sides} sides @param {import("./decisions.js").Decision} decision */
+export function amendment(sides, { dropped, edit, base }) {
+  if (edit) return { base, text: amendedText(sides, dropped, edit) };
+  return { base, hunks: dropped.length ? keptHunks(sides.hunks.length, dropped) : undefined };
+}
+
+/** The clashes that a decision leaves to replace an edit on disk.
+ * @param {{clashes?: number[]}} sides @param {Partial<import("./decisions.js").Decision>} decision */
+export const openClashes = ({ clashes = [] }, { dropped = [], edit }) =>
+  clashes.filter((hunk) => !dropped.includes(hunk) && !edit?.clashes?.includes(hunk));
+
 /** @param {Sides} sides @param {number[]} dropped @param {import("./decisions.js").Edit} edit */
 export function amendedText(sides, dropped, { from, to, text, clashes }) {
   const { lines } = keptLines(sides, dropped, clashes);

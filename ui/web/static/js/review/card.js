@@ -1,17 +1,18 @@
 /** One approval: what it would do, and the means to answer it. */
 
+import { confirmed } from "../base/dialog.js";
 import { fill, fitHeight, h, keyButton } from "../base/dom.js";
 import { capital, lineCounts, pathLabel, visibleName } from "../base/text.js";
-import { reason, toast } from "../base/toasts.js";
+import { toast } from "../base/toasts.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
 import { answer, answering } from "./answers.js";
 import { banner, commandBody } from "./bodies.js";
-import { ChangeView } from "./change.js";
 import { Choices } from "./choices.js";
-import { followDetail } from "./detail.js";
+import { Proposal } from "./proposal.js";
+import { madeBy } from "./rows.js";
 
-/** @import { Action, Pending, PendingDetail } from "../server/wire.js" */
+/** @import { Action, Pending } from "../server/wire.js" */
 /** @import { Child } from "../base/dom.js" */
 
 /** @type {Record<string, string>} */
@@ -28,14 +29,12 @@ export const fileHeading = ({ path = "", kind, added = 0, removed = 0 }, from) =
 ];
 
 export class Card {
-  /** @type {ChangeView | null} */ change = null;
-  /** @type {PendingDetail | null} */ #detail = null;
+  /** @type {Proposal | null} */ #proposal = null;
   #locked = false;
   #strayTyping = false;
   #closed = new AbortController();
 
   #banners = h("div", { class: "banners", role: "status" });
-  #tools = h("div", "tools");
   #body = h("div", "card-body");
   #note = h("textarea", {
     rows: 1,
@@ -50,9 +49,17 @@ export class Card {
 
   /** @param {Pending} pending @param {Child} context where it comes from, or how it would run */
   constructor(pending, context) {
-    const { id, chat, path, time, host } = (this.pending = pending);
-    this.choices = new Choices(id, { chat, path, time });
-    if (pending.turn && pending.kind !== "command") {
+    const { id, chat, path, time, host, expired } = (this.pending = pending);
+    this.choices = new Choices(id, { chat, path, time, expired });
+    if (pending.kind !== "command")
+      this.#proposal = new Proposal(
+        pending,
+        this.choices,
+        (shown) => this.#follow(shown),
+        this.#closed.signal,
+      );
+    this.#note.hidden = this.#rejectButton.hidden = Boolean(expired);
+    if (pending.turn && !expired && pending.kind !== "command") {
       const trust = keyButton(
         ["Accept, trust this turn"],
         "t",
@@ -68,31 +75,30 @@ export class Card {
       );
     }
     const heading = path
-      ? fileHeading(pending, pending.moved_from)
+      ? fileHeading(pending.moved_from ? { ...pending, added: 0 } : pending, pending.moved_from)
       : h("h2", "", host ? ["Connect to ", ...visibleName(host), "?"] : "Run this command?");
     this.element = h(
       "article",
       { class: "card", "aria-label": path ?? host ?? "Command", onkeydown: (event) => this.#keydown(event) },
-      h("header", "", h("div", "what", heading, context), this.#tools),
+      h("header", "", h("div", "what", heading, context, madeBy(pending)), this.#proposal?.tools),
       this.#banners,
       this.#body,
       h("footer", "", this.#note, h("div", "verdicts", this.#rejectButton, this.#accepts)),
     );
     this.#setUpNote();
-    this.#drawBanners();
-    if (pending.kind === "command") fill(this.#body, commandBody(pending));
-    else {
-      fill(this.#body, h("p", "loading", "Loading the change…"));
-      const fail = (/** @type {unknown} */ error) =>
-        this.#detail || fill(this.#body, h("p", "loading", `${reason(error)}. Trying again…`));
-      followDetail(pending, (detail) => this.#receive(detail), fail, this.#closed.signal);
-    }
+    const remarks = pending.remarks?.map((remark) => banner("", "", capital(remark)));
+    fill(this.#banners, this.#proposal?.banner, remarks);
+    fill(this.#body, this.#proposal?.element ?? commandBody(pending));
+  }
+
+  get change() {
+    return this.#proposal?.change;
   }
 
   /** @param {boolean} locked whether answers must wait */
   refresh(locked = this.#locked) {
     this.#locked = locked;
-    const { id, kind, host } = this.pending;
+    const { id, kind, host, expired } = this.pending;
     const blocked = locked || !connection.online || answering.has(id);
     // Not `disabled`, which would take the focus away.
     this.#rejectButton.ariaDisabled = String(blocked);
@@ -102,7 +108,7 @@ export class Card {
       ? "Allow once"
       : kind === "command"
         ? "Run"
-        : `Accept ${this.change?.amendment ?? ""}`.trim();
+        : `${expired ? "Apply" : "Accept"} ${this.change?.amendment ?? ""}`.trim();
   }
 
   focus() {
@@ -121,7 +127,6 @@ export class Card {
 
   close() {
     this.#closed.abort();
-    this.change?.close();
   }
 
   #setUpNote() {
@@ -142,34 +147,20 @@ export class Card {
   }
 
   /** @param {Action} action @param {import("./answers.js").Extras} [extras] */
-  #answer(action, extras) {
+  async #answer(action, extras) {
+    const overwrite = action === "accept" && this.#proposal?.overwrites;
+    const text =
+      "Where they clash, the proposal takes the place of the edit on disk. An undo brings that back.";
+    if (overwrite && !(await confirmed(`Replace the edit in ${this.pending.path}?`, text, "Replace it")))
+      return;
     this.choices.store();
-    answer([this.pending], action, extras);
+    await answer([this.pending], action, extras, { overwrite });
+    this.#proposal?.check();
   }
 
-  /** @param {PendingDetail} detail */
-  #receive(detail) {
-    const known = this.#detail;
-    this.#detail = detail;
-    if (known?.disk !== detail.disk || known?.conflict !== detail.conflict) this.#drawBanners();
-    if (known) return;
-    this.change = new ChangeView(detail, this.choices, () => this.refresh());
-    fill(this.#tools, this.change.tools);
-    fill(this.#body, this.change.element);
-    this.change.draw();
-    if (document.activeElement === this.element.closest(".review")) this.focus();
+  /** @param {boolean} shown whether there is a new diff */
+  #follow(shown) {
+    if (shown && document.activeElement === this.element.closest(".review")) this.focus();
     this.refresh();
-  }
-
-  #drawBanners() {
-    const { disk, conflict = "" } = this.#detail ?? {};
-    const explanation = `${capital(conflict)} Accepting it as it is writes nothing.`;
-    fill(
-      this.#banners,
-      disk === "conflict" && banner("bad", "Conflicts with the file on disk.", explanation),
-      disk === "mergeable" &&
-        banner("warn", "Changed on disk since this was proposed.", "Accepting keeps both edits."),
-      (this.pending.remarks ?? []).map((remark) => banner("", "", capital(remark))),
-    );
   }
 }

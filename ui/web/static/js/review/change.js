@@ -6,7 +6,7 @@ import { load, save } from "../base/storage.js";
 import { number } from "../base/text.js";
 import { DiffView } from "../diff/view.js";
 import { offerBack } from "../state/rescued.js";
-import { unresolved } from "./amend.js";
+import { openClashes, unresolved } from "./amend.js";
 import { binaryBody } from "./bodies.js";
 import { rescueTyped } from "./decisions.js";
 import { editor } from "./editor.js";
@@ -30,6 +30,8 @@ export class ChangeView {
   tools = [this.#splitButton, this.#discardButton, this.#editButton];
 
   /** @type {DiffView | null} */ diff = null;
+  /** Says whether the editor may open on these sides. @type {() => boolean | void} */ beforeEditing = () =>
+    true;
   #editing = false;
   #split = false;
   #observer = new ResizeObserver(() => this.#fitWidth());
@@ -57,10 +59,11 @@ export class ChangeView {
 
   /** The clashes that an accept would meet. */
   get clashes() {
-    const { dropped = [], edit } = this.#choices?.now ?? {};
-    return (this.sides.clashes ?? []).filter(
-      (hunk) => !dropped.includes(hunk) && !edit?.clashes?.includes(hunk),
-    );
+    return openClashes(this.sides, this.#choices?.now ?? {});
+  }
+
+  get editable() {
+    return Boolean(this.#choices) && !this.sides.binary && this.sides.kind !== "delete";
   }
 
   /** Whether the choices leave something that can be written. */
@@ -170,7 +173,7 @@ export class ChangeView {
     if (this.#editing) {
       this.#showDiff();
       this.focus();
-    } else this.#showEditor()?.();
+    } else if (this.beforeEditing()) this.#showEditor()?.();
     this.#drawTools();
   }
 
@@ -198,7 +201,7 @@ export class ChangeView {
     const edit = this.#choices?.now.edit;
     const label = this.#editing ? "Back to the diff" : edit ? "Back to my edit" : "Edit";
     this.#editLabel.textContent = this.#editButton.ariaLabel = label;
-    this.#editButton.hidden = !this.#choices || Boolean(this.sides.binary) || this.sides.kind === "delete";
+    this.#editButton.hidden = !this.editable;
     this.#discardButton.hidden = !edit;
     this.#splitButton.hidden = !this.diff || this.#editing || !this.#canSplit();
     this.#splitButton.ariaLabel = "Side by side";

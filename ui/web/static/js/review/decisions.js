@@ -7,9 +7,9 @@ import { rescue } from "../state/rescued.js";
  * `clashes` are the hunks that it showed with both sides.
  * @typedef {{from: number, to: number, text: string, clashes?: number[]}} Edit */
 /** `sent` is the answer that is on its way with this decision. `basis` names the texts that it was made on, where
- * those can change.
+ * those can change. `base` is set where it was made on a rebased proposal.
  * @typedef {{dropped: number[], note: string, edit?: Edit, sent?: import("../server/wire.js").Action,
- *   basis?: string, about?: {chat: string, path?: string, time?: number}}} Decision */
+ *   basis?: string, base?: string, about?: {chat: string, path?: string, time?: number, expired?: boolean}}} Decision */
 
 /** How the keys of a draft's files begin. */
 export const DRAFT_KEYS = "draft:";
@@ -20,7 +20,8 @@ export const decisionFor = (key) => load(`decision:${key}`) ?? { dropped: [], no
 export const decisionKeys = () => keysAfter("decision:");
 
 /** @param {Decision} decision */
-export const isBlank = (decision) => !decision.dropped.length && !decision.note.trim() && !decision.edit;
+export const isBlank = (decision) =>
+  !decision.dropped.length && !decision.note.trim() && !decision.edit && !decision.base;
 
 /** @param {string} key @param {Partial<Decision>} change */
 export function decide(key, change) {

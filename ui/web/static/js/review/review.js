@@ -2,16 +2,18 @@
 
 import { ElementCache, SETTLE_MS, button, fill, h, keyButton, oncePerFrame, pressKey } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
-import { lineCounts, number, oneLine, pathLabel, shorten, spelled, visibleName } from "../base/text.js";
+import { number, visibleName } from "../base/text.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
 import { withoutOldHalves } from "../state/inbox.js";
 import { answer, answering, answersChanged } from "./answers.js";
 import { Card } from "./card.js";
+import { clashing } from "./clashing.js";
+import { groupKey, groupRow, pendingRow } from "./rows.js";
 
 /** @import { Action, Pending } from "../server/wire.js" */
 
-const COMMAND_CHARS = 200;
+const OPEN_GROUP_ROWS = 8;
 
 export class Review {
   /** In the order shown. @type {Pending[]} */ #pendings = [];
@@ -19,6 +21,8 @@ export class Review {
   #cardSettles = 0;
   #listSettles = 0;
   #rows = new ElementCache();
+  /** @type {Map<Pending, HTMLElement>} */ #drawn = new Map();
+  /** The groups that a person opened or folded. @type {Map<string, boolean>} */ #opened = new Map();
   #options;
 
   #count = h("h2");
@@ -37,8 +41,8 @@ export class Review {
   #list = h("div", { class: "review-rows scrolls", role: "group", "aria-label": "Waiting" });
   #slot = h("div", "review-slot");
   #all = [
-    keyButton(["Reject all"], "R", () => this.#answerAll("reject"), "quiet"),
-    keyButton(["Accept all"], "A", () => this.#answerAll("accept")),
+    keyButton(["Reject all"], "R", () => this.#answerAll("reject", this.#pendings), "quiet"),
+    keyButton(["Accept all"], "A", () => this.#answerAll("accept", this.#pendings)),
   ];
   element = h(
     "section",
@@ -52,10 +56,9 @@ export class Review {
   constructor(options, until) {
     this.#options = options;
     for (const signal of [connection.changed, answersChanged]) signal.listen(() => this.#refresh(), until);
-    directory.changed.listen(
-      oncePerFrame(() => this.#drawList()),
-      until,
-    );
+    const redraw = oncePerFrame(() => this.#drawList());
+    for (const signal of [directory.changed, clashing.changed]) signal.listen(redraw, until);
+    clashing.follow(() => this.#inView(), until);
     until.addEventListener("abort", () => this.#card?.close());
   }
 
@@ -76,7 +79,6 @@ export class Review {
       this.#open(waiting.get(next ?? "") ?? this.#pendings[0]);
     }
     this.#drawList();
-    this.#refresh();
   }
 
   /** @param {string} id */
@@ -86,7 +88,6 @@ export class Review {
     if (!pending || id === this.#card?.pending.id) return;
     this.#open(pending);
     this.#drawList();
-    this.#refresh();
     this.#list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
   }
 
@@ -133,67 +134,100 @@ export class Review {
     else if (focused) this.focus();
   }
 
-  /** @param {Action} action */
-  #answerAll(action) {
+  /** @param {Action} action @param {Pending[]} pendings */
+  #answerAll(action, pendings) {
     this.#card?.choices.store();
-    answer(this.#pendings, action);
+    answer(pendings, action, {}, { groups: true });
+  }
+
+  /** Those whose rows can be seen. */
+  #inView() {
+    const { top, bottom } = this.#list.getBoundingClientRect();
+    return [...this.#drawn].flatMap(([pending, row]) => {
+      const box = row.getBoundingClientRect();
+      return box.bottom > top && box.top < bottom && pending.id !== this.#card?.pending.id ? [pending] : [];
+    });
   }
 
   #refresh() {
     const now = performance.now();
     const busy = this.#pendings.some(({ id }) => answering.has(id));
-    for (const control of this.#all) {
+    for (const control of [...this.#all, ...this.#list.querySelectorAll("[data-answers]")])
       control.ariaDisabled = String(busy || !connection.online || now < this.#listSettles);
-      control.hidden = this.#pendings.length < 2;
-    }
+    for (const control of this.#all) control.hidden = this.#pendings.length < 2;
+    for (const control of [this.#all[0], ...this.#list.querySelectorAll("[data-answers=reject]")])
+      if (this.#pendings[0]?.expired) control.toggleAttribute("hidden", true);
     this.#card?.refresh(now < this.#cardSettles);
   }
 
   #drawList() {
+    const groups = gather(this.#pendings, groupKey);
+    this.#drawn.clear();
     const rows = this.#pendings.flatMap((pending, index) => {
-      const row = this.#rows.get([pending.id], () => this.#row(pending));
-      const current = String(pending.id === this.#card?.pending.id);
-      if (row.ariaCurrent !== current) row.ariaCurrent = current;
-      const { chat } = pending;
-      if (chat === (this.#pendings[index - 1]?.chat ?? this.#options.chat)) return [row];
+      const { chat, id } = pending;
+      const [key, current, clashes] = [groupKey(pending), id === this.#card?.pending.id, clashing.has(id)];
+      const members = (key && groups.get(key)) || [];
+      const open = this.#opened.get(key) ?? members.length <= OPEN_GROUP_ROWS;
       const title = directory.title(chat);
       const heading = () => h("h3", "", h("a", { href: chatLink(chat) }, visibleName(title)));
-      return [this.#rows.get([chat, title], heading), row];
+      // A fold hides nothing that "Accept" should not take unseen.
+      const row =
+        (open || current || clashes || pending.remarks) &&
+        this.#rows.get([id, clashes], () => pendingRow(pending, clashes, () => this.choose(id)));
+      if (row) this.#drawn.set(pending, row);
+      if (row && row.ariaCurrent !== String(current)) row.ariaCurrent = String(current);
+      return [
+        chat !== (this.#pendings[index - 1]?.chat ?? this.#options.chat) &&
+          this.#rows.get([chat, title], heading),
+        members[0] === pending && this.#groupRow(key, members, open),
+        row,
+      ].filter(Boolean);
     });
     this.#rows.sweep();
     fill(this.#list, rows);
-    this.#count.textContent = `${number(this.#pendings.length)} waiting`;
+    this.#count.textContent = `${number(this.#pendings.length)} ${this.#pendings[0]?.expired ? "expired" : "waiting"}`;
     const place = this.#pendings.findIndex(({ id }) => id === this.#card?.pending.id) + 1;
     this.#place.textContent = `${number(place)} of ${this.#count.textContent}`;
     this.element.classList.toggle("single", rows.length === 1);
+    this.#refresh();
   }
 
-  /** @param {Pending} pending */
-  #row({ id, kind, path, command = "", added = 0, removed = 0, remarks = [], moved_from, host }) {
-    const label = path
-      ? pathLabel(path)
-      : h("span", "path", h("span", "name", visibleName(shorten(host ?? oneLine(command), COMMAND_CHARS))));
-    // "Accept all" takes these too, and a new mode or a symlink shows in no count of lines.
-    const said = spelled(remarks.join(" "));
-    const flag =
-      said && h("span", { class: "flag", role: "img", "aria-label": said, title: said }, icon("warning"));
-    const end = moved_from ? h("span", "counts hint", "renamed") : lineCounts(added, removed);
-    return button(
-      [icon(moved_from ? "rename" : host ? "globe" : kind), label, flag, end],
-      () => this.choose(id),
-      {
-        class: `review-row kind-${moved_from ? "rename" : kind}`,
-      },
+  /** @param {string} key @param {Pending[]} members @param {boolean} open */
+  #groupRow(key, members, open) {
+    const { group = { files: 0 } } = members[members.length - 1];
+    const toggle = () => {
+      this.#opened.set(key, !open);
+      this.#drawList();
+    };
+    /** @param {Action} action */
+    const answerGroup = (action) =>
+      this.#answerAll(
+        action,
+        this.#pendings.filter((pending) => groupKey(pending) === key),
+      );
+    return this.#rows.get([key, group, members.length, open], () =>
+      groupRow(group, members.length, open, { toggle, answer: answerGroup }),
     );
   }
 }
 
-/** Each chat's approvals together. A chat keeps its place, so that the list does not jump.
+/** @param {Pending[]} pendings @param {(pending: Pending) => string} keyOf */
+function gather(pendings, keyOf) {
+  /** @type {Map<string, Pending[]>} */ const found = new Map(
+    pendings.map((pending) => [keyOf(pending), []]),
+  );
+  for (const pending of pendings) found.get(keyOf(pending))?.push(pending);
+  return found;
+}
+
+/** Each chat's approvals together, and each group's. A chat keeps its place, so that the list does not jump.
  * @param {Pending[]} pendings @param {Pending[]} shown */
 function byChat(pendings, shown) {
   /** @type {Map<string, Pending[]>} */ const chats = new Map(
     [...shown, ...pendings].map(({ chat }) => [chat, []]),
   );
   for (const pending of pendings) chats.get(pending.chat)?.push(pending);
-  return [...chats.values()].flat();
+  return [
+    ...gather([...chats.values()].flat(), (pending) => groupKey(pending) || pending.id).values(),
+  ].flat();
 }

@@ -12,18 +12,22 @@
 /** @typedef {{id: string, chat: string, op: string, kind: PendingKind, hunks: Hunk[], truncated: boolean,
  *   time?: number, path?: string, command?: string, hunk_count?: number, added?: number, removed?: number,
  *   binary?: boolean, remarks?: string[], turn?: string, suggested_rules?: string[],
- *   moved_from?: string, moved_to?: string, host?: string}} Pending */
+ *   moved_from?: string, moved_to?: string, host?: string, group?: Group,
+ *   expired?: boolean}} Pending `expired` is the page's own */
+/** @typedef {{files: number, command?: string, exit_code?: number}} Group */
+/** @typedef {{disk: "unchanged" | "mergeable" | "conflict", conflict?: string, clashes?: number[]}} Standing */
 
 /** Both sides of a file's change. `clashes` are the hunks that would replace an edit on disk.
  * @typedef {{kind: string, path?: string, hunks: Hunk[], old_text: string, new_text: string, binary?: boolean,
  *   old_data?: string, new_data?: string, clashes?: number[]}} Sides */
 
 /** @typedef {Pending & {old_text: string, new_text: string, old_data?: string, new_data?: string,
- *   disk?: "unchanged" | "mergeable" | "conflict", conflict?: string, resolution?: Resolution}} PendingDetail */
+ *   base?: string, move_hunks?: Hunk[], resolution?: Resolution} & Partial<Standing>} PendingDetail */
 
 /** @typedef {{op: string, status: string, text: string, code?: string, path?: string, diff?: string,
  *   merged?: boolean, note?: string, changes?: string[], exit_code?: number, signal?: number, stdout?: string,
- *   stderr?: string, truncated?: boolean, job?: string, kept?: string[], remarks?: string[]}} Outcome */
+ *   stderr?: string, truncated?: boolean, job?: string, kept?: string[], remarks?: string[],
+ *   latest?: string, tally?: {files: number, applied?: number, unchanged?: number, conflicts?: number}}} Outcome */
 
 /** @typedef {{kind: "overlay" | "copy" | "none", confined: boolean, summary: string}} Protection */
 
@@ -45,12 +49,15 @@
 /** @typedef {{op: string, tool: string, state: "queued" | "held" | "running", seq: number,
  *   args?: Record<string, any>, parent?: string, cancel_requested?: boolean}} OpenOp */
 
-/** @typedef {{name: string, kind: string, size: number, sha256?: string, path?: string, dropped?: string}} Attachment */
+/** @typedef {{name: string, kind: string, size: number, sha256?: string, path?: string, dropped?: string,
+ *   leftOut?: boolean}} Attachment `leftOut` is the page's own: it was sent, and the model does not see it */
 /** @typedef {{id: string, text: string, route: Route, attachments?: Attachment[]}} Message */
 /** @typedef {{route: Route, reason: string, text: string, attachments: Attachment[]}} Parsed */
-/** @typedef {{id: string, result: "applied" | "started" | "rejected" | "conflict" | "failed", text?: string}} Answered */
+/** @typedef {{id: string, result: "applied" | "started" | "rejected" | "conflict" | "failed", text?: string,
+ *   waiting?: boolean, unchanged?: boolean}} Answered */
 /** @typedef {{id: string, path: string, kind: PendingKind, seq: number, time: number, undone?: boolean,
- *   op: string, files?: number}} AppliedChange */
+ *   op: string, files?: number, turn?: string, command?: string, moved_from?: string,
+ *   moved_to?: string}} AppliedChange */
 /** @typedef {{id: string, action: string, pattern: string, source: string, workspace?: string,
  *   host?: boolean}} Rule */
 /** @typedef {{port: number, url: string}} Port */
@@ -94,7 +101,8 @@
  *   "server.info": ServerFacts, "chats.watch": ChatPage, "chat.list": ChatPage, "chat.create": {chat: string},
  *   "chat.watch": Snapshot, "chat.events": {events: ChatEvent[], more: boolean},
  *   "inbox.watch": {pending: Pending[]}, "pending.get": PendingDetail, "pending.resolve": Answered,
- *   "pending.check": Pick<PendingDetail, "disk" | "conflict">,
+ *   "pending.check": Standing, "pending.apply": Answered, "pending.list": {pending: Pending[]},
+ *   "change.get": Sides & {paths?: string[]}, "change.redo": {results: Answered[]},
  *   "pending.resolve_all": {results: Answered[]}, "change.list": {changes: AppliedChange[]},
  *   "change.undo": {results: Answered[]}, "input.parse": Parsed, "input.send": Parsed,
  *   "queue.list": {queue: Message[]}, "rule.list": {rules: Rule[]},

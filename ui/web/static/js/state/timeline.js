@@ -77,7 +77,7 @@ export class Timeline {
         this.#hold(event.pending, event.seq);
         break;
       case "change_applied":
-        this.#owner(event.op, event.id, event.seq).landed.set(event.id, event.path);
+        this.#land(event.op, event.id, event.path, event.seq);
         break;
       case "pending_resolved": {
         const owner = this.#touch(event.id, event.seq);
@@ -107,7 +107,7 @@ export class Timeline {
         break;
       case "notice":
         if (event.kind === "retry") this.#discardStreamed(event.op);
-        this.#markRefused(event.attachments ?? [], event.seq);
+        this.#markLeftOut(event.attachments ?? [], event.seq);
         this.items.push({ ...base, type: "notice", text: event.text, kind: event.kind });
         break;
       case "host_reached":
@@ -156,11 +156,11 @@ export class Timeline {
   }
 
   /** @param {string[]} hashes of the files that the model answered without @param {number} seq */
-  #markRefused(hashes, seq) {
+  #markLeftOut(hashes, seq) {
     for (const item of hashes.length ? this.items : []) {
       for (const file of (item.type === "message" && item.message.attachments) || []) {
         if (!hashes.includes(file.sha256 ?? "")) continue;
-        file.dropped = "the provider refused it";
+        file.leftOut = true;
         item.stamp = seq;
       }
     }
@@ -173,6 +173,14 @@ export class Timeline {
     tool.stamp = seq;
     this.#owners.set(id, tool);
     return tool;
+  }
+
+  /** A change that is redone, or applied after it expired, stays with the call that made it.
+   * @param {string} op @param {string} id @param {string} path @param {number} seq */
+  #land(op, id, path, seq) {
+    const tool = this.#touch(id, seq) ?? this.#owner(op, id, seq);
+    tool.landed.set(id, tool.landed.get(id) || path);
+    tool.undone = tool.undone.filter((other) => other !== id);
   }
 
   /** @param {string} id @param {number} seq */
@@ -188,10 +196,8 @@ export class Timeline {
     this.#streamed.delete(outcome.op);
     if (tool) {
       Object.assign(tool, { outcome });
-      for (const id of tool.tool === "undo" ? [] : (outcome.changes ?? [])) {
-        this.#owners.set(id, tool);
-        if (!tool.landed.has(id)) tool.landed.set(id, outcome.path ?? "");
-      }
+      for (const id of tool.tool === "undo" ? [] : (outcome.changes ?? []))
+        this.#land(outcome.op, id, outcome.path ?? "", base.stamp);
     }
     if (!turn || outcome.status === "ok") return;
     this.items.push({ ...base, type: "notice", text: outcome.text, problem: outcome.status !== "cancelled" });

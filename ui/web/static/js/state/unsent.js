@@ -58,6 +58,10 @@ export function send(chat, message) {
 /** The page's own route `real` is a command on the real folder, in a chat with a draft. @param {string} route */
 export const wireRoute = (route) => (route === "real" ? "shell" : route || undefined);
 
+/** With a shell route chosen the server takes the text as it is, but people write the `$` all the same.
+ * @param {{text: string, route: string}} message */
+const wireText = ({ text, route }) => (wireRoute(route) === "shell" ? text.replace(/^\s*\$ /, "") : text);
+
 /** A file as the wire takes it. @param {UnsentFile} file @returns {Promise<{name: string, data: string}>} */
 export async function upload({ key, name }) {
   const blob = await loadBlob(key);
@@ -95,7 +99,7 @@ async function deliver({ id, chat, text, route, files, inDraft }) {
   const sent = await connection.call("input.send", {
     chat,
     id,
-    text,
+    text: wireText({ text, route }),
     route: wireRoute(route),
     in_draft: inDraft || undefined,
     attachments,

@@ -1,22 +1,15 @@
-/** A chat's dialogs: its settings, its applied changes, and a proposal that no longer waits. */
+/** A chat's settings. */
 
 import { closing, confirmed, field, openDialog } from "../base/dialog.js";
-import { button, fill, h } from "../base/dom.js";
+import { button, h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
-import { age, pathLabel, plural, spelled } from "../base/text.js";
+import { plural } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
-import { DiffView } from "../diff/view.js";
 import { modeChoice } from "../frame/new-chat.js";
 import { protectionHint } from "../frame/protection.js";
-import { undo } from "../review/undo.js";
-import { binaryBody } from "../review/bodies.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
 import { fork } from "./rewind.js";
-
-/** @import { AppliedChange, Pending } from "../server/wire.js" */
-
-const PAGE_CHANGES = 200;
 
 /** @param {import("../state/live-chat.js").LiveChat} live */
 export function openChatSettings(live) {
@@ -87,63 +80,4 @@ export function openChatSettings(live) {
     name.defaultValue = now().title;
     if (!modeTouched) Object.assign(form.elements.namedItem("mode") ?? {}, { value: now().mode });
   }, closing(dialog));
-}
-
-/** @param {import("../state/live-chat.js").LiveChat} live */
-export function openChanges({ id: chat }) {
-  const list = h("ul", "rows");
-  /** @type {AppliedChange[]} */ let changes = [];
-  openDialog("Applied changes", [list], "medium");
-
-  /** @param {number} [before] */
-  async function load(before) {
-    const limit = Math.min(PAGE_CHANGES, directory.limit("page_items"));
-    const page = await attempt(
-      "Could not list the changes",
-      connection.call("change.list", { chat, before, limit }),
-    );
-    if (!page) return;
-    changes = [...(before ? changes : []), ...page.changes];
-    const older = () => load(changes[changes.length - 1].seq);
-    fill(
-      list,
-      changes.length ? changes.map(row) : h("li", "hint", "Nothing has landed from this chat yet."),
-      page.changes.length >= limit && h("li", "", button("Show older", older)),
-    );
-  }
-
-  /** @param {AppliedChange} change @param {number} index */
-  function row({ id, path, kind, time, undone }, index) {
-    const since = changes
-      .slice(0, index + 1)
-      .flatMap((change) => (change.undone ? [] : [{ chat, id: change.id, path: change.path }]));
-    const undoAll = async () => {
-      const text = "This one and all that came after it in this chat, the newest first.";
-      if (await confirmed(`Undo ${plural(since.length, "change")}?`, text, "Undo"))
-        await undo(since.toReversed());
-      await load();
-    };
-    const undoOne = () => undo([{ chat, id, path }]).then(() => load());
-    return h(
-      "li",
-      `kind-${kind}`,
-      icon(kind),
-      h("span", "grow", pathLabel(path)),
-      h("span", "hint", age(time)),
-      !undone && since.length > 1 && button("Undo from here", undoAll, { class: "button quiet" }),
-      undone ? h("span", "tag", "Undone") : button("Undo", undoOne, { "aria-label": `Undo ${path}` }),
-    );
-  }
-  load();
-}
-
-/** @param {Pending} pending */
-export async function openProposal({ chat, id, path = "" }) {
-  const detail = await attempt("Could not load the proposal", connection.call("pending.get", { chat, id }));
-  if (!detail) return;
-  const diff = detail.binary ? null : new DiffView(detail);
-  openDialog(spelled(path), [diff?.element ?? binaryBody(detail)], "wide").addEventListener("close", () =>
-    diff?.close(),
-  );
-  diff?.draw(false);
 }
