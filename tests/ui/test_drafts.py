@@ -29,7 +29,8 @@ def turn(agent_server, model, root):
 def test_a_script_reads_tries_branches_and_accepts_only_what_it_saw(agent_server, turn, root, tmp_path):
     server = agent_server
     chat = turn(
-        f"{SPELL}; git commit -qam Spell; mv src/old.py src/new.py; printf '\\0' > blob; mkdir deps; echo 1 > deps/a"
+        f"{SPELL}; git commit -qam Spell; mv src/old.py src/new.py; "
+        "printf '\\0' > blob; mkdir deps; echo 1 > deps/a"
     )
     assert chat[:8] in output(server.cli("draft"))
     shown = output(server.cli("draft", "show"))
