@@ -256,8 +256,9 @@ class Draft:
             baseline = min(running, key=lambda it: (roles.index(it.role), it.baseline.since)).baseline
             writers = Writers(baseline.since, partial(self.surface.is_overtaken, baseline=baseline))
         edits = self.edits
-        scan = edits.scanner.scan(edits.entries, self.outputs.known)
-        written = edits.note(scan, writers)
+        with self.picture.own.tour(), self.picture.real.tour():
+            scan = edits.scanner.scan(edits.entries, self.outputs.known)
+            written = edits.note(scan, writers)
         kept = self.outputs.note(scan.ignored, written)
         if self.repository:
             self.repository.note()
@@ -300,11 +301,17 @@ class Draft:
                     edits.adopt(path, partial(self.surface.announce, path, real))
 
     def _tidy(self, scan: Scan) -> None:
+        known = len(self.edits.entries), len(self.outputs.known)
         for path in scan.litter:
             self.picture.own.remove(path)
         self.edits.forget_copies()
         self.outputs.forget_spent()
-        self.edits.scanner.drop_needless_folders(self.outputs.known)
+        if (
+            scan.has_empty_folder
+            or scan.litter
+            or known != (len(self.edits.entries), len(self.outputs.known))
+        ):
+            self.edits.scanner.drop_needless_folders(self.outputs.known)
 
 
 def named(paths: Collection[str], most: int = 20) -> str:

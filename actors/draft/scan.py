@@ -20,6 +20,7 @@ class Scan(Struct):
     ignored: set[str] = set()  # outermost; none is entered
     unfit: dict[str, str] = {}  # what no change can hold, and why
     litter: list[str] = []  # what an idle draft has no use for
+    has_empty_folder: bool = False
 
 
 class Scanner:
@@ -31,8 +32,11 @@ class Scanner:
         """Known `entries` and `outputs` keep their kind, so only new paths are held against the rules."""
         picture, scan, ignores = self._picture, Scan(), Ignores(self._picture.real.top)
         waiting = [("", False)]
-        for folder, is_covered in waiting:
-            for name, own in picture.own.entries(folder).items():
+        while waiting:
+            folder, is_covered = waiting.pop()  # depth first, as suits a tour
+            inside = picture.own.entries(folder)
+            scan.has_empty_folder |= bool(folder and not inside)
+            for name, own in inside.items():
                 path = f"{folder}/{name}" if folder else name
                 if stat.S_ISREG(own.st_mode) and path in entries:
                     scan.files[path] = own

@@ -7,7 +7,7 @@ import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO
 
 from stagedoor.actors.change import Content
@@ -62,9 +62,26 @@ class Tree:
     def __init__(self, top: str, *, ours: bool = False) -> None:
         self.top = top
         self._ours = ours
+        self._way: list[tuple[str, int]] | None = None  # on a tour: the open folders, from the top down
+
+    @contextmanager
+    def tour(self) -> Iterator[None]:
+        """For a pass that changes no folder: the way to the last path stays open, for its neighbours."""
+        if self._way is not None:
+            yield
+            return
+        way: list[tuple[str, int]] = []
+        self._way = way
+        try:
+            yield
+        finally:
+            self._way = None
+            for _, descriptor in way:
+                os.close(descriptor)
 
     def status(self, path: str) -> Status | None:
-        with _if_there(), self._parent(path) as (folder, name):
+        parent, _, name = path.rpartition("/")
+        with _IF_THERE, self.folder(parent) as folder:
             return os.lstat(name or ".", dir_fd=folder)
         return None
 
@@ -74,19 +91,21 @@ class Tree:
         for path in paths:
             by_folder.setdefault(path.rpartition("/")[0], []).append(path)
         found = {}
-        for parent, group in by_folder.items():
-            with _if_there(), self.folder(parent) as folder:
-                for path in group:
-                    try:  # noqa: SIM105 - `suppress` doubles the time
-                        found[path] = os.lstat(path.rpartition("/")[2], dir_fd=folder)
-                    except FileNotFoundError:
-                        pass
+        with self.tour():
+            for parent in sorted(by_folder):
+                with _IF_THERE:
+                    folder, start = self._reach(parent), len(parent) + bool(parent)
+                    for path in by_folder[parent]:
+                        try:  # noqa: SIM105 - `suppress` doubles the time
+                            found[path] = os.lstat(path[start:], dir_fd=folder)
+                        except FileNotFoundError:
+                            pass
         return found
 
     def entries(self, path: str) -> dict[str, Status]:
         """By name. Empty where there is no folder to read."""
         found = {}
-        with _if_there(), self.folder(path) as folder:
+        with _IF_THERE, self.folder(path) as folder:
             for name in os.listdir(folder):
                 try:  # noqa: SIM105 - `suppress` doubles the time of a walk
                     found[name] = os.lstat(name, dir_fd=folder)
@@ -194,23 +213,37 @@ class Tree:
         with suppress(OSError), self._parent(path) as (folder, name):
             os.rmdir(name, dir_fd=folder)
 
-    @contextmanager
-    def folder(self, path: str, *, make: bool = False) -> Iterator[int]:
+    def folder(self, path: str, *, make: bool = False) -> AbstractContextManager[int]:
+        return _Lent(self._open_folder(path, make))
+
+    def _open_folder(self, path: str, make: bool) -> int:
+        if self._way is not None and not make:
+            return os.dup(self._reach(path))
         descriptor = self._enter(self.top, None, 0)
-        try:
-            for name in path.split("/") if path else ():
+        for name in path.split("/") if path else ():
+            with _Lent(descriptor) as outer:
                 try:
-                    inner = self._enter(name, descriptor, os.O_NOFOLLOW)
+                    descriptor = self._enter(name, outer, os.O_NOFOLLOW)
                 except FileNotFoundError:
                     if not make:
                         raise
-                    os.mkdir(name, dir_fd=descriptor)
-                    inner = self._enter(name, descriptor, os.O_NOFOLLOW)
-                os.close(descriptor)
-                descriptor = inner
-            yield descriptor
-        finally:
-            os.close(descriptor)
+                    os.mkdir(name, dir_fd=outer)
+                    descriptor = self._enter(name, outer, os.O_NOFOLLOW)
+        return descriptor
+
+    def _reach(self, path: str) -> int:
+        """On a tour. The descriptor is good until the next call."""
+        way = self._way
+        assert way is not None
+        if not way:
+            way.append(("", self._enter(self.top, None, 0)))
+        below = f"{path}/" if path else ""
+        while not below.startswith(way[-1][0]):
+            os.close(way.pop()[1])
+        for name in below[len(way[-1][0]) :].split("/")[:-1]:
+            above, outer = way[-1]
+            way.append((f"{above}{name}/", self._enter(name, outer, os.O_NOFOLLOW)))
+        return way[-1][1]
 
     def _enter(self, name: str, parent: int | None, flags: int) -> int:
         if self._ours:
@@ -238,13 +271,31 @@ class Tree:
                 raise
 
 
-@contextmanager
-def _if_there() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _ABSENT:
-            raise
+# These two are classes, since a walk uses them for every folder, and a generator takes five times as long.
+
+
+class _Lent:
+    """A descriptor that is closed with the block."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def __enter__(self) -> int:
+        return self._descriptor
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+
+class _IfThere:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        return isinstance(error, OSError) and error.errno in _ABSENT
+
+
+_IF_THERE = _IfThere()
 
 
 def _chmod(name: str, mode: int, folder: int | None) -> None:
