@@ -19,7 +19,8 @@ from stagedoor.runtime.paths import parents
 class _PlannedDisk:
     """Another disk, but for some absolute paths."""
 
-    def __init__(self, disk: Disk, planned: Mapping[str, Content | None]) -> None:
+    def __init__(self, disk: Disk, planned: Mapping[str, Content | None], folders: Sequence[str]) -> None:
+        self._folders = folders
         self._disk = disk
         self._planned = planned
 
@@ -27,11 +28,13 @@ class _PlannedDisk:
         return self._disk.names(folder)
 
     def stat(self, path: str) -> Entry | None:
+        if path in self._folders:
+            return Entry("folder", 0o755, 0, 0)
         if path not in self._planned:
             return self._disk.stat(path)
         if (content := self._planned[path]) is None:
             return None
-        real = self._disk.stat(path)
+        real = self._disk.stat(path) if self._planned.keys().isdisjoint(self._folders) else None
         mode = content.mode or (real.mode if real and real.kind == "file" else 0o644)
         return Entry("link" if content.link else "file", mode, len(content.data), 0)
 
@@ -77,7 +80,15 @@ class SetPlanner:
             self._attempt(transfer.path, self._add_transfer, transfer)
         for wish in wishes[len(deletes) :]:
             self._attempt(wish.change.path, self._add_wish, wish)
-        self._plan.set.changes.extend(net for net in self._net.values() if net.before != net.after)
+        # The file that a folder went with may itself have come and gone within the set.
+        emptied = {folder for net in self._net.values() if net.after is None for folder in net.folders}
+        for net in self._net.values():
+            if net.after is None:
+                net = structs.replace(
+                    net, folders=tuple(each for each in parents(net.path) if each in emptied)
+                )
+            if net.before != net.after:
+                self._plan.set.changes.append(net)
         return self._plan
 
     def _attempt(self, path: str, add: Callable[..., None], part: Wish | Transfer) -> None:
@@ -136,4 +147,5 @@ class SetPlanner:
         planned = {
             each: self._planned[each] for each in (*parents(absolute), absolute) if each in self._planned
         }
-        return cast(Disk, _PlannedDisk(self._disk, planned)) if planned else self._disk
+        folders = parents(absolute) if planned.get(absolute) else []
+        return cast(Disk, _PlannedDisk(self._disk, planned, folders)) if planned else self._disk

@@ -4,12 +4,16 @@ import errno
 import itertools
 import os
 import shutil
+from contextlib import suppress
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from stagedoor.actors.change import Change, Content, Transfer, seen
 from stagedoor.actors.workspace.changes import Refusal, Wish
 from stagedoor.actors.workspace.disk import RealDisk
+from stagedoor.runtime.paths import parents
 from tests.actors.workspace.driver import Project, numbered, refused
 
 TEXT = numbered(9).encode()
@@ -192,3 +196,50 @@ def test_a_name_changes_its_case_on_a_disk_that_ignores_case(root):
     assert project.standing(halves[1]).disk == "conflict"
     land(project, project.plan_set([Wish(half) for half in halves], []).set)
     assert (project.tree(), project.get("README.md")) == (["README.md"], TEXT)
+
+
+NAMES = st.lists(st.sampled_from("ab"), min_size=1, max_size=3).map("/".join)
+SIDES = st.sampled_from([Content(b"1\n", 0o644), Content(b"2\n", 0o755), Content(b"b", link=True)])
+TREES = st.dictionaries(NAMES, SIDES, max_size=6).map(
+    lambda files: {path: side for path, side in files.items() if files.keys().isdisjoint(parents(path))}
+)
+
+
+def grow(root, files):
+    root.mkdir()
+    for path, side in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        with RealDisk().create(str(root / path), side):
+            pass
+    return picture(root)
+
+
+def changes_between(old, new):
+    def only_in(one, other, path):
+        shared = {folder for each in other for folder in parents(each)}
+        return tuple(folder for folder in parents(path) if folder not in shared and path in one)
+
+    changes = [
+        Change(path, old.get(path), new.get(path), only_in(old, new, path) + only_in(new, old, path))
+        for path in sorted({*old, *new})
+        if old.get(path) != new.get(path)
+    ]
+    return sorted(changes, key=lambda change: change.after is not None)
+
+
+@settings(max_examples=150)
+@given(trees=st.lists(TREES, min_size=2, max_size=3), step=st.integers(0, 25))
+def test_any_trees_follow_each_other_in_one_set_or_stay_as_they_were(tmp_path_factory, trees, step):
+    folder = tmp_path_factory.mktemp("trees")
+    before, after = grow(folder / "root", trees[0]), grow(folder / "oracle", trees[-1])
+    project = Project(folder / "root")
+    wishes = [Wish(change) for old, new in itertools.pairwise(trees) for change in changes_between(old, new)]
+    plan = project.plan_set(wishes, [])
+    assert not plan.obstacles
+    if plan.set.changes:
+        with suppress(Killed):
+            Project(project.root, disk=FailingDisk(step, Killed())).swap_set(plan.set, "t", "/dev/null/kept")
+        project.conclude_set(plan.set, "t", "/dev/null/kept", stands=False)
+        assert picture(project.root) == before
+        assert land(project, plan.set) == []
+    assert picture(project.root) == after
