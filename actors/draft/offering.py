@@ -106,6 +106,8 @@ class Offering:
         """Show the real file where a change is decided, unless it has been written again since."""
         draft, edits = self.draft, self._edits
         draft.absorb()
+        if draft.key.is_on:  # nothing was offered, and all that was written stays
+            return
         unfit = self._unfit.get(id, {})
         draft.drop_unfit([unfit.pop(name)[0] for name in decided if name in unfit])
         done = []

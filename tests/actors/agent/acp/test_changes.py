@@ -165,3 +165,11 @@ async def test_without_a_view_its_edit_is_asked_for_and_the_chat_says_so(stage, 
         await chat.outcome(turn)
         assert (root / "a").read_text() == "some text"
         assert "unreviewed" in (await chat.wire.event("notice", kind="protection"))["text"]
+
+
+async def test_in_a_draft_its_own_writes_outlast_its_next_steps(stage, root):
+    async with stage.chat(draft=True) as chat:
+        await stage.play(chat, ["write", "one", "1"], ["use", "think", {}], ["write", "two", "2"])
+        assert (await stage.play(chat, ["show", "one"], ["show", "two"]))["text"] == "12"
+        assert [each["path"] for each in (await chat.call("draft.get"))["files"]] == ["one", "two"]
+        assert not os.listdir(root)
