@@ -27,10 +27,10 @@ class Stage:
         return "\n".join([*lines, f'env = {{ QUIRKS = "{quirks}" }}', extra, ""])
 
     @asynccontextmanager
-    async def chat(self, config="", *, quirks="", extra="", mode="supervised", env=None):
+    async def chat(self, config="", *, quirks="", extra="", mode="supervised", env=None, **params):
         self.server = self._serve(f"{config}\n{self.table(quirks=quirks, extra=extra)}", env=env)
         async with self.server.connect() as wire:
-            yield await wire.chat(agent="actor", mode=mode)
+            yield await wire.chat(agent="actor", mode=mode, **params)
         assert "Traceback" not in self.server.log
 
     async def start(self, chat, *steps, **params):
