@@ -31,7 +31,8 @@ class Collected(Struct, frozen=True):
     kept: list[str] = []  # what stays in the draft: outermost git-ignored paths, and `.git`
     moves: dict[str, str] = {}  # for a new path, the deleted one that it was moved from; both are in `paths`
     cautions: dict[str, str] = {}  # paths that wait for a person in every mode, each with the reason
-    notes: list[str] = []  # for the agent and the person: what stays in the draft, in plain words
+    notes: list[str] = []  # for the agent: what stays in the draft, in plain words
+    remarks: list[str] = []  # for the agent and the person: what can never leave it
 
 
 class DraftNews(Struct, frozen=True):

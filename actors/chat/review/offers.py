@@ -126,7 +126,9 @@ class Review:
             report.tally = Tally(files=self._counts.total(), **self._counts)
         report.kept += collected.kept
         for note in collected.notes:
-            self._remark(note, surprise=False)
+            report.add(clean(note), surprise=False)
+        for remark in collected.remarks:
+            self._remark(remark, surprise=False)
         return report
 
     async def _describe(self, view: Changes, paths: list[str], only: Change | None) -> list[Proposal]:

@@ -247,7 +247,10 @@ class CommandRun:
             lines += hints(output, self._ports.services.protection, has_credentials=self._access.credentials)
         remarks = []
         if finished.leftovers and finished.ending == "exited":
-            remarks.append(f"It left {finished.leftovers} process(es) running, which were stopped.")
+            left = "a process" if finished.leftovers == 1 else f"{finished.leftovers} processes"
+            remarks.append(
+                f"It left {left} running, which {'was' if finished.leftovers == 1 else 'were'} stopped."
+            )
             lines.append(f"{remarks[-1]} To keep one running, set `background`.")
         if report:
             lines.append(report.text)
