@@ -23,6 +23,7 @@ from stagedoor.ui.cli.new_chat import current_folder, workspace_holding
 from stagedoor.ui.cli.printing import plain, remark, say, say_json
 from stagedoor.ui.cli.reviewing.dialogue import at_terminal, confirm
 from stagedoor.ui.client import Client, RpcError
+from stagedoor.ui.wording import counted
 
 
 @client_command
@@ -121,11 +122,15 @@ async def _agree(
     if missing := set(ignored) - {output.path for output in draft.ignored}:
         raise Failure(f"the draft has no ignored output {min(missing)}")
     files = [] if ignored and not args.paths else _select(draft, args.paths)
-    if not files and not ignored:
+    is_all = not (args.paths or ignored or args.hunks)
+    commits = len(draft.commits) if is_all and verb == "Discard" else 0
+    if not files and not ignored and not commits:
         raise Failure("the draft changes no file")
     if args.hunks is not None and len(files) != 1:
         raise Failure("--hunks goes with one file")
     what = draft_lines.chosen(len(files), ignored)
+    if commits:
+        what = " and ".join([what] * bool(files) + [counted(commits, "commit")])
     if args.hunks is not None:
         what = what.replace("1 file", f"hunk {', '.join(map(str, args.hunks))} of {files[0].path}", 1)
     if args.version or args.yes:
@@ -138,12 +143,7 @@ async def _agree(
     else:
         raise Failure("give the --version that `stagedoor draft diff` printed, or --yes for the draft unseen")
     choices = [FileChoice(path=file.path, hunks=args.hunks) for file in files]
-    return (
-        args.version or draft.version,
-        choices if args.paths or ignored or args.hunks else None,
-        ignored,
-        what,
-    )
+    return args.version or draft.version, None if is_all else choices, ignored, what
 
 
 async def _find_draft(client: Client, prefix: str | None) -> str:

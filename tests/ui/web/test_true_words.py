@@ -80,6 +80,20 @@ def test_a_job_stays_in_view_and_outlives_a_stop_and_a_child_can_be_stopped(
     assert chat.call("job.list")["jobs"] == []
 
 
+def test_own_commands_run_until_stopped_and_what_was_killed_is_said(serve, connect, root, visit):
+    server = serve("[limits]\ncommand_seconds = 0.5\n")
+    chat = connect(server).chat(mode="auto")
+    page = visit(server, chat)
+    say(page, "$ sleep 779 & echo started")
+    expect(transcript(page).locator(".result .caution")).to_contain_text("stopped")
+    page.get_by_label("Route").select_option("shell")
+    say(page, "$ echo hi; sleep 779")
+    expect(page.get_by_role("group", name="Output")).to_have_text(["started", "hi"])
+    assert chat.tool("run_shell", command="sleep 779")["status"] == "timed_out"
+    button(page, "Stop").click()
+    expect(transcript(page).locator(".standing")).to_have_text(["Done", "Cancelled", "Timed out"])
+
+
 def test_a_refused_image_is_marked_and_the_last_queued_message_is_followed(
     agent_server, agent_chat, model, visit
 ):

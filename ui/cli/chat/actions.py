@@ -236,7 +236,7 @@ class Actions:
                 output = await self._client.call(
                     JobRead(chat=self._chat, job=by_prefix(prefix, jobs, "job").job)
                 )
-                lines = [*tail_lines("stdout", output.stdout), *tail_lines("stderr", output.stderr)]
+                lines = tail_lines("its output", output.latest)
                 self._screen.say(lines or [plain("It has printed nothing.", "dim")])
             case _:
                 raise Failure("give /jobs, /jobs ID or /jobs stop ID")

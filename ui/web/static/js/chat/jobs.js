@@ -44,8 +44,7 @@ export class Jobs {
         const read = document.hidden
           ? null
           : await connection.call("job.read", { chat, job }).catch(() => null);
-        const streams = read && [read.stderr, read.stdout].map((text) => text.slice(-TAIL_CHARS).trimEnd());
-        const text = streams && terminalText(streams.filter(Boolean).join("\n"));
+        const text = terminalText(read?.latest?.slice(-TAIL_CHARS).trimEnd() ?? "");
         if (text && text !== output.textContent) {
           output.textContent = text;
           latest.textContent = text.slice(text.lastIndexOf("\n") + 1);

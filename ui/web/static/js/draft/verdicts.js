@@ -107,12 +107,15 @@ export async function accept(
   }
 }
 
-/** @param {Selection} selection @param {number[]} [hunks] of its one file @returns {Promise<boolean>} */
-export async function discard({ chat, version, files, ignored, note }, hunks) {
-  const what = (hunks ? `${plural(hunks.length, "hunk")} of ` : "") + subject(files, ignored);
+/** @param {Selection} selection
+ * @param {{hunks?: number[], commits?: number}} extent `hunks` of its one file; or all of it, with its `commits`
+ * @returns {Promise<boolean>} */
+export async function discard({ chat, version, files, ignored, note }, { hunks, commits }) {
+  const parts = [subject(files, ignored), commits && plural(commits, "commit")].filter(Boolean).join(" and ");
+  const what = (hunks ? `${plural(hunks.length, "hunk")} of ` : "") + parts;
   const text = "It leaves the draft, and cannot be brought back by an undo. Your folder stays as it is.";
   if (!(await confirmed(`Discard ${what}?`, text, "Discard"))) return false;
-  const choices = files.map(({ path }) => ({ path, hunks }));
+  const choices = commits ? undefined : files.map(({ path }) => ({ path, hunks }));
   const params = { chat, version, files: choices, ignored, note: note.trim() || undefined };
   if (!(await attempt("Nothing was discarded", connection.call("draft.discard", params)))) return false;
   for (const { path } of files) {
@@ -124,8 +127,9 @@ export async function discard({ chat, version, files, ignored, note }, hunks) {
   return true;
 }
 
-/** @param {string} chat @param {() => DraftPage} shown @param {string} title the chat's */
-export function openBranch(chat, shown, title) {
+/** @param {string} chat @param {() => DraftPage} shown @param {string} title the chat's
+ * @param {() => void} discardAll */
+export function openBranch(chat, shown, title, discardAll) {
   let { version } = shown();
   const words = title.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["draft"];
   const name = h("input", {
@@ -146,7 +150,10 @@ export function openBranch(chat, shown, title) {
     try {
       const { commit } = await connection.call("draft.branch", params);
       dialog.close();
-      toast(`Made the branch ${params.name}`, { detail: `Its tip is ${commit.slice(0, 7)}.` });
+      toast(`Made the branch ${params.name}`, {
+        detail: `Its tip is ${commit.slice(0, 7)}.`,
+        action: { label: "Discard the draft", run: discardAll },
+      });
     } catch (error) {
       Object.assign(problem, { hidden: false, textContent: reason(error) });
       ({ version } = shown());

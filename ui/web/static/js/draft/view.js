@@ -237,6 +237,11 @@ export class DraftView {
     fitHeight(this.#note);
   }
 
+  /** How many commits "Discard all" would drop. */
+  #commits() {
+    return (this.#chat.snapshot?.info.draft && this.#draft.page?.commits.length) || 0;
+  }
+
   /** Without a draft of its own, a chat's files are answered one by one. */
   #ticked() {
     return this.#chat.snapshot?.info.draft ? this.#files.filter((file) => !this.#marks.of(file).out) : [];
@@ -254,9 +259,9 @@ export class DraftView {
   /** @param {DraftFile[]} files @param {string[]} ignored @param {FileCard} [card] whose file alone is meant */
   #discard(files, ignored, card) {
     const { dropped = [], edit } = card?.choices?.now ?? {};
-    return this.#answer(files, ignored, card, (selection) =>
-      discard(selection, dropped.length && !edit ? dropped : undefined),
-    );
+    const hunks = dropped.length && !edit ? dropped : undefined;
+    const commits = !card && files.length === this.#files.length ? this.#commits() : 0;
+    return this.#answer(files, ignored, card, (selection) => discard(selection, { hunks, commits }));
   }
 
   /** @param {DraftFile[]} files @param {string[]} ignored @param {FileCard | undefined} card
@@ -294,7 +299,14 @@ export class DraftView {
 
   #openBranch() {
     const page = this.#draft.page;
-    if (page) openBranch(this.#chat.id, () => this.#draft.page ?? page, chatTitle(this.#chat.snapshot?.info));
+    const title = chatTitle(this.#chat.snapshot?.info);
+    if (page)
+      openBranch(
+        this.#chat.id,
+        () => this.#draft.page ?? page,
+        title,
+        () => this.#discard(this.#files, []),
+      );
   }
 
   #draw() {
@@ -354,8 +366,10 @@ export class DraftView {
       ticked === this.#files.length ? "all" : `${number(ticked)} of ${plural(this.#files.length, "file")}`;
     const what = taken ? `${ticked ? `${files} + ` : ""}${number(taken)} ignored` : files;
     this.#labels.accept.textContent = `Accept ${what}`;
-    this.#labels.discard.textContent = what === "all" ? "Discard all" : "Discard ticked";
-    this.#discardAll.ariaDisabled = String(blocked || !(ticked + taken));
+    this.#labels.discard.textContent = files === "all" ? "Discard all" : "Discard ticked";
+    this.#discardAll.ariaDisabled = String(
+      blocked || !(ticked + taken || (!this.#files.length && this.#commits())),
+    );
     this.#acceptAll.ariaDisabled = String(blocked || !(ticked + taken) || this.#card?.current === false);
     this.#send.textContent = `Send ${plural(comments, "comment")}`;
     this.#send.hidden = !comments;

@@ -26,6 +26,7 @@ export function chatRow(info, placed, cache) {
   const title = chatTitle(info);
   const facts = [
     draft?.files && plural(draft.files, "file"),
+    !draft?.files && draft?.commits && plural(draft.commits, "commit"),
     draft?.conflicts && `${number(draft.conflicts)} clashing`,
     !placed && (directory.facts?.workspaces.length ?? 0) > 1 && info.workspace,
     info.agent && directory.agentTitle(info.agent),

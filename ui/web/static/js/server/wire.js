@@ -106,7 +106,7 @@
  *   "pending.resolve_all": {results: Answered[]}, "change.list": {changes: AppliedChange[]},
  *   "change.undo": {results: Answered[]}, "input.parse": Parsed, "input.send": Parsed,
  *   "queue.list": {queue: Message[]}, "rule.list": {rules: Rule[]},
- *   "job.read": {running: boolean, stdout: string, stderr: string},
+ *   "job.read": {running: boolean, latest?: string},
  *   "job.list": {jobs: {job: string, ports?: Port[]}[]}, "chat.fork": {chat: string},
  *   "draft.get": DraftPage, "draft.file": DraftDetail, "draft.branch": {commit: string},
  *   "draft.accept": {result: "applied" | "conflict" | "failed", id?: string, conflicts?: string[], text?: string},
