@@ -33,6 +33,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     search_seconds: Annotated[float, _limit("Time that one `search` may look")] = 10
     workspace_seconds: Annotated[float, _limit("Time that one disk job may take")] = 30
     workspace_threads: Annotated[int, _limit("Disk jobs at once in one workspace")] = 8
+    io_process_jobs: Annotated[int, _limit("Commits and disk jobs a second that start the I/O process")] = 300
 
     # Commands
     command_bytes: Annotated[int, _limit("The text of one command")] = 100 * KIB

@@ -1,11 +1,12 @@
 """The I/O process: where a busy server sends its batches of disk work.
 
 A thread hands the GIL to the event loop and back at every system call, which under load costs more than the
-work. A process does not, and has a core to itself. It takes memory and time to start, so it runs only from
-the first large batch until there has been no work for a while.
+work. A process does not, and has a core to itself. It takes memory and time to start, so it runs only while
+jobs come fast, and for a while after.
 """
 
 import logging
+import math
 import pickle
 import socket
 from collections.abc import Callable
@@ -21,9 +22,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 log = logging.getLogger(__name__)
 
-BUSY_BATCH = 8
 IDLE_SECONDS = 60
 PAUSE_SECONDS = 10  # after it failed
+_WINDOW_SECONDS = 2  # over which jobs are counted
+_RETRY_SECONDS = 0.1
 _READ_BYTES = 256 * 1024
 
 
@@ -34,9 +36,12 @@ class ChannelBroken(Exception):
 class IoProcess(Task):
     """The process holds the descriptor `lock` until it is gone, so that a later server can wait for that."""
 
-    def __init__(self, lock: int) -> None:
+    def __init__(self, lock: int, busy_jobs_a_second: int) -> None:
         super().__init__("io process", Policy())
         self._lock = lock
+        self._busy_jobs = busy_jobs_a_second * _WINDOW_SECONDS
+        self._jobs = 0
+        self._window_end = self._wanted_until = -math.inf
         self._wanted = trio.Event()
         self._life: _Life | None = None
 
@@ -44,8 +49,15 @@ class IoProcess(Task):
         """`make` runs in each life of the process. Its socket is the other end of the channel's `side`."""
         return Channel(self, make)
 
-    def wanted(self) -> "_Life | None":
-        self._wanted.set()
+    def count(self, jobs: int) -> "_Life | None":
+        """Note jobs that are about to be done, here or elsewhere, and give the process if it runs."""
+        now = trio.current_time()
+        if now > self._window_end:
+            self._window_end, self._jobs = now + _WINDOW_SECONDS, 0
+        self._jobs += jobs
+        if self._jobs >= self._busy_jobs:
+            self._wanted_until = now + IDLE_SECONDS
+            self._wanted.set()
         return self._life
 
     async def work(self) -> None:
@@ -69,9 +81,10 @@ class IoProcess(Task):
                 async with trio.open_nursery() as nursery:
                     self._life = life = _Life(control, nursery)
                     try:
-                        while life.was_used or any(channel.in_use for channel in life.channels):
-                            life.was_used = False
-                            with trio.move_on_after(IDLE_SECONDS):
+                        while self._is_needed(life):
+                            with trio.move_on_at(
+                                max(self._wanted_until, trio.current_time() + _RETRY_SECONDS)
+                            ):
                                 raise OSError(f"it ended with status {await process.wait()}")
                     finally:
                         self._life = None
@@ -82,13 +95,15 @@ class IoProcess(Task):
                 with trio.CancelScope(shield=True):
                     await process.wait()
 
+    def _is_needed(self, life: "_Life") -> bool:
+        return trio.current_time() < self._wanted_until or any(channel.in_use for channel in life.channels)
+
 
 class _Life:
     def __init__(self, control: socket.socket, nursery: trio.Nursery) -> None:
         self.control = control
         self.nursery = nursery
         self.channels: set[Channel[Any]] = set()
-        self.was_used = True
 
 
 class Channel(Generic[T]):
@@ -104,11 +119,12 @@ class Channel(Generic[T]):
         self._calls: trio.SocketStream | None = None
         self._sockets = ExitStack()
 
-    def takes(self, batch_size: int) -> bool:
-        """Whether `run` may be called now. If not, use a thread; a large batch gets it ready for the next."""
+    def takes(self, jobs: int) -> bool:
+        """Whether `run` may be called now, with so many jobs. If not, use a thread."""
+        life = self._process.count(jobs)
         if self.in_use:
             return False
-        if self._life is None and batch_size >= BUSY_BATCH and (life := self._process.wanted()):
+        if life and self._life is None:
             self._life, self.in_use = life, True
             life.channels.add(self)
             life.nursery.start_soon(self._open, life)
@@ -121,7 +137,6 @@ class Channel(Generic[T]):
         A cancellation waits for it, unless `abandon` leaves it running.
         """
         assert self._life and not self.in_use
-        self._life.was_used = True
         with trio.CancelScope(shield=not abandon):
             result: R = await self._call(work)
         return result

@@ -83,7 +83,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
         def open_folder(root: str) -> Files:
             return SplitFolder(root, limits, path_guard=guard, hidden=hidden)
 
-        io_process = IoProcess(state.writers_lock)
+        io_process = IoProcess(state.writers_lock, limits.io_process_jobs)
         listeners, url = await open_port(options.host, options.port, config.server)
         address = urlsplit(url)
         parts = Parts(

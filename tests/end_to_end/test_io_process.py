@@ -5,13 +5,18 @@ import itertools
 from contextlib import asynccontextmanager
 
 import psutil
+import pytest
 import trio
 
-from stagedoor.runtime.io_process import BUSY_BATCH
 from tests.support.server import wait_until
 from tests.support.wire import Chat
 
 _numbers = itertools.count()
+
+
+@pytest.fixture
+def server(serve):
+    return serve("[limits]\nio_process_jobs = 1")
 
 
 @asynccontextmanager
@@ -26,7 +31,7 @@ async def busy(server, wire):
             outcomes[path] = await chat.call("tool.call", op=path, tool="write_file", args=args)
 
     async with trio.open_nursery() as nursery:
-        for _ in range(4 * BUSY_BATCH):
+        for _ in range(30):
             chat = Chat(wire, (await wire.call("chat.create", mode="auto"))["chat"])
             await chat.call("chat.watch")
             nursery.start_soon(write, chat)

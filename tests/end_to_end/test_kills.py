@@ -99,7 +99,7 @@ class Worker:
             self.files[path] = text
 
 
-async def load_and_kill(server, wire, workers, rng):
+async def load_and_kill(server, wire, workers, rng, in_io_process):
     async def work(worker):
         with suppress(ConnectionError, ConnectionClosed):
             await worker.work(wire)
@@ -108,17 +108,18 @@ async def load_and_kill(server, wire, workers, rng):
         for worker in workers:
             nursery.start_soon(work, worker)
         await wire.until(lambda: any(worker.told for worker in workers))
-        if len(workers) > len(MODES):
+        if in_io_process:
             await wire.until(server.io_process)
         await trio.sleep(rng.uniform(0, 0.3))
         server.kill()
 
 
-@pytest.mark.parametrize(("modes", "count"), [(MODES, KILLS), (MODES * 5, KILLS // 3)], ids=["calm", "busy"])
-async def test_a_kill_at_any_moment_leaves_the_truth(server, root, modes, count):
-    """A busy server writes from its I/O process."""
+@pytest.mark.parametrize("in_io_process", [False, True])
+async def test_a_kill_at_any_moment_leaves_the_truth(serve, root, in_io_process):
+    server = serve(f"[limits]\nio_process_jobs = {1 if in_io_process else 10**6}")
+    count = KILLS // 2 if in_io_process else KILLS
     async with server.connect() as wire:
-        workers = [Worker((await wire.call("chat.create", mode=mode))["chat"], mode) for mode in modes]
+        workers = [Worker((await wire.call("chat.create", mode=mode))["chat"], mode) for mode in MODES]
     rng, fates = random.Random(0), Counter()
     for kills in range(count + 1):
         async with server.connect() as wire:
@@ -128,7 +129,7 @@ async def test_a_kill_at_any_moment_leaves_the_truth(server, root, modes, count)
             assert sorted(on_disk) == sorted(expected)
             assert [path for path in expected if on_disk[path] != expected[path]] == []
             if kills < count:
-                await load_and_kill(server, wire, workers, rng)
+                await load_and_kill(server, wire, workers, rng, in_io_process)
         for worker in workers:
             worker.keep_events(wire)
         if kills < count:

@@ -52,11 +52,10 @@ def io_processes():
 
 @pytest.fixture
 async def bench(root, nursery, monkeypatch):
-    monkeypatch.setattr(io_process, "BUSY_BATCH", 1)
-    monkeypatch.setattr(io_process, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(io_process, "IDLE_SECONDS", 2)
     bench, limits = Bench(), Limits(workspace_seconds=2)
     with open(os.devnull) as lock:
-        process = io_process.IoProcess(lock.fileno())
+        process = io_process.IoProcess(lock.fileno(), busy_jobs_a_second=1)
         files = SplitFolder(str(root), limits, path_guard=True, hidden=[])
         await nursery.start(process.run)
         nursery.start_soon(Workspace(bench.mailbox, files, bench.offload, limits, process).run)
