@@ -1,7 +1,8 @@
 """A chat, as an agent with tools of its own knows it."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -24,7 +25,8 @@ from stagedoor.protocol.shapes import (
 )
 from stagedoor.protocol.text import shorten
 from stagedoor.runtime.offload import Offload
-from stagedoor.runtime.sandbox.processes import Processes
+from stagedoor.runtime.sandbox.hosts import Host as NetworkHost
+from stagedoor.runtime.sandbox.processes import Launch, Processes
 
 R = TypeVar("R")
 
@@ -74,6 +76,13 @@ class Permit(Struct, frozen=True, kw_only=True):
     answers: dict[str, Answer] = {}  # to a question
 
 
+class Bounds(NamedTuple):
+    """How an agent's process must be confined, for the commands that its chat lets it run unasked."""
+
+    gated: bool
+    credentials: bool
+
+
 class AgentOp(Protocol):
     """An operation that the agent carries out itself."""
 
@@ -110,9 +119,9 @@ class AgentOp(Protocol):
         """The rules for commands see it as the command `rule`."""
 
     async def permit_command(
-        self, command: str, *, by_agent: bool, exact: bool, remarks: list[str]
+        self, command: str, *, networked: bool, exact: bool, remarks: list[str]
     ) -> Permit:
-        """A command run `by_agent` shares its network. No allow rule trusts one that is not `exact`."""
+        """A `networked` one shares the agent's open network. No allow rule trusts one that is not `exact`."""
 
     async def review(self, changes: Changes) -> Report: ...
 
@@ -153,6 +162,21 @@ class Host(Protocol):
 
     async def open_view(self, access: Access) -> View | None:
         """For the agent's own process. None where views are off."""
+
+    async def bounds(self) -> Bounds: ...
+
+    def gate(
+        self,
+        view: View,
+        launch: Launch,
+        hosts: Sequence[NetworkHost],
+        rules: Sequence[str],
+        tell: Callable[[str], None],
+    ) -> AbstractAsyncContextManager[Launch]:
+        """How to run the agent behind a gate, which lets it reach these unasked. `tell` hears of refusals."""
+
+    async def keep_links(self, view: View, listening: Callable[[], Awaitable[dict[int, str]]]) -> None:
+        """Tell people where they reach these ports, until cancelled."""
 
     async def write_or_rebase(self, change: Change) -> Change | None:
         """Put a change into the draft. If it must wait for a person, give it as one to the real file."""

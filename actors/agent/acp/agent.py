@@ -182,7 +182,7 @@ class AcpAgent:
     async def _open(self, *, for_turn: bool) -> Session:
         """A cancellation may leave a spent session, for `_retire_if_spent`."""
         async with self._changing:
-            if self._session and not self._in_turn and not await self._session.is_usable():
+            if self._session and not self._in_turn and not await self._may_go_on(self._session):
                 self._session.spent = True
                 await self._retire_if_spent()
             if self._session is None:
@@ -196,10 +196,15 @@ class AcpAgent:
             self._in_turn |= for_turn
             return self._session
 
+    async def _may_go_on(self, session: Session) -> bool:
+        """A process cannot be moved in or out of its confinement, as a change of mode may call for."""
+        return session.process.enclosure.bounds == await self._chat.bounds() and await session.is_usable()
+
     async def _new_process(self) -> AgentProcess:
         services = self._chat.services
         work = partial(prepare, self._name, self._settings, self._mcp, services.environment, self._environ)
-        return AgentProcess(await services.offload(work, abandon=True), self._surroundings, self._chat)
+        program = await services.offload(work, abandon=True)
+        return AgentProcess(program, self._surroundings, self._chat, await self._chat.bounds())
 
     async def _retire_if_spent(self) -> None:
         session = self._session
@@ -218,8 +223,9 @@ class AcpAgent:
             session.process.kill("agent_stopped", "would not go back to a mode in which it asks")
 
     async def _warn(self, narration: Narration) -> None:
-        warnings = [_UNHELD.get(self._chat.services.protection.kind)]
-        warnings += [_NETWORK] * (await self._chat.mode() == "sandboxed")
+        protection, bounds = self._chat.services.protection, await self._chat.bounds()
+        warnings = [None if protection.confined else _UNHELD[protection.kind]]
+        warnings += [_NETWORK] * (await self._chat.mode() == "sandboxed" and not bounds.gated)
         for warning in warnings:
             if warning and warning not in self._warned:
                 self._warned.add(warning)

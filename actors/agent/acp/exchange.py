@@ -72,6 +72,8 @@ class Exchange:
         async with trio.open_nursery() as timers:
             async with trio.open_nursery() as self._tasks:
                 self._equip(timers)
+                await self._process.enclosure.share_login()
+                timers.start_soon(self._process.enclosure.keep_sharing_login)
                 await self._writes.refresh()
                 if not self._cancel.is_set():
                     result = await self._prompt(await self._unheard.take_prompt())
@@ -98,6 +100,11 @@ class Exchange:
         self._open_requests += 1
         withdrawal = self._withdrawals[request.id] = Withdrawal()
         self._tasks.start_soon(self._serve, request, withdrawal)
+
+    def tell(self, news: str) -> None:
+        self._unheard.add_news(news)
+        if self._unheard.steering:
+            self._tasks.start_soon(self._unheard.deliver)
 
     def withdrew(self, params: Any) -> None:
         request = lenient.if_sound(params, schema.CancelRequest)

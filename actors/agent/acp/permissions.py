@@ -116,7 +116,11 @@ class Permissions:
         if kind == "execute":
             exact = call.command is not None or self._preset.title_is_command
             command = call.permitted = call.command or call.facts.title or ""
-            return await op.permit_command(command, by_agent=True, exact=exact, remarks=self._place(call))
+            await (enclosure := self._process.enclosure).before_command()
+            networked = not enclosure.bounds.gated
+            return await op.permit_command(
+                command, networked=networked, exact=exact, remarks=self._place(call)
+            )
         if kind in ("read", "search") and (refusal := await self._secret_among(call)):
             return op.refuse(refusal.code, refusal.text)
         if kind in EDITS and (stale := overruled.intersection(paths)):

@@ -23,11 +23,27 @@ class Place(Struct, frozen=True):
         return os.path.normpath(os.path.join(at_home(env.get(self.variable) or self.base, env), self.below))
 
 
+class Home(Struct, frozen=True, kw_only=True):
+    """A folder in which an agent keeps settings beside what it must write. These name its entries."""
+
+    place: Place
+    settings: tuple[str, ...]
+    login: tuple[str, ...]
+    sessions: tuple[str, ...]  # folders
+    beside: tuple[str, ...] = ()  # paths of settings that lie in it only once its variable is set
+
+
 class Preset(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     package: str = ""  # as it appears after `npx`
     folders: tuple[Place, ...] = ()
-    files: tuple[str, ...] = ()  # writable if they exist
+    home: Home | None = None
+    first_files: dict[Place, str] = {}  # that it writes among its settings, and cannot start without
+    base_urls: tuple[str, ...] = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL")  # variables that name its model
+    model_settings: tuple[Place, ...] = ()  # files that may
+    hosts: tuple[str, ...] = ()  # its provider's API and login, where none of those does
+    clouds: dict[str, str] = {}  # a variable that turns one on, and the credential store that it then needs
+    gated_env: dict[str, str] = {}  # turns off traffic that a person would be asked about for nothing
     keys: tuple[str, ...] = ()
     env: dict[str, str] = {}
     mode: str | None = None  # the one in which it asks
@@ -44,6 +60,7 @@ class Preset(Struct, frozen=True, kw_only=True):
     reads_before_create: bool = False  # and gives up unless a missing file reads as empty
 
 
+_SETTINGS = ("settings.json", ".env", "hooks", "commands", "agents", "skills", "plugins", "rules")
 _CLAUDE_OPTIONS = {
     "allowDangerouslySkipPermissions": False,
     "promptSuggestions": False,  # a paid request after each turn, for a line that no UI shows
@@ -55,8 +72,25 @@ PRESETS = {
     "claude": Preset(
         command=("claude-agent-acp",),
         package="@agentclientprotocol/claude-agent-acp",
-        folders=(Place("~/.claude", "CLAUDE_CONFIG_DIR"),),
-        files=("~/.claude.json",),
+        home=Home(
+            place=Place("~/.claude", "CLAUDE_CONFIG_DIR"),
+            settings=(
+                *_SETTINGS,
+                "settings.local.json",
+                ".claude.json",
+                "CLAUDE.md",
+                "output-styles",
+                "local",
+            ),
+            login=(".credentials.json",),
+            sessions=("projects", "plans"),
+            beside=("~/.claude.json",),
+        ),
+        base_urls=tuple(f"ANTHROPIC_{each}BASE_URL" for each in ("", "BEDROCK_", "VERTEX_")),
+        model_settings=(Place("~/.claude", "CLAUDE_CONFIG_DIR", "settings.json"),),
+        hosts=("api.anthropic.com", "platform.claude.com"),
+        clouds={"CLAUDE_CODE_USE_BEDROCK": "~/.aws", "CLAUDE_CODE_USE_VERTEX": "~/.config/gcloud"},
+        gated_env={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
         keys=(
             "ANTHROPIC_API_KEY",
             "ANTHROPIC_AUTH_TOKEN",
@@ -72,7 +106,15 @@ PRESETS = {
     "codex": Preset(
         command=("codex-acp",),
         package="@agentclientprotocol/codex-acp",
-        folders=(Place("~/.codex", "CODEX_HOME"),),
+        home=Home(
+            place=Place("~/.codex", "CODEX_HOME"),
+            settings=(*_SETTINGS, "config.toml", "hooks.json", "AGENTS.md", "AGENTS.override.md", "prompts"),
+            login=("auth.json",),
+            sessions=("sessions",),
+        ),
+        base_urls=("OPENAI_BASE_URL",),
+        model_settings=(Place("~/.codex", "CODEX_HOME", "config.toml"),),
+        hosts=("api.openai.com", "auth.openai.com", "chatgpt.com"),
         keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
         mode="read-only",
         key_login=("OPENAI_API_KEY", "api-key"),
@@ -84,7 +126,15 @@ PRESETS = {
     "gemini": Preset(
         command=("gemini", "--acp"),
         package="@google/gemini-cli",
-        folders=(Place("~", "GEMINI_CLI_HOME", ".gemini"),),
+        home=Home(
+            place=Place("~", "GEMINI_CLI_HOME", ".gemini"),
+            settings=(*_SETTINGS, "GEMINI.md", "trustedFolders.json", "extensions", "policies"),
+            login=("oauth_creds.json",),
+            sessions=("tmp",),
+        ),
+        base_urls=("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"),
+        hosts=tuple(f"{each}.googleapis.com" for each in ("generativelanguage", "cloudcode-pa", "oauth2")),
+        clouds={"GOOGLE_GENAI_USE_VERTEXAI": "~/.config/gcloud"},
         keys=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         mode="default",
         key_login=("GEMINI_API_KEY", "gemini-api-key"),
@@ -96,7 +146,15 @@ PRESETS = {
     "qwen": Preset(
         command=("qwen", "--acp"),
         package="@qwen-code/qwen-code",
-        folders=(Place("~/.qwen", "QWEN_HOME"),),
+        home=Home(
+            place=Place("~/.qwen", "QWEN_HOME"),
+            settings=(*_SETTINGS, "QWEN.md", "trustedFolders.json", "extensions"),
+            login=("oauth_creds.json",),
+            sessions=("projects",),
+        ),
+        base_urls=("OPENAI_BASE_URL",),
+        model_settings=tuple(Place("~/.qwen", "QWEN_HOME", name) for name in ("settings.json", ".env")),
+        hosts=("dashscope.aliyuncs.com", "chat.qwen.ai", "portal.qwen.ai"),
         keys=("OPENAI_API_KEY", "DASHSCOPE_API_KEY"),
         mode="default",
         key_login=("OPENAI_API_KEY", "openai"),
@@ -110,9 +168,18 @@ PRESETS = {
         folders=(
             Place("~/.local/share", "XDG_DATA_HOME", "opencode"),
             Place("~/.local/state", "XDG_STATE_HOME", "opencode"),
-            Place("~/.config", "XDG_CONFIG_HOME", "opencode"),
             Place("~/.cache", "XDG_CACHE_HOME", "opencode"),
         ),
+        first_files={
+            Place("~/.config", "XDG_CONFIG_HOME", "opencode/.gitignore"): (
+                "node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore"
+            )
+        },
+        base_urls=("OPENCODE_CONFIG_CONTENT",),
+        model_settings=tuple(
+            Place("~/.config", "XDG_CONFIG_HOME", f"opencode/opencode.{kind}") for kind in ("json", "jsonc")
+        ),
+        gated_env={f"OPENCODE_DISABLE_{each}": "1" for each in ("AUTOUPDATE", "MODELS_FETCH")},
         keys=("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY"),
         env={"OPENCODE_PERMISSION": '{"edit": "ask", "bash": "ask", "webfetch": "ask"}'},
         asks_in_every_mode=True,

@@ -8,14 +8,14 @@ import trio
 
 from stagedoor.actors.agent.acp import schema
 from stagedoor.actors.agent.acp.connection import Breach, CallError, Connection, Request
+from stagedoor.actors.agent.acp.enclosure import Enclosure
 from stagedoor.actors.agent.acp.program import Program
-from stagedoor.actors.agent.host import Host
+from stagedoor.actors.agent.host import Bounds, Host
 from stagedoor.actors.agent.interface import Surroundings, TurnFailed
 from stagedoor.actors.draft.interface import View
-from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.protocol.text import clean
-from stagedoor.runtime.sandbox.processes import Exit, Launch, Tree
+from stagedoor.runtime.sandbox.processes import Exit, Tree
 
 _LAST_WORDS_BYTES = 2000
 _DRAIN_SECONDS = 2
@@ -29,12 +29,15 @@ class Audience(Protocol):
 
     def withdrew(self, params: Any) -> None: ...
 
+    def tell(self, news: str) -> None: ...
+
 
 class AgentProcess:
     """Its view stays until `close`, so that what a crashed agent had offered can still be decided."""
 
-    def __init__(self, program: Program, surroundings: Surroundings, chat: Host) -> None:
+    def __init__(self, program: Program, surroundings: Surroundings, chat: Host, bounds: Bounds) -> None:
         self.program = program
+        self.enclosure = Enclosure(program, chat, bounds)
         self.root = surroundings.root
         self.view: View | None = None
         self.audience: Audience | None = None  # the turn; without one, as in a replay, nothing counts
@@ -126,21 +129,24 @@ class AgentProcess:
             self._closed.set()
 
     async def _open_view(self) -> None:
-        access = Access(network=True, writable=self.program.writable, readable=self.program.readable)
-        self.view = await self._chat.open_view(access)
+        self.view = await self._chat.open_view(self.enclosure.access)
         self.root = self.view.root if self.view else self.root
 
+    def _tell(self, news: str) -> None:
+        self.audience.tell(news) if self.audience else self._chat.tell_agent(news)
+
     async def _run(self) -> Exit:
-        root = self._surroundings.root
-        launch = Launch(self.program.argv, root, {**self.program.env, "PWD": root})
-        launch = await self.view.launch(launch) if self.view else launch
-        async with self._chat.services.processes.spawn(launch, stdin=True) as tree:
+        async with (
+            self.enclosure.around(self.view, self._surroundings.root, self._tell) as launch,
+            self._chat.services.processes.spawn(launch, stdin=True) as tree,
+        ):
             self._tree = tree
             if self._reason:
                 tree.stop()
             async with trio.open_nursery() as helpers:
                 assert tree.stdin is not None
                 helpers.start_soon(self.connection.write_all, tree.stdin)
+                helpers.start_soon(self.enclosure.keep_links, self.view, tree)
                 async with trio.open_nursery() as readers:
                     readers.start_soon(self._read, tree, lambda: helpers.start_soon(_stop_soon, tree))
                     readers.start_soon(self._read_errors, tree)

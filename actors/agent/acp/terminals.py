@@ -58,7 +58,7 @@ class Terminals:
         self._terminals[op.id] = terminal = _Terminal(op, request.output_byte_limit)
         self._calls.terminals.add(op.id)
         if not self._permissions.redeem(command):
-            permit = await op.permit_command(command, by_agent=False, exact=True, remarks=[])
+            permit = await op.permit_command(command, networked=False, exact=True, remarks=[])
             if not permit.allowed:
                 self._terminals.pop(op.id, None)
                 raise CallError(schema.INTERNAL_ERROR, permit.news or "Cancelled. Nothing was run.")

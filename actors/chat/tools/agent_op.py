@@ -12,6 +12,7 @@ from stagedoor.actors.chat.review.offers import Offers, Review
 from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.calls import shown_args
 from stagedoor.actors.chat.tools.command_run import CommandRun
+from stagedoor.actors.chat.tools.hints import hints
 from stagedoor.actors.chat.tools.network import access_of
 from stagedoor.actors.shell.messages import Captured, Peek
 from stagedoor.actors.shell.rules import judge as rules
@@ -112,9 +113,9 @@ class HostedOp:
         return await self._permit(decide)
 
     async def permit_command(
-        self, command: str, *, by_agent: bool, exact: bool, remarks: list[str]
+        self, command: str, *, networked: bool, exact: bool, remarks: list[str]
     ) -> Permit:
-        """A command run `by_agent` shares its network. No allow rule trusts one that is not `exact`."""
+        """A `networked` one shares the agent's open network. No allow rule trusts one that is not `exact`."""
         services, root = self._ports.services, self._ledger.row.root
         if len(command.encode()) > services.limits.command_bytes:
             text = f"The command is over {services.limits.command_bytes} bytes. Write a script."
@@ -122,7 +123,7 @@ class HostedOp:
         allow, deny = services.rulebook.patterns("allow", root), services.rulebook.patterns("deny", root)
         judge = partial(rules.judge, command, allow if exact else [], deny)
         judged = await services.offload(judge, abandon=True)
-        rule = partial(rule_on, judged, confined=services.protection.confined, networked=by_agent)
+        rule = partial(rule_on, judged, confined=services.protection.confined, networked=networked)
         if (ruling := rule([])).action == "refuse":
             return self.refuse("denied", ruling.reasons[0])
 
@@ -209,6 +210,8 @@ class HostedOp:
             return
         if op.state == "queued" and status not in ("failed", "cancelled", "lost"):
             self._ledger.move(op, "running")
+        if op.tool == "run_shell":
+            text = "\n".join([text, *hints(text, self._ports.services.protection, has_credentials=True)])
         self._ledger.end(op, status, text, **{**details, "note": details.get("note") or self._note})
 
     def _cancelled(self) -> None:

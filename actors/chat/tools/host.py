@@ -1,22 +1,30 @@
 """A chat as an agent with tools of its own holds it. Its tasks call these methods."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from stagedoor.actors.agent.host import Bounds
 from stagedoor.actors.change import Change
 from stagedoor.actors.chat.conversation.controls import KnownControls
 from stagedoor.actors.chat.conversation.history import SESSION_KEY
 from stagedoor.actors.chat.conversation.queue import Queue
 from stagedoor.actors.chat.review.offers import Offers
+from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.agent_op import HostedOp
 from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
+from stagedoor.actors.chat.tools.hosts import Client
+from stagedoor.actors.chat.tools.network import behind_gate, has_gate, keep_links
 from stagedoor.actors.draft.interface import View
 from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files
-from stagedoor.protocol.shapes import AgentCommand, AgentOption, Mode
+from stagedoor.protocol.events import Notice
+from stagedoor.protocol.shapes import AgentCommand, AgentOption, Mode, Port
 from stagedoor.runtime.reply import Reply
+from stagedoor.runtime.sandbox.hosts import Host
+from stagedoor.runtime.sandbox.processes import Launch
 
 R = TypeVar("R")
 
@@ -29,8 +37,10 @@ class ChatHost:
         self._ports = offers.ports
         self._queue = queue
         self._controls = controls
+        self._last_turn = ""
 
     def start(self, turn: str, id: str, tool: str, args: dict[str, Any]) -> HostedOp:
+        self._last_turn = turn
         return HostedOp(self._offers, turn, id, tool, args)
 
     async def look(self, work: Callable[[Files], R]) -> R:
@@ -39,6 +49,44 @@ class ChatHost:
     async def open_view(self, access: Access) -> View | None:
         drafts = self.services.drafts
         return await drafts.open(self._ports.draft_key, "session", access) if drafts else None
+
+    async def bounds(self) -> Bounds:
+        mode = await self.mode()
+        gated = mode == "sandboxed" and has_gate(self._offers)
+        return Bounds(gated, credentials=not (gated or (mode == "auto" and self._ports.draft_key.is_on)))
+
+    def gate(
+        self,
+        view: View,
+        launch: Launch,
+        hosts: Sequence[Host],
+        rules: Sequence[str],
+        tell: Callable[[str], None],
+    ) -> AbstractAsyncContextManager[Launch]:
+        client = Client(doing=self._doing, tell=tell, hosts=[*map(str, hosts), *rules])
+        return behind_gate(self._offers, view, launch, client, [host for host in hosts if host.is_loopback])
+
+    async def keep_links(self, view: View, listening: Callable[[], Awaitable[dict[int, str]]]) -> None:
+        told: list[Port] = []
+
+        def changed(links: list[Port]) -> None:
+            for link in (link for link in links if link not in told):
+                text = f"A command listens on port {link.port}. You reach it at {link.url}"
+                self._ledger.emit(Notice(op=self._last_turn, kind="port", text=text))
+            told[:] = links
+
+        with suppress(Refusal):  # its view has gone
+            await keep_links(self._ports, view, listening, changed)
+
+    def _doing(self) -> tuple[Op, str] | None:
+        """The gate cannot tell the agent from its commands, so all that runs is named."""
+        ops = self._ledger.ops.values()
+        turn = next((op for op in ops if op.tool == "turn"), None)
+        if turn is None:
+            return None
+        running = [op for op in ops if op.parent == turn.id and op.state == "running"]
+        commands = [str(op.args["command"]) for op in running if op.args.get("command")]
+        return turn, "\n".join(commands) or f"{self._ledger.row.agent}, or what it left running"
 
     async def write_or_rebase(self, change: Change) -> Change | None:
         if not goes_to_draft(self._ports, change.path):
