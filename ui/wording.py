@@ -18,7 +18,13 @@ def one_line(command: str) -> str:
     return " ⏎ ".join(filter(None, (line.strip(" \t") for line in command.split("\n"))))
 
 
+def first_line(markdown: str) -> str:
+    return shorten(markdown.strip().partition("\n")[0].lstrip("# "), CALL_CHARS)
+
+
 def describe_call(tool: str, args: dict[str, Any]) -> str:
+    if tool == "plan" and "plan" in args:
+        return f"plan {first_line(str(args['plan']))}"
     if tool == "run_shell" and "command" in args:
         return shorten(f"$ {one_line(str(args['command']))}", CALL_CHARS)
     named = [value for key in _SUBJECT_ARGS if isinstance(value := args.get(key), str)]
@@ -29,6 +35,8 @@ def kind_of(pending: Pending) -> str:
     """Either half of a move is the rename."""
     if pending.host:
         return "host"
+    if pending.question or pending.plan:
+        return "question" if pending.question else "plan"
     return "rename" if pending.moved_from or pending.moved_to else pending.kind
 
 
@@ -36,6 +44,8 @@ def subject(pending: Pending) -> str:
     """On one line."""
     if pending.moved_from or pending.moved_to:
         return f"{pending.moved_from or pending.path} → {pending.moved_to or pending.path}"
+    if pending.question or pending.plan:
+        return first_line(pending.question.text if pending.question else pending.plan or "")
     return pending.path or pending.host or one_line(pending.command or "")
 
 

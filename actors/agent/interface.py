@@ -78,7 +78,7 @@ def fixed_controls(settings: AgentSettings | None) -> Controls | None:
     """None for an agent that tells its own."""
     if isinstance(settings, ModelSettings):
         compact = AgentCommand(
-            name="compact", description="Replace the conversation by a summary", hint="what to keep"
+            name="compact", description="summarise the conversation, to make room", hint="[WHAT TO KEEP]"
         )
         return Controls(commands=[compact])
     return None if isinstance(settings, AcpSettings) else Controls()

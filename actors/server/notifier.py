@@ -40,7 +40,8 @@ def notices_of(entry: Entry) -> Iterator[Notice]:
     for event in entry.step.events:
         if isinstance(event, PendingAdded) and event.pending.chat == row.id:
             pending = event.pending
-            summary = _line(f"Waiting: {pending.kind} {pending.path or pending.command}")
+            kind = "question" if pending.question else "plan" if pending.plan else pending.kind
+            summary = _line(f"Waiting: {kind} {pending.path or pending.command}")
             yield Notice(event="waiting", summary=summary, pending=pending.id, **about)
         elif isinstance(event, OpEnded) and row.parent is None and entry.step.ops[event.op].tool == "turn":
             status, draft = event.outcome.status, row.draft if row.is_ready else None

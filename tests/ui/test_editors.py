@@ -21,6 +21,7 @@ from tests.ui.helpers import BOTH, FIRST, OLD
 SENT_TO_EDITORS = {
     "session/update": schema.SessionNotification,
     "session/request_permission": schema.RequestPermissionRequest,
+    "elicitation/create": schema.CreateFormSessionElicitationRequest,
     "$/cancel_request": schema.CancelRequestNotification,
 }
 
@@ -47,6 +48,9 @@ class Editor:
     async def request_permission(self, session_id, tool_call, options, **_):
         self.questions.append(Question(tool_call, options))
         return schema.RequestPermissionResponse.model_validate(await self.questions[-1].future)
+
+    async def create_elicitation(self, **_):
+        return schema.AcceptElicitationResponse(action="accept", content={"colour": "b", "count": 2})
 
     async def session_update(self, **_):
         pass
@@ -92,13 +96,14 @@ class Editor:
 
 
 @asynccontextmanager
-async def open_editor(server, *args):
+async def open_editor(server, *args, **hello):
     editor, ready, leave = Editor(), threading.Event(), threading.Event()
 
     async def run():
         command = [STAGEDOOR, "acp", "--state", str(server.state), *args]
         options = {
             "env": dict(os.environ),
+            "use_unstable_protocol": True,  # for elicitation, which the schema has made stable since
             "observers": [editor.observe],
             "transport_kwargs": {"stderr": None},
         }
@@ -111,7 +116,7 @@ async def open_editor(server, *args):
     thread.start()
     try:
         await eventually(ready.is_set)
-        hello = await editor.call("initialize", protocol_version=1)
+        hello = await editor.call("initialize", protocol_version=1, **hello)
         assert hello.protocol_version == 1 and hello.agent_capabilities.load_session
         yield editor
     finally:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
@@ -9,9 +10,10 @@ from typing import TypeVar
 import msgspec
 
 from stagedoor.protocol.commands.chats import ChatList, ChatSetMode
+from stagedoor.protocol.commands.conversation import AgentControls, AgentSetOption
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.shapes import Mode
-from stagedoor.ui.acp import content
+from stagedoor.ui.acp import content, controls
 from stagedoor.ui.acp.editor import Call, Editor, Json
 from stagedoor.ui.acp.prompts import Block
 from stagedoor.ui.acp.session import Session
@@ -20,11 +22,6 @@ from stagedoor.ui.client import Client
 
 P = TypeVar("P")
 
-_MODES: dict[Mode, str] = {
-    "supervised": "Commands ask first",
-    "sandboxed": "Commands run unasked, where they can be confined",
-    "auto": "Nothing asks first",
-}
 _CAPABILITIES = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "embeddedContext": True},
@@ -56,6 +53,11 @@ class _SetMode(_InSession):
     mode_id: Mode
 
 
+class _SetOption(_InSession):
+    config_id: str
+    value: str
+
+
 async def serve_stdio(client: Client, create_chat: CreateChat) -> None:
     """Serve until stdin closes. The chats go on without the editor."""
     editor = Editor()
@@ -68,15 +70,21 @@ class _Agent:
         self._editor = editor
         self._create_chat = create_chat
         self._sessions: dict[str, Session] = {}
+        self._forms: set[str] = set()  # the modes of elicitation that the editor has
 
     async def handle(self, call: Call) -> None:
         match call.method:
             case "initialize":
+                match call.params:
+                    case {"clientCapabilities": {"elicitation": dict(forms)}}:
+                        self._forms = {mode for mode, offered in forms.items() if offered is not None}
                 about = {"name": "stagedoor", "title": "Stagedoor", "version": self._client.server.version}
                 facts = {"agentCapabilities": _CAPABILITIES, "agentInfo": about, "authMethods": []}
                 await call.reply({"protocolVersion": 1, **facts})
             case "session/new":
                 chat, remark = await self._create_chat(_folder(_params(call, _New).cwd))
+                with suppress(RpcError):  # if the agent cannot start, the first prompt says why
+                    await self._client.call(AgentControls(chat=chat))
                 await self._attend(call, chat, {"sessionId": chat}, remark)
             case "session/load" | "session/resume":
                 await self._attend(call, _params(call, _InSession).session_id, {})
@@ -92,6 +100,8 @@ class _Agent:
                 mode = _params(call, _SetMode).mode_id
                 await self._client.call(ChatSetMode(chat=self._session(call).chat, mode=mode))
                 await call.reply({})
+            case "session/set_config_option":
+                await call.reply(await self._set_option(self._session(call), _params(call, _SetOption)))
             case "session/close":
                 await self._session(call).close()
                 await call.reply({})
@@ -101,22 +111,32 @@ class _Agent:
     async def _attend(self, call: Call, chat: str, result: Json, remark: str | None = None) -> None:
         """Answer the call that opens a session, and then follow its chat for as long as it lasts."""
         async with self._client.watch_chat(chat) as feed:
-            session = Session(self._client, self._editor, feed)
+            session = Session(self._client, self._editor, feed, self._forms)
             if earlier := self._sessions.get(chat):
                 session.take_over(earlier)
             self._sessions[chat] = session
             try:
                 if call.method == "session/load":
                     await session.replay()
-                modes = [{"id": id, "name": id.title(), "description": text} for id, text in _MODES.items()]
-                state = {"currentModeId": feed.snapshot.info.mode, "availableModes": modes}
-                await call.reply(result | {"modes": state})
+                told = {"configOptions": session.config_options()} if session.options else {}
+                await call.reply(result | {"modes": controls.modes(session.mode)} | told)
                 if remark:
                     await session.show(aside(content.escaped(remark)))
                 await session.follow()
             finally:
                 if self._sessions.get(chat) is session:
                     del self._sessions[chat]
+
+    async def _set_option(self, session: Session, params: _SetOption) -> Json:
+        if params.config_id != controls.MODE_OPTION:
+            change = AgentSetOption(chat=session.chat, option=params.config_id, value=params.value)
+            session.options = (await self._client.call(change)).options
+        elif mode := next((each for each in controls.MODES if each == params.value), None):
+            await self._client.call(ChatSetMode(chat=session.chat, mode=mode))
+            session.mode = mode
+        else:
+            raise RpcError("invalid_params", f"the mode is one of {', '.join(controls.MODES)}")
+        return {"configOptions": session.config_options()}
 
     async def _list(self, params: _List) -> Json:
         roots = {workspace.name: workspace.path for workspace in self._client.server.workspaces}

@@ -41,7 +41,11 @@ def landed(path: str, unified: str) -> list[Json]:
 def proposal(detail: PendingDetail, root: str) -> list[Json]:
     """All that a person needs to decide."""
     notes = list(detail.remarks)
-    if detail.path is None:
+    if detail.plan:
+        shown = [prose(visible(detail.plan))]
+    elif detail.question:
+        shown = [prose(escaped(detail.command or "").replace("\n", "  \n"))]
+    elif detail.path is None:
         shown = [verbatim(detail.command or "")]
     elif detail.binary:
         shown = []

@@ -12,7 +12,14 @@ from stagedoor.ui.acp.editor import Json
 from stagedoor.ui.client import Client
 from stagedoor.ui.wording import CALL_CHARS, kind_of, subject
 
-_CALL_KINDS = {"command": "execute", "delete": "delete", "rename": "move", "host": "fetch"}
+_CALL_KINDS = {
+    "command": "execute",
+    "delete": "delete",
+    "rename": "move",
+    "host": "fetch",
+    "question": "other",
+    "plan": "switch_mode",
+}
 
 
 async def describe(client: Client, pending: Pending, root: str, page: str) -> Json:
@@ -21,6 +28,8 @@ async def describe(client: Client, pending: Pending, root: str, page: str) -> Js
     shown = content.proposal(detail, root)
     if pending.path is not None:
         shown.append(content.prose(f"[Pick hunks, edit the text or add a note on the page]({page})"))
+    elif pending.question or pending.plan:
+        shown.append(content.prose(f"[Answer in your own words on the page]({page})"))
     verb = {"command": "$", "host": "Let a command reach"}.get(kind_of(pending), kind_of(pending))
     return {
         "title": visible(shorten(f"{verb} {subject(pending)}", CALL_CHARS)),
@@ -37,7 +46,7 @@ async def choose(pending: Pending, ask: Callable[[list[Json]], Awaitable[Any]]) 
     if pending.suggested_rules:
         rules = visible(", ".join(pending.suggested_rules))
         choices["always"] = "allow_always", f"Always allow {rules}", {"always": True}
-    if pending.turn is not None:
+    if pending.turn is not None and not pending.plan:
         choices["trust_turn"] = "allow_always", "Accept this turn's further writes too", {"trust_turn": True}
     choices["reject"] = "reject_once", "Reject", {}
     options = [{"optionId": id, "kind": kind, "name": name} for id, (kind, name, _) in choices.items()]

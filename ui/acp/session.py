@@ -12,7 +12,7 @@ from stagedoor.protocol.commands.chats import ChatEvents, Snapshot
 from stagedoor.protocol.commands.operations import OpCancel
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.shapes import Outcome, Pending
-from stagedoor.ui.acp import content, permissions
+from stagedoor.ui.acp import content, controls, permissions, questions
 from stagedoor.ui.acp.editor import Editor, Json
 from stagedoor.ui.acp.prompts import Block, to_message
 from stagedoor.ui.acp.updates import Updates, aside, call_update
@@ -52,9 +52,12 @@ class _Request:
 
 
 class Session:
-    def __init__(self, client: Client, editor: Editor, feed: ChatFeed) -> None:
+    def __init__(self, client: Client, editor: Editor, feed: ChatFeed, forms: set[str]) -> None:
         info = feed.snapshot.info
         self.chat = info.chat
+        self.mode = info.mode
+        self.options = feed.snapshot.controls.options if feed.snapshot.controls else []
+        self._forms = forms
         self._scope = trio.CancelScope()
         self._replaced = False
         self._client = client
@@ -68,6 +71,9 @@ class Session:
         self._prompts: list[_Prompt] = []
         self._inherited: list[_Prompt] = []
         self._requests: dict[str, _Request] = {}
+
+    def config_options(self) -> list[Json]:
+        return controls.config_options(self.mode, self.options)
 
     def take_over(self, earlier: "Session") -> None:
         """The editor opened the chat again. Prompts that it still waits for end here."""
@@ -149,6 +155,14 @@ class Session:
                 self._request(event.pending)
             case events.PendingResolved():
                 await self._withdraw(event.id, event.resolution)
+            case events.ChatChanged() if event.mode != self.mode:
+                self.mode = event.mode
+                await self._show_options()
+            case events.OptionsChanged():
+                self.options = event.options
+                await self._show_options()
+            case events.CommandsChanged():
+                await self.show(controls.commands_update(event.commands))
             case events.DraftChanged():
                 self._draft = event.draft
             case events.OpStarted(tool="turn"):
@@ -175,6 +189,8 @@ class Session:
             prompt.last_notice = ""
 
     async def _join(self, snapshot: Snapshot) -> None:
+        if snapshot.controls and snapshot.controls.commands:
+            await self.show(controls.commands_update(snapshot.controls.commands))
         await self.show(*self._updates.join(snapshot.ops))
         for pending in snapshot.pending:
             self._request(pending)
@@ -198,6 +214,10 @@ class Session:
         for prompt in prompts:
             self._nursery.start_soon(ask_for_outcome, prompt)
 
+    async def _show_options(self) -> None:
+        if self.options:
+            await self.show({"sessionUpdate": "config_option_update", "configOptions": self.config_options()})
+
     async def _show_draft(self) -> None:
         if self._draft and has_work(self._draft):
             await self.show(aside(f"The draft has {describe_draft(self._draft)}. [Review it]({self._page})"))
@@ -207,7 +227,11 @@ class Session:
             return
         call = self._updates.calls.get(pending.op) if pending.chat == self.chat else None
         taken = any(request.call == pending.op for request in self._requests.values())
-        fits = call and not taken and (kind_of(pending) == "command" or call.kind in ("edit", "delete"))
+        fits = (
+            call
+            and not taken
+            and (kind_of(pending) in ("command", "question", "plan") or call.kind in ("edit", "delete"))
+        )
         request = self._requests[pending.id] = _Request(pending.op if fits else pending.id)
         self._nursery.start_soon(self._ask, pending, request)
 
@@ -229,7 +253,13 @@ class Session:
                     params = {"sessionId": self.chat, "toolCall": call, "options": options}
                     return await self._editor.ask("session/request_permission", params)
 
-                resolve = await permissions.choose(pending, ask)
+                if (question := pending.question) is None:
+                    resolve = await permissions.choose(pending, ask)
+                elif (form := questions.elicitation(pending, question))["mode"] in self._forms:
+                    form |= {"sessionId": self.chat, "toolCallId": request.call}
+                    resolve = questions.elicited(pending, await self._editor.ask("elicitation/create", form))
+                else:
+                    resolve = await questions.choose(pending, question, ask)
             if resolve and (answer := await self._client.call(resolve)).result in ("conflict", "failed"):
                 raise RpcError(answer.result, f"{answer.result}: {answer.text}")
         except (RpcError, ClientError) as error:

@@ -12,6 +12,7 @@ from stagedoor.ui.cli.groups import answer_group, by_group, is_grouped
 from stagedoor.ui.cli.history import read_history
 from stagedoor.ui.cli.lookup import Unknown, by_prefix, find_chat, find_pending, list_pending
 from stagedoor.ui.cli.printing import Span, age, plain, remark, say, say_json, say_table
+from stagedoor.ui.cli.reviewing.question import given_answers
 from stagedoor.ui.client import Client
 from stagedoor.ui.wording import decisions, describe_group, kind_of, subject
 
@@ -89,6 +90,10 @@ async def accept(client: Client, args: Namespace) -> int:
         return await _answer_group(client, found, "accept", args.note)
     if args.always and not found.suggested_rules:
         raise Failure(f"--always does not apply: no rule can be made from {found.id}")
+    if found.question and found.question.fields and not args.answer:
+        raise Failure(
+            f"{found.id} is a question: answer it in `stagedoor review`, or with --answer NAME=VALUE"
+        )
     if args.trust_turn and found.turn is None:
         raise Failure(f"--trust-turn does not apply: {found.id} is not a write of an agent's turn")
     resolve = PendingResolve(
@@ -98,6 +103,7 @@ async def accept(client: Client, args: Namespace) -> int:
         hunks=args.hunks,
         note=args.note,
         always=args.always,
+        answers=given_answers(found, args.answer) if args.answer else None,
         trust_turn=args.trust_turn,
         keep_waiting=args.keep_waiting,
     )

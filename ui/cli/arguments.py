@@ -128,6 +128,9 @@ def _reviewing(commands: Commands) -> None:
     accept.add_argument("--note", help="for the agent")
     accept.add_argument("--chat", help="its chat; needed to apply a change that expired")
     accept.add_argument("--keep-waiting", action="store_true", help="a change that conflicts goes on waiting")
+    accept.add_argument(
+        "--answer", metavar="NAME=VALUE", type=_pair, action="append", help="to a question's field"
+    )
     accept.add_argument("--always", action="store_true", help="also allow such commands from now on")
     accept.add_argument("--trust-turn", action="store_true", help="also let the turn's other writes through")
 
@@ -303,6 +306,11 @@ def _new_chat_options(parser: ArgumentParser) -> None:
     group.add_argument("--mode", choices=MODES, help="default: sandboxed for a draft, else supervised")
     group.add_argument("--network", choices=("ask", "none"), help="while sandboxed; default: ask for a draft")
     group.add_argument("--title")
+    group.add_argument("--model", help="of an ACP agent")
+    group.add_argument("--effort", help="of an ACP agent")
+    group.add_argument(
+        "--option", metavar="NAME=VALUE", type=_pair, action="append", help="another of its own, as mode=plan"
+    )
     group.add_argument(
         "--draft",
         action=argparse.BooleanOptionalAction,
@@ -339,6 +347,13 @@ def _number(least: int, most: int = MAX_SEQ) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
 
 
 def _indexes(text: str) -> list[int]:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from stagedoor.protocol.commands.review import Answered
-from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail
+from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail, Question
 from stagedoor.ui.cli.printing import Line, block, plain
+from stagedoor.ui.cli.prose import Prose
 from stagedoor.ui.wording import describe_group, kind_of, subject
 
 MARKED_LINE_CHARS = 1000
+PLAN_COLUMNS = 76
 # Enough blank space to push the rest of a command off the screen.
 _PADDING = re.compile(r"(?<![ \t\n])(?:(?:[ \t]*\n){5,}|[ \t\n]{200,})")
 
@@ -19,9 +21,12 @@ KIND_STYLES = {
     "rename": "cyan",
     "command": "magenta",
     "host": "magenta",
+    "question": "cyan",
+    "plan": "cyan",
 }
 QUESTIONS = {
     "command": "Run this command",
+    "plan": "Carry out this plan",
     "create": "Create this file",
     "edit": "Apply this change",
     "delete": "Delete this file",
@@ -36,7 +41,7 @@ def split_lines(text: str) -> list[str]:
 
 
 def size(pending: Pending) -> str:
-    if kind_of(pending) in ("command", "host", "rename"):
+    if pending.kind == "command" or kind_of(pending) == "rename":
         return ""
     return "binary" if pending.binary else f"+{pending.added} -{pending.removed}"
 
@@ -59,7 +64,11 @@ def headline(pending: Pending) -> list[Line]:
     if pending.hunk_count > 1:
         line.append(("", f" in {pending.hunk_count} hunks"))
     lines = [[*line, ("dim", f"  {pending.id}")]]
-    if pending.command is not None:
+    if pending.question:
+        lines += _question_lines(pending.question)
+    elif pending.plan:
+        lines += _plan_lines(pending.plan)
+    elif pending.command is not None:
         lines += block(_PADDING.sub(_name_padding, pending.command), "bold", first="  $ ", rest="  > ")
     notes = list(pending.remarks)
     if isinstance(pending, PendingDetail):
@@ -129,6 +138,28 @@ def answer_lines(answer: Answered, what: str) -> list[Line]:
 
 def went_wrong(answer: Answered) -> bool:
     return answer.result in ("conflict", "failed")
+
+
+def _question_lines(question: Question) -> list[Line]:
+    lines = block(question.text, "bold", first="  ")
+    if question.url:
+        lines += block(question.url, "cyan", first="  Visit ")
+    for field in question.fields:
+        name = f" [{field.name}]" * (field.name != field.title)
+        lines += block(": ".join(filter(None, (field.title + name, field.description))), first="  ")
+        for number, choice in enumerate(field.choices, 1):
+            about = " ".join(choice.description.split())
+            lines.append([("cyan", f"    {number}. "), ("", choice.title), ("dim", about and f"  {about}")])
+    return lines
+
+
+def _plan_lines(plan: str) -> list[Line]:
+    prose = Prose()
+    return [
+        [("dim", "  │ "), *line]
+        for row in plan.strip().splitlines()
+        for line in prose.lines(row, PLAN_COLUMNS)
+    ]
 
 
 def _detail_notes(detail: PendingDetail) -> Iterator[str]:

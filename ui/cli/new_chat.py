@@ -55,6 +55,7 @@ async def create_chat(client: Client, args: Namespace, folder: Path) -> tuple[st
     if args.agent is None and not agents:
         raise Failure(client.server.agent_hint or "the server has no agent")
     asks = args.draft and args.network is None and client.server.protection.confined
+    named = [*(args.option or ()), ("model", args.model), ("effort", args.effort)]
     create = ChatCreate(
         workspace=workspace,
         agent=agents[0].name if args.agent is None else args.agent,
@@ -62,12 +63,13 @@ async def create_chat(client: Client, args: Namespace, folder: Path) -> tuple[st
         network="ask" if args.network == "ask" or asks else None,
         title=args.title,
         draft=bool(args.draft),
+        options={name: value for name, value in named if value is not None},
     )
     return (await client.call(create)).chat, fallback
 
 
 def refuse_new_chat_options(args: Namespace) -> None:
-    for name in ("agent", "workspace", "mode", "title", "draft", "network"):
+    for name in ("agent", "workspace", "mode", "title", "draft", "network", "model", "effort", "option"):
         if getattr(args, name) is not None:
             raise Failure(f"--{name} is for a new chat, and does not go with one that exists")
 

@@ -154,6 +154,8 @@ class _Turn:
 
     def _say_waiting(self, pending: Pending) -> None:
         what, how = f"{kind_of(pending)} {subject(pending)}", f"stagedoor accept {pending.id}, or "
+        if pending.question and pending.question.fields:
+            how = f"stagedoor accept {pending.id} --answer NAME=VALUE, or "
         if pending.group and pending.group.files > 1:
             if pending.op in self._told_groups:
                 return

@@ -239,6 +239,8 @@ class Transcript:
             lines.append([("green", "  ✓ applied "), ("", outcome.path)])
             if outcome.diff and not call.reviewed:
                 lines += _cut(diffs.unified_lines(outcome.diff), PREVIEW_LINES)
+        if call.tool == "question":
+            lines += block(outcome.text, "dim", first="    ")
         if outcome.job:
             lines.append(plain(f"  goes on as job {outcome.job}", "dim"))
         return lines

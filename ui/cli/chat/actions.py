@@ -25,6 +25,7 @@ from stagedoor.protocol.commands.review import (
 from stagedoor.protocol.shapes import Action, Message, Mode, Pending
 from stagedoor.ui.cli import diffs, draft_lines
 from stagedoor.ui.cli.chat import slash
+from stagedoor.ui.cli.chat.options import set_option
 from stagedoor.ui.cli.chat.screen import Screen
 from stagedoor.ui.cli.chat.state import ChatState
 from stagedoor.ui.cli.failure import Failure
@@ -65,6 +66,8 @@ class Actions:
         elif command := slash.parse(typed.text):
             action: Callable[[str, Typed], Awaitable[None]] = getattr(self, f"_{command[0]}")
             await action(command[1], typed)
+        elif typed.text.partition(" ")[0] in [f"/{name}" for name in self._state.shortcuts]:
+            await self._set(typed.text.removeprefix("/").strip(), typed)
         else:
             send = talk.InputSend(
                 chat=self._chat,
@@ -94,6 +97,8 @@ class Actions:
             raise Failure("nothing waits")
 
     async def _accept(self, rest: str, typed: Typed) -> None:
+        if rest != "all" and (asked := _oldest(typed).question) and asked.fields:
+            raise Failure("what waits is a question: Ctrl-O or /review answers it")
         word, _, note = rest.partition(" ")
         if word[:1].isdigit():
             if not re.fullmatch(r"[0-9]{1,9}(,[0-9]{1,9})*", word) or note.lstrip()[:1].isdigit():
@@ -125,7 +130,7 @@ class Actions:
         _oldest(typed)
         subjects = {pending.id: subject(pending) for pending in typed.pending}
         groups = set()
-        for pending in typed.pending:
+        for pending in (each for each in typed.pending if action == "reject" or not each.question):
             if not (pending.group and pending.group.command):
                 with suppress(_Gone):
                     await self._answer(pending, action)
@@ -245,6 +250,9 @@ class Actions:
         if rest not in get_args(Mode):
             raise Failure(f"the mode is one of {', '.join(get_args(Mode))}")
         await self._client.call(ChatSetMode(chat=self._chat, mode=cast(Mode, rest)))
+
+    async def _set(self, rest: str, typed: Typed) -> None:
+        self._screen.say(await set_option(self._client, self._chat, rest))
 
     async def _title(self, rest: str, typed: Typed) -> None:
         if not rest:

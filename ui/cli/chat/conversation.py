@@ -9,7 +9,7 @@ import trio
 
 from stagedoor.protocol import events
 from stagedoor.protocol.commands.chats import ChatEvents, Snapshot
-from stagedoor.protocol.commands.conversation import InputParse, Parsed
+from stagedoor.protocol.commands.conversation import AgentControls, InputParse, Parsed
 from stagedoor.protocol.commands.operations import OpCancel
 from stagedoor.protocol.shapes import OpenOp
 from stagedoor.ui.cli.chat import slash
@@ -44,8 +44,11 @@ class Conversation:
         self._client = client
         self._feed = feed
         self._chat = feed.snapshot.info.chat
-        self._state = ChatState(feed.snapshot, client.server.agents)
-        self._screen = Screen(self, slash.SlashCompleter(lambda: self._state.agent_commands))
+        self._state = ChatState(feed.snapshot)
+        completer = slash.SlashCompleter(
+            lambda: self._state.agent_commands, lambda: self._state.controls.options
+        )
+        self._screen = Screen(self, completer)
         self._actions = Actions(client, self._state, self._screen)
         self._transcript = Transcript(lambda: self._screen.columns - 1, "/show")
         self._unsent: deque[Typed] = deque()
@@ -59,6 +62,8 @@ class Conversation:
         await self._recap(self._feed.snapshot)
         async with open_nursery() as self._nursery:
             self._nursery.start_soon(self._listen)
+            if self._feed.snapshot.controls is None:
+                self._nursery.start_soon(self._start_agent)
             self._nursery.start_soon(self._leave_on_signal)
             await self._screen.run()
             self._nursery.cancel_scope.cancel()
@@ -176,6 +181,11 @@ class Conversation:
         except (RpcError, ClientError) as error:
             op.cancel_requested = False
             self._complain(error)
+
+    async def _start_agent(self) -> None:
+        """It tells its commands only once it runs. If it cannot, the first turn says why."""
+        with suppress(RpcError, ClientError):
+            await self._client.call(AgentControls(chat=self._chat))
 
     async def _leave(self) -> None:
         with trio.move_on_after(LEAVE_SECONDS):

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
+from stagedoor.protocol.shapes import AgentOption
+from stagedoor.ui.cli.chat.options import find
 from stagedoor.ui.cli.printing import Line, plain
 
 
@@ -36,17 +38,18 @@ COMMANDS = {
     "detach": Slash("", "forget the attached files"),
     "jobs": Slash("[ID | stop ID]", "list the background jobs, read one, or stop one"),
     "mode": Slash("MODE", "supervised, sandboxed or auto"),
+    "set": Slash("[OPTION [VALUE]]", "list or set the agent's model, effort and modes"),
     "title": Slash("TEXT", "rename the chat"),
     "help": Slash("", "show this"),
     "quit": Slash("", "leave; the chat goes on (Ctrl-D)"),
 }
-BUILT_IN_AGENT_COMMANDS = {"compact": Slash("[WHAT TO KEEP]", "summarise the conversation, to make room")}
 ANSWERS = frozenset({"accept", "reject", "always", "trust"})
 
 _KEYS = """
 Enter sends, and Alt-Enter or Ctrl-J starts a new line.
 Esc cancels, Up recalls, Tab completes.
 While the agent works, a message steers it.
+A leading space sends the agent a command that has the name of one of ours.
 Begin with "> " to queue it, or with "!" to interrupt.
 "$ COMMAND" runs a command of your own: in the draft if the chat is one, else on the real folder."""
 
@@ -93,14 +96,25 @@ def hint(text: str, agents: Commands) -> str:
 
 
 class SlashCompleter(Completer):
-    def __init__(self, agents: Callable[[], Commands]) -> None:
+    def __init__(self, agents: Callable[[], Commands], options: Callable[[], list[AgentOption]]) -> None:
         self._agents = agents
+        self._options = options
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
         if typed.startswith("/attach "):
             path = Document(typed.removeprefix("/attach "))
             yield from PathCompleter(expanduser=True).get_completions(path, complete_event)
+        elif typed.startswith("/set "):
+            name, gap, start = typed.removeprefix("/set ").partition(" ")
+            option = find(self._options(), name) if gap else None
+            words = (
+                [it.value for it in option.choices]
+                if option
+                else [it.id for it in self._options() if not gap]
+            )
+            start = start if gap else name
+            yield from (Completion(word, -len(start)) for word in words if word.startswith(start))
         elif typed.startswith("/"):
             names = {**COMMANDS, **self._agents()}
             yield from (Completion(f"/{name}", -len(typed)) for name in names if name.startswith(typed[1:]))

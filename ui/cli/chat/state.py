@@ -4,9 +4,9 @@ import time
 
 from stagedoor.protocol import events
 from stagedoor.protocol.commands.chats import Snapshot
-from stagedoor.protocol.commands.server import AgentInfo
-from stagedoor.protocol.shapes import OpenOp
-from stagedoor.ui.cli.chat.slash import BUILT_IN_AGENT_COMMANDS
+from stagedoor.protocol.shapes import Controls, OpenOp
+from stagedoor.ui.cli.chat import options
+from stagedoor.ui.cli.chat.slash import Commands, Slash
 from stagedoor.ui.cli.printing import Line, duration, fit, plain
 from stagedoor.ui.cli.protection import protection_label
 from stagedoor.ui.wording import (
@@ -24,9 +24,7 @@ SUBJECT_CHARS = 60
 
 
 class ChatState:
-    def __init__(self, snapshot: Snapshot, agents: list[AgentInfo]) -> None:
-        built_in = any(it.name == snapshot.info.agent and it.kind in ("openai", "anthropic") for it in agents)
-        self.agent_commands = dict(BUILT_IN_AGENT_COMMANDS) if built_in else {}
+    def __init__(self, snapshot: Snapshot) -> None:
         self.reset(snapshot)
 
     def reset(self, snapshot: Snapshot) -> None:
@@ -37,6 +35,7 @@ class ChatState:
         self.ops = {op.op: op for op in snapshot.ops}
         self.queue = snapshot.queue
         self.paused = snapshot.queue_paused
+        self.controls = snapshot.controls or Controls()
         self.usage: events.Usage | None = None
         self._busy_since = time.time()
 
@@ -62,9 +61,24 @@ class ChatState:
                 self.info.title, self.info.mode = event.title, event.mode
             case events.Usage():
                 self.usage = event
-                self.info.tokens += event.input_tokens + event.output_tokens
+                self.info.tokens += event.spent_tokens or event.input_tokens + event.output_tokens
+            case events.OptionsChanged():
+                self.controls.options = event.options
+            case events.CommandsChanged():
+                self.controls.commands = event.commands
             case events.DraftChanged() if self.info.draft is not None:
                 self.info.draft = event.draft
+
+    @property
+    def agent_commands(self) -> Commands:
+        own = {it.name: Slash(it.hint, it.description) for it in self.controls.commands}
+        return {name: Slash("[VALUE]", f"the same as /set {name}") for name in self.shortcuts} | own
+
+    @property
+    def shortcuts(self) -> list[str]:
+        """Options that are set like a command, where the agent has no command of that name."""
+        own = {command.name for command in self.controls.commands}
+        return [it.category for it in self.controls.options if it.category in {"model", "effort"} - own]
 
     @property
     def working(self) -> bool:
@@ -94,7 +108,8 @@ class ChatState:
         if first.group and first.group.files > 1:
             more += f" · {fit(describe_group(first.group), SUBJECT_CHARS)}"
         what = f"? {kind_of(first)} {fit(subject(first), SUBJECT_CHARS)}"
-        return [[("bold yellow", what), ("yellow", more), ("dim", "  Ctrl-O reviews · /accept · /reject")]]
+        keys = "  Ctrl-O answers · /reject" if first.question else "  Ctrl-O reviews · /accept · /reject"
+        return [[("bold yellow", what), ("yellow", more), ("dim", keys)]]
 
     def activity(self) -> tuple[str, str]:
         """A style, and what the chat is doing."""
@@ -114,6 +129,8 @@ class ChatState:
     def footer(self) -> Line:
         parts = [
             ("dim", self.info.agent or "no agent"),
+            *(("dim", options.chosen(it)) for it in self.controls.options if it.category == "model"),
+            *(("cyan", "planning") for it in self.controls.options if it.value == "plan"),
             (
                 "yellow" if self.info.mode == "auto" else "dim",
                 self.info.mode + " draft" * bool(self.info.draft),

@@ -7,6 +7,7 @@ from stagedoor.ui.cli.groups import answer_group
 from stagedoor.ui.cli.printing import plain
 from stagedoor.ui.cli.reviewing.dialogue import Dialogue
 from stagedoor.ui.cli.reviewing.hunks import HunkWalk, Proposal
+from stagedoor.ui.cli.reviewing.question import answer_question
 from stagedoor.ui.client import Client, RpcError
 from stagedoor.ui.wording import kind_of, subject
 
@@ -21,6 +22,10 @@ async def review_approval(client: Client, dialogue: Dialogue, pending: Pending, 
         rebased = None
         if detail.disk == "conflict":
             rebased = await client.call(PendingGet(chat=pending.chat, id=pending.id, rebased=True))
+        if detail.question:
+            if answered := await answer_question(dialogue, detail, detail.question):
+                dialogue.answered(await client.call(answered), subject(detail))
+            return True
         with HunkWalk(dialogue) as walk:
             if (decision := await walk.decide(_proposal(detail, rebased))) is None:
                 return True
@@ -56,7 +61,7 @@ async def review_approval(client: Client, dialogue: Dialogue, pending: Pending, 
 def _proposal(detail: PendingDetail, rebased: PendingDetail | None = None) -> Proposal:
     kind = kind_of(detail)
     more = {}
-    if detail.turn is not None:
+    if detail.turn is not None and not detail.plan:
         more["t"] = "accept the rest, and let this turn's further writes through"
     if detail.suggested_rules:
         more["w"] = f"accept, and always allow: {', '.join(detail.suggested_rules)}"

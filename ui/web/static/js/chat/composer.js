@@ -1,5 +1,7 @@
 /** Writing a message: its text, its files, and the route that it would take. */
 
+import { Commands } from "../agent/commands.js";
+import { Options } from "../agent/options.js";
 import { button, fill, fitHeight, h, select } from "../base/dom.js";
 import { iconButton } from "../base/icons.js";
 import { onSavedElsewhere, removeBlob, saveBlob } from "../base/storage.js";
@@ -66,12 +68,19 @@ export class Composer {
   #busy = false;
   #reading = 0;
   #chat;
+  #commands;
+  #options;
   #onSent;
 
   /** @param {import("../state/live-chat.js").LiveChat} chat @param {() => void} onSent @param {AbortSignal} until */
   constructor(chat, onSent, until) {
     this.#chat = chat;
     this.#onSent = onSent;
+    this.#options = new Options(chat);
+    const commands = () => chat.snapshot?.controls?.commands ?? [];
+    this.#commands = new Commands(this.#area, commands, (text) => this.#change({ text }));
+    this.element.prepend(this.#commands.element);
+    this.element.append(this.#options.element);
     this.#area.addEventListener("input", () => this.#change({ text: this.#area.value }));
     this.#route.addEventListener("change", () => this.#change({ route: this.#route.value }));
     this.#area.addEventListener("keydown", (event) => this.#keydown(event));
@@ -111,6 +120,8 @@ export class Composer {
 
   /** Follow the chat: the route depends on whether a turn runs. */
   draw() {
+    this.#options.draw();
+    this.#commands.draw();
     const busy = [...this.#chat.ops.values()].some(({ tool }) => tool === "turn");
     const idle = this.#chat.snapshot?.info.agent ? "Message the agent, or $ command" : "$ to run a command";
     this.#area.placeholder = busy ? "Steer the agent, or queue more" : idle;
@@ -123,6 +134,7 @@ export class Composer {
 
   /** @param {KeyboardEvent} event */
   #keydown(event) {
+    if (this.#commands.press(event)) return;
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
     // A phone's keyboard has no other way to break a line.
     if (matchMedia("(pointer: coarse)").matches && !event.ctrlKey && !event.metaKey) return;
@@ -151,6 +163,8 @@ export class Composer {
     const unsent = loadUnsent(this.#chat.id);
     if (this.#area.value !== unsent.text) this.#area.value = unsent.text;
     this.#route.value = unsent.route;
+    if (unsent.text === "/") this.#options.start();
+    this.#commands.draw();
     fitHeight(this.#area);
     clearTimeout(this.#timer);
     this.#asked++;
@@ -173,7 +187,9 @@ export class Composer {
       });
       const shell = parsed.route === "shell";
       const way = shell ? (this.#inDraft() ? "draft" : "shell") : this.#busy ? parsed.route : "turn";
-      if (asked === this.#asked) this.#show(parsed, ROUTES[way] ?? way);
+      const command = this.#commands.typed;
+      const words = command && `Runs the agent's /${command.name} ${command.hint ?? ""}`;
+      if (asked === this.#asked) this.#show(parsed, words ?? ROUTES[way] ?? way);
     } catch (error) {
       if (asked === this.#asked) this.#show(null, reason(error));
     }

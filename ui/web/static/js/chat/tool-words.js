@@ -19,6 +19,8 @@ const TOOLS = new Map([
   ["run_shell", ["command", "Run"]],
   ["job", ["command", "Background"]],
   ["delegate", ["child", "Delegate"]],
+  ["question", ["comment", "Ask"]],
+  ["plan", ["comment", "Plan"]],
   ["undo", ["undo", "Undo"]],
   ["redo", ["redo", "Redo"]],
   ["apply", ["edit", "Apply what expired"]],
@@ -128,7 +130,7 @@ export function verdict({ landed, undone, outcome }, id, approval) {
 
 /** What there is to say of an outcome beyond its standing and its output. @param {ToolItem} item */
 export function explanation({ outcome, tool }) {
-  if (tool === "delegate" && outcome?.status === "ok") return outcome.text;
+  if (["delegate", "question"].includes(tool) && outcome?.status === "ok") return outcome.text;
   if (!outcome || outcome.stdout !== undefined || outcome.code === "not_found") return "";
   if (["ok", "rejected", "cancelled"].includes(outcome.status)) return "";
   // That text tells a model what to do next, so it stays behind the fold. An undo's is for a person.

@@ -1,5 +1,6 @@
 /** A tool call in the transcript: a line that says what it is, its result, and the raw call behind a fold. */
 
+import { planBody } from "../agent/card.js";
 import { ElementCache, button, fill, h } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
 import {
@@ -91,6 +92,10 @@ export class ToolView {
     fill(
       this.#result,
       this.#drawOutput(item),
+      approvals.map(
+        ({ pending: { id, plan }, resolution }) =>
+          plan && resolution && parts.get(["plan", id], () => planBody(plan)),
+      ),
       why && parts.get(["why"], () => h("p", "why", spelled(why))),
       outcome?.diff &&
         parts.get(["diff"], () => excerpt(unifiedRows(outcome.diff ?? ""), outcome.path ?? path)),

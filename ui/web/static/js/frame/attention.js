@@ -39,7 +39,7 @@ const news = () => [
     id: pending.id,
     chat: pending.chat,
     state: "waits for you",
-    body: `${pending.kind !== "command" ? "Review " : pending.host ? "" : "Run "}${subject(pending)}`,
+    body: `${pending.kind !== "command" || pending.plan ? "Review " : pending.host || pending.question ? "" : "Run "}${subject(pending)}`,
   })),
   ...directory.needing("ready").map(({ chat, draft }) => ({
     id: chat,

@@ -9,11 +9,11 @@ import { offerBack, release } from "../state/rescued.js";
 import { amendment, keptHunks, openClashes, unresolved } from "./amend.js";
 import { clashing } from "./clashing.js";
 import { DRAFT_KEYS, decide, decisionFor, decisionKeys, forget, isBlank, rescueTyped } from "./decisions.js";
-import { groupKey } from "./rows.js";
+import { asked, groupKey } from "./rows.js";
 import { causes, undo } from "./undo.js";
 
-/** @import { Action, Answered, Pending } from "../server/wire.js" */
-/** @typedef {{trust_turn?: boolean, always?: boolean}} Extras */
+/** @import { Action, Answer, Answered, Pending } from "../server/wire.js" */
+/** @typedef {{trust_turn?: boolean, always?: boolean, answers?: Record<string, Answer>}} Extras */
 /** `unlisted` names the group of a change that the page never had.
  * @typedef {Answered & {unlisted?: {chat: string, op: string}}} Result */
 
@@ -28,7 +28,8 @@ export const answersChanged = new Signal();
 /** @param {Pending} pending */
 export const subject = (pending) =>
   shorten(
-    pending.path ?? (pending.host ? `Connect to ${pending.host}` : oneLine(pending.command ?? "")),
+    pending.path ??
+      (pending.host ? `Connect to ${pending.host}` : oneLine(asked(pending) ?? pending.command ?? "")),
     NAME_CHARS,
   );
 
@@ -186,7 +187,9 @@ function report(pendings, results) {
   const all = results.flatMap((answered) => {
     const pending = byId.get(answered.id) ?? (answered.unlisted && { ...pendings[0], path: "a file" });
     const allowed = pending?.host && ["started", "applied"].includes(answered.result);
-    const result = answered.unchanged ? "unchanged" : allowed ? "allowed" : answered.result;
+    const told =
+      answered.result === "started" && (pending?.question ? "answered" : pending?.plan && "approved");
+    const result = told || (answered.unchanged ? "unchanged" : allowed ? "allowed" : answered.result);
     return pending ? [{ ...answered, result, pending }] : [];
   });
   /** @param {string[]} kinds */
@@ -209,6 +212,8 @@ function report(pendings, results) {
     ["unchanged", "Nothing to write for", "change"],
     ["allowed", "Allowed:", "host"],
     ["started", "Started", "command"],
+    ["answered", "Answered:", "question"],
+    ["approved", "Approved:", "plan"],
     ["rejected", "Rejected", "proposal"],
   ]
     .map(([kind, verb, noun]) => {

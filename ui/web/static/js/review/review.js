@@ -1,5 +1,6 @@
 /** Approvals to go through: their list, and the chosen one's card. The inbox and each chat have one. */
 
+import { AskingCard } from "../agent/card.js";
 import { ElementCache, SETTLE_MS, button, fill, h, keyButton, oncePerFrame, pressKey } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
 import { number, visibleName } from "../base/text.js";
@@ -17,7 +18,7 @@ const OPEN_GROUP_ROWS = 8;
 
 export class Review {
   /** In the order shown. @type {Pending[]} */ #pendings = [];
-  /** @type {Card | null} */ #card = null;
+  /** @type {Card | AskingCard | null} */ #card = null;
   #cardSettles = 0;
   #listSettles = 0;
   #rows = new ElementCache();
@@ -128,7 +129,8 @@ export class Review {
     // Someone who was typing a note goes on typing, and those keys must not answer the next approval.
     const typing = focused instanceof HTMLTextAreaElement && !answering.has(this.#card?.pending.id ?? "");
     this.#card?.close();
-    this.#card = pending ? new Card(pending, this.#options.context(pending)) : null;
+    const Kind = pending?.question || pending?.plan ? AskingCard : Card;
+    this.#card = pending ? new Kind(pending, this.#options.context(pending)) : null;
     this.#slot.replaceChildren(this.#card?.element ?? "");
     if (typing) this.#card?.catchTyping();
     else if (focused) this.focus();
@@ -137,7 +139,8 @@ export class Review {
   /** @param {Action} action @param {Pending[]} pendings */
   #answerAll(action, pendings) {
     this.#card?.choices.store();
-    answer(pendings, action, {}, { groups: true });
+    const answerable = pendings.filter(({ question }) => action === "reject" || !question);
+    if (answerable.length) answer(answerable, action, {}, { groups: true });
   }
 
   /** Those whose rows can be seen. */

@@ -45,8 +45,8 @@ export function pendingRow(pending, clashes, choose) {
   // "Accept all" takes these too, and a new mode or a symlink shows in no count of lines.
   const said = spelled(remarks.join(" "));
   const content = [
-    icon(moved_from ? "rename" : host ? "globe" : kind),
-    path ? pathLabel(path) : line(host ?? command),
+    icon(moved_from ? "rename" : host ? "globe" : asked(pending) ? "comment" : kind),
+    path ? pathLabel(path) : line(host ?? asked(pending) ?? command),
     said && h("span", { class: "flag", role: "img", "aria-label": said, title: said }, icon("warning")),
     clashes && h("span", "tag bad", "Clash"),
     moved_from ? h("span", "counts hint", "renamed") : lineCounts(added, removed),
@@ -85,3 +85,6 @@ export function groupRow(group, listed, open, { toggle, answer }) {
     ),
   );
 }
+
+/** The first line of a question or a plan. @param {Pending} pending */
+export const asked = ({ question, plan }) => (question?.text ?? plan)?.replace(/^[\s#]+|\n.*/gs, "");

@@ -12,10 +12,20 @@
 /** @typedef {{id: string, chat: string, op: string, kind: PendingKind, hunks: Hunk[], truncated: boolean,
  *   time?: number, path?: string, command?: string, hunk_count?: number, added?: number, removed?: number,
  *   binary?: boolean, remarks?: string[], turn?: string, suggested_rules?: string[],
- *   moved_from?: string, moved_to?: string, host?: string, group?: Group,
+ *   moved_from?: string, moved_to?: string, question?: Question, plan?: string, host?: string, group?: Group,
  *   expired?: boolean}} Pending `expired` is the page's own */
 /** @typedef {{files: number, command?: string, exit_code?: number}} Group */
 /** @typedef {{disk: "unchanged" | "mergeable" | "conflict", conflict?: string, clashes?: number[]}} Standing */
+
+/** @typedef {string | number | boolean | string[]} Answer */
+/** @typedef {{value: string, title: string, description?: string}} Choice */
+/** @typedef {{name: string, kind: "text" | "number" | "integer" | "boolean" | "one" | "many", title: string,
+ *   description?: string, required?: boolean, choices?: Choice[], default?: Answer, minimum?: number,
+ *   maximum?: number}} Field */
+/** @typedef {{text: string, fields?: Field[], url?: string}} Question */
+/** @typedef {{id: string, title: string, value: string, choices: Choice[], category?: string}} AgentOption */
+/** @typedef {{name: string, description?: string, hint?: string}} AgentCommand */
+/** @typedef {{options?: AgentOption[], commands?: AgentCommand[]}} Controls */
 
 /** Both sides of a file's change. `clashes` are the hunks that would replace an edit on disk.
  * @typedef {{kind: string, path?: string, hunks: Hunk[], old_text: string, new_text: string, binary?: boolean,
@@ -66,7 +76,7 @@
 /** @typedef {{chats: ChatInfo[], next?: string}} ChatPage */
 
 /** @typedef {{seq: number, pending: Pending[], info: ChatInfo, ops: OpenOp[], queue: Message[],
- *   queue_paused: boolean, protection: Protection, path_guard: boolean}} Snapshot */
+ *   queue_paused: boolean, protection: Protection, path_guard: boolean, controls?: Controls}} Snapshot */
 
 /** @typedef {{version: string, workspaces: Workspace[],
  *   agents: {name: string, kind: string, model?: string, title?: string}[], path_guard: boolean,
@@ -84,7 +94,8 @@
  *   | {type: "change_applied" | "change_undone", op: string, id: string, path: string}
  *   | {type: "input_delivered", op: string, messages: Message[]}
  *   | {type: "queue_changed", queue: Message[], paused: boolean}
- *   | {type: "usage", op: string, input_tokens: number, output_tokens: number, context_tokens?: number}
+ *   | {type: "usage", op: string, input_tokens: number, output_tokens: number, context_tokens?: number,
+ *      spent_tokens?: number}
  *   | {type: "notice", op: string, kind: string, text: string, attachments?: string[]}
  *   | {type: "plan_changed", op: string, entries: PlanEntry[]}
  *   | {type: "child_started", op: string, child: string}
@@ -93,6 +104,8 @@
  *   | {type: "rewound", op: string, files: boolean, conversation: boolean}
  *   | {type: "host_reached", op: string, host: string}
  *   | {type: "ports_changed", op: string, ports: Port[]}
+ *   | {type: "options_changed", options: AgentOption[]}
+ *   | {type: "commands_changed", commands: AgentCommand[]}
  *   | {type: "chat_deleted"}
  * )} ChatEvent */
 
@@ -110,6 +123,7 @@
  *   "job.list": {jobs: {job: string, ports?: Port[]}[]}, "chat.fork": {chat: string},
  *   "draft.get": DraftPage, "draft.file": DraftDetail, "draft.branch": {commit: string},
  *   "draft.accept": {result: "applied" | "conflict" | "failed", id?: string, conflicts?: string[], text?: string},
+ *   "agent.controls": Controls, "agent.set_option": Controls,
  * } & Record<
  *   "draft.discard" | "chat.rewind" | "workspace.add" | "workspace.remove" |
  *   "chat.unwatch" | "chat.rename" | "chat.set_mode" | "job.stop" | "chat.delete" | "op.cancel" |

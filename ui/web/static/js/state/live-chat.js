@@ -138,7 +138,11 @@ export class LiveChat {
         return snapshot.info.draft && (snapshot.info.draft = event.draft);
       case "usage":
         return (snapshot.info.tokens =
-          (snapshot.info.tokens ?? 0) + event.input_tokens + event.output_tokens);
+          (snapshot.info.tokens ?? 0) + (event.spent_tokens || event.input_tokens + event.output_tokens));
+      case "options_changed":
+        return (snapshot.controls = { ...snapshot.controls, options: event.options });
+      case "commands_changed":
+        return (snapshot.controls = { ...snapshot.controls, commands: event.commands });
       case "chat_deleted":
         return (this.gone = true);
     }
