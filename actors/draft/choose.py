@@ -95,7 +95,7 @@ def diagnose(
 
 def _clear_up(state: str) -> None:
     remove_folder(f"{state}/layers")  # where 0.1 kept what no restart was to outlive
-    places.remove_orphans()
+    places.remove_orphans(os.path.realpath(state), f"{state}/drafts")
 
 
 def _choose(

@@ -6,7 +6,7 @@ import re
 import stat
 from contextlib import suppress
 
-from stagedoor.actors.draft.tree import remove_folder
+from stagedoor.actors.draft.tree import Tree, remove_folder
 from stagedoor.runtime.paths import lies_in
 
 _FIT = re.compile(r"[\w./-]{1,48}", re.ASCII)
@@ -39,8 +39,13 @@ def make_copies_folder(state: str) -> str:
     return f"{state}/copies"
 
 
-def remove_orphans() -> None:
-    """Blocks. The copies of state folders that are gone."""
+def remove_orphans(state: str, drafts: str) -> None:
+    """Blocks. The copies of drafts that are gone, and of whole state folders that are."""
+    own = copies_folder(state)
+    if lies_in(own, state) or is_ours(elsewhere()):
+        for name in Tree(own).entries("").keys() - {_OWNER}:
+            if not os.path.exists(f"{drafts}/{name}"):
+                remove_folder(f"{own}/{name}")
     for entry in list(os.scandir(elsewhere())) if is_ours(elsewhere()) else ():
         if os.path.islink(link := f"{entry.path}/{_OWNER}") and not os.path.exists(link):
             remove_folder(entry.path)

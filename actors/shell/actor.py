@@ -36,6 +36,8 @@ class ShellRunner(Actor[ShellMessage]):
             case Pause(key, paused):
                 if key in self._running:
                     self._running[key].pause(paused)
+                    if paused:
+                        self.slots.step_aside(key)
             case Stop(key):
                 self._stop(key)
             case _:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec import structs
+
 from stagedoor.actors.shell.messages import Reserve
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.quota import Quota
@@ -54,6 +56,13 @@ class Slots:
             if not self._lines[chat]:
                 del self._lines[chat]
             request.reply.send(False)
+
+    def step_aside(self, key: str) -> None:
+        """A running command that waits for a person takes a job's slot for its own, if it may have one."""
+        request = self._requests[key]
+        if not request.background and self._job_fits(request):
+            self.release(key)
+            self.reserve(structs.replace(request, background=True))
 
     def grant(self) -> None:
         """Hand out the free slots."""

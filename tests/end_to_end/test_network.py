@@ -66,12 +66,12 @@ async def test_a_new_host_is_asked_about_once_or_always(serve, site, kind, root)
 
 
 async def test_a_question_stops_the_clock_and_ends_with_its_command(serve, site):
-    server = serve()
+    server = serve("[limits]\ncommands_at_once = 1\n")
     command = f"{FETCH} {site.url}/hello"
     async with server.connect() as wire:
         chat = await gated(wire)
         pending = await chat.stage("run_shell", command=f"{command}; sleep 60", timeout_seconds=2)
-        # Another command's timeout shows that the first one's time has passed.
+        # Another command gets its slot, and that one's timeout shows that the first one's time has passed.
         assert (await chat.tool("run_shell", command="sleep 60", timeout_seconds=2))["status"] == "timed_out"
         await chat.answer(pending)
         outcome = await chat.outcome(pending["op"])
