@@ -34,13 +34,14 @@ class GaveUp(Exception):
 class Supervised:
     """Something with one life after another: an actor or a task."""
 
-    __slots__ = ("_ended", "_is_gone", "name", "policy", "restarts")
+    __slots__ = ("_ended", "_is_gone", "_starter", "name", "policy", "restarts")
 
     def __init__(self, name: str, policy: Policy) -> None:
         self.name = name
         self.policy = policy
         self.restarts = 0
         self._is_gone = False
+        self._starter: trio.TaskStatus[None] | None = None  # who awaits its first start
         self._ended: trio.Event | None = None  # made when someone waits, since every chat has one of these
 
     @property
@@ -50,21 +51,14 @@ class Supervised:
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Run until stopped. Raises `GaveUp`, or the error of a first start that is awaited."""
-        starting = task_status is not trio.TASK_STATUS_IGNORED
+        self._starter = None if task_status is trio.TASK_STATUS_IGNORED else task_status
         crashes: deque[float] | None = None
-
-        def started() -> None:
-            nonlocal starting
-            if starting:
-                starting = False
-                task_status.started()
-
         try:
             while True:
                 try:
-                    return await self._live(started)
+                    return await self._live(self._started)
                 except Exception as error:
-                    if starting:
+                    if self._starter:
                         raise
                     log.error("actor crashed", extra={"actor": self.name}, exc_info=error)
                     if self.closed:
@@ -90,6 +84,11 @@ class Supervised:
         self._is_gone = True
         if self._ended is not None:
             self._ended.set()
+
+    def _started(self) -> None:
+        starter, self._starter = self._starter, None
+        if starter:
+            starter.started()
 
     def _live(self, started: Callable[[], None]) -> Awaitable[None]:
         raise NotImplementedError

@@ -165,17 +165,18 @@ class Chat(Actor[ChatMessage]):
         ledger, ports, journal = self._ledger, self._ports, self._services.journal
         if self._broken:  # what follows a lost step must not be stored; the crash is on its way
             return
-        step, replies = ledger.step, ledger.replies
+        step, replies = ledger.take_step(), ledger.replies
         if ledger.effects:
             replies.append(partial(ports.resume, partial(_run_all, ledger.effects)))
             ledger.effects = []
         if step or self._listed is None:
+            step = step or Step()
             self._rules.refresh_row()
             listed, self._listed = self._listed, _listing_of(ledger.row)
             entry = Entry(
                 copy(ledger.row), step, [EncodedEvent.of(e) for e in step.events], listed != self._listed
             )
-            ledger.step, ledger.replies = Step(), []
+            ledger.replies = []
             self._unpublished.append(replies)
             journal.post(Commit(entry, Reply(self._published, self._not_stored)))
         elif replies:

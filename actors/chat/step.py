@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from msgspec import json
+
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.journal.rows import ChatRow, OpRow, Step
 from stagedoor.protocol.errors import RpcError
@@ -24,7 +26,7 @@ class Op:
     """An open operation."""
 
     __slots__ = (
-        "args",
+        "_args",
         "callers",
         "cancel_requested",
         "ended",
@@ -44,7 +46,7 @@ class Op:
     ) -> None:
         self.id = id
         self.tool = tool
-        self.args = args
+        self._args = json.encode(args)  # in a quarter of the memory, and they are seldom read
         self.parent = parent
         self.fingerprint = fingerprint
         self.seq = 0
@@ -55,6 +57,10 @@ class Op:
         self.callers: list[Caller] = []  # it is cancelled when the last of them disconnects
         self.on_cancel: Thunk | None = None  # clears up if it had not started, or else begins to stop it
         self.on_end: Callable[[Outcome], object] | None = None
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return json.decode(self._args, type=dict[str, Any])
 
     def describe(self) -> OpenOp:
         return OpenOp(
@@ -71,6 +77,7 @@ class Op:
 class Ledger:
     __slots__ = (
         "_now",
+        "_step",
         "closing",
         "effects",
         "is_rewinding",
@@ -78,7 +85,6 @@ class Ledger:
         "ops",
         "replies",
         "row",
-        "step",
     )
 
     def __init__(self, row: ChatRow, known_ops: set[str], now: Callable[[], float]) -> None:
@@ -88,9 +94,23 @@ class Ledger:
         self.closing: Literal["deleted", "shutdown"] | None = None
         self.is_rewinding = False
         self._now = now
-        self.step = Step()
+        self._step: Step | None = None
         self.replies: list[Thunk] = []  # run at the moment of the commit; they touch no state
         self.effects: list[Thunk] = []  # run in the chat after the commit, if it still lives
+
+    @property
+    def step(self) -> Step:
+        """Made when it is first needed, so that a chat that waits holds none."""
+        if self._step is None:
+            self._step = Step()
+        return self._step
+
+    def take_step(self) -> Step | None:
+        """The step, if it has anything to store. The next one begins."""
+        if not (step := self._step):
+            return None
+        self._step = None
+        return step
 
     def emit(self, event: Event) -> None:
         row = self.row
