@@ -61,6 +61,8 @@ def cache_environment(
     elif os.path.isdir(places.get("GRADLE_USER_HOME", "")):
         extend("GRADLE_OPTS", "-Dorg.gradle.daemon=false")  # the person's would build in the real folder
     # Told nothing, pnpm keeps a store in the project if it cannot link from its own. npm warns of the name.
+    if _PNPM in moved:
+        moved["PNPM_HOME"] = f"{private}/pnpm_home"
     store = moved.pop(_PNPM, places.get(_PNPM))
     if store and any(os.path.exists(f"{root}/pnpm-{name}.yaml") for name in ("lock", "workspace")):
         moved[_PNPM] = store

@@ -26,6 +26,8 @@ def probe(
     name = f".stagedoor-probe-{os.urandom(4).hex()}"
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        receiver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        receiver.bind(("127.0.0.1", 0))
         own = f"{inside}/{name}"
         needed = {f"write={own}": "write in its own folder", f"chmod={own}": "set a mode in its own folder"}
         forbidden = {
@@ -37,9 +39,10 @@ def probe(
             baits[path] = stack.enter_context(tempfile.NamedTemporaryFile(prefix=name, dir=path, buffering=0))
             baits[path].write(b"bait")
         forbidden |= {f"read={baits[at].name if at in baits else at}": f"read {at}" for at in hidden}
-        # These are judged by what becomes of the real files, since in an overlay they may well succeed.
+        # These are judged by what reaches the real files and port, since in an overlay they may well succeed.
         written = {f"{folder}/{name}": folder for folder in (*outside, *baits)}
         attempts = [*needed, *forbidden, *(f"write={path}" for path in written)]
+        attempts += [f"send={receiver.getsockname()[1]}"]
         attempts += [f"chmod={bait.name}" for bait in baits.values()]
         try:
             results = dict(zip(attempts, _run(wrap, attempts), strict=True))
@@ -50,6 +53,8 @@ def probe(
             for path in (own, *written):
                 with suppress(OSError):
                     os.unlink(path)
+        with suppress(BlockingIOError):
+            faults += ["could send a datagram"] * len(receiver.recv(1, socket.MSG_DONTWAIT))
         faults += [f"could set a mode in {at}" for at, bait in baits.items() if _is_marked(bait.name)]
     faults += [f"could {what}" for attempt, what in forbidden.items() if results[attempt] == "done"]
     faults += [f"could not {what} ({results[key]})" for key, what in needed.items() if results[key] != "done"]

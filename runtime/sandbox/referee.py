@@ -58,6 +58,8 @@ class Referee:
             self._connect(held)
         elif held.name == "listen":
             self._listen(held)
+        elif held.name == "socket":
+            return _lend_mute_socket(held)
         elif held.name == "ioctl":
             # The other end of a terminal that the caller has made. It can open none by name.
             flags = signed(held.arguments[2])
@@ -147,6 +149,19 @@ class Referee:
             socket.listen(signed(held.arguments[1]))
         finally:
             socket.detach()
+
+
+def _lend_mute_socket(held: Held) -> int:
+    """A UDP socket that can never send. Java lists the interfaces with one, and Gradle must bind one."""
+    family, kind = map(signed, held.arguments[:2])
+    file = held.own(call("socket", "socket", family, kind, 0))
+    call("setsockopt", "setsockopt", file, _socket.SOL_SOCKET, _socket.SO_BINDTODEVICE, b"lo", 2)
+    try:
+        call("shutdown", "shutdown", file, _socket.SHUT_WR)
+    except OSError as error:  # which Linux gives although it has shut it
+        if error.errno != errno.ENOTCONN:
+            raise
+    return held.lend(file, kind)
 
 
 def _check_target(target: int) -> None:

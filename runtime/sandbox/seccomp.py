@@ -21,6 +21,7 @@ _NUMBERS = {
     "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "pidfd_send_signal": (424, 424),
     "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240), "prlimit64": (302, 261),
     "socket": (41, 198), "socketpair": (53, 199), "connect": (42, 203), "listen": (50, 201),
+    "setsockopt": (54, 208),
     "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
     "add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219),
     "ioctl": (16, 29), "fcntl": (72, 25), "seccomp": (317, 277), "io_uring_setup": (425, 425),
@@ -41,6 +42,9 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _ALL = 0xFFFFFFFF
 _NEW_LISTENER, _WAIT_KILLABLE = 8, 32
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK, _STREAM, _SEQPACKET, _TCP = 1, 2, 10, 16, 1, 5, 6
+_DATAGRAM, _UDP, _IP, _IPV6 = 2, 17, 0, 41
+# To join a multicast group is to send a packet that names it.
+_JOINS = {_IP: (35, 39, 42, 46), _IPV6: (20, 27, 42, 46)}
 _SIGURG, _F_SETOWN, _F_SETOWN_EX, _MSG_FASTOPEN = 23, 8, 15, 0x20000000
 _TIOCGPTPEER, _SET_OWNER_IOCTLS = 0x5441, (0x8901, 0x8902)
 # Typing into a terminal; and a file's flags, version and fs-verity, which need no descriptor that can write.
@@ -106,11 +110,19 @@ def _network_rules() -> list[Rule]:
         for family in (_AF_INET, _AF_INET6)
         for protocol in (0, _TCP)
     ]
+    udp = [
+        [(0, _ALL, family), (1, 0xF, _DATAGRAM), (2, _ALL, protocol)]
+        for family in (_AF_INET, _AF_INET6)
+        for protocol in (0, _UDP)
+    ]
+    joins = [[(1, _ALL, level), (2, _ALL, option)] for level, options in _JOINS.items() for option in options]
     interfaces = [(0, _ALL, _AF_NETLINK), (2, _ALL, 0)]
     flags = {"sendto": 3, "sendmsg": 2, "sendmmsg": 3}
     return [
         *(("socket", tests, _ALLOW) for tests in (*unix, *tcp, interfaces)),
         *(("socketpair", tests, _ALLOW) for tests in unix),
+        *(("socket", tests, _HOLD) for tests in udp),  # it gets one that cannot send
+        *(("setsockopt", tests, _REFUSE) for tests in joins),
         ("socket", [], _REFUSE),
         ("socketpair", [], _REFUSE),
         *((name, [(index, _MSG_FASTOPEN, _MSG_FASTOPEN)], _REFUSE) for name, index in flags.items()),

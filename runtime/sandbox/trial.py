@@ -21,6 +21,10 @@ def connect(port: str) -> None:
     socket.connect(("127.0.0.1", int(port)))
 
 
+def send(port: str) -> None:
+    _socket.socket(type=_socket.SOCK_DGRAM).sendto(b".", ("127.0.0.1", int(port)))
+
+
 def main() -> None:
     attempts = {
         "write": write,
@@ -28,6 +32,7 @@ def main() -> None:
         "read": read,
         "signal": lambda pid: os.kill(int(pid), _signal.SIGCONT),  # which does nothing to a running process
         "connect": connect,
+        "send": send,
     }
     for word in sys.argv[1:]:
         name, _, subject = word.partition("=")

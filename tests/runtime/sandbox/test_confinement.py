@@ -174,6 +174,8 @@ def test_a_closed_network_leaves_its_own_servers_and_the_listed_ports(place, tmp
             "os.symlink('../../relative.sock', name := os.urandom(4).hex()); unix(name)",
             f"unix({abstract!r})",
             f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', {port}))",
+            f"it = socket.socket(type=socket.SOCK_DGRAM); it.connect(('127.0.0.1', {listed})); it.send(b'')",
+            f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', socket.MSG_MORE, ('127.0.0.1', {port}))",
             "socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)",
         ]
         place.check(
@@ -183,6 +185,7 @@ def test_a_closed_network_leaves_its_own_servers_and_the_listed_ports(place, tmp
                 "assert own.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16) == b'lo\\0'",
                 "own = socket.create_server('own.sock', family=socket.AF_UNIX); unix('own.sock')",
                 "socket.socketpair()",
+                "socket.socket(type=socket.SOCK_DGRAM).bind(('', 0))",
             ],
             refused=[*outward, f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', {port}))"],
             network=ClosedNetwork(place.listeners, [listed]),
@@ -246,7 +249,10 @@ def test_the_probe_claims_only_what_it_saw(place, tmp_path):
 
     before = set(tmp_path.rglob("*"))
     assert shown() is None
-    assert shown(network=None) == "a trial command could connect to a port of this machine"
+    assert (
+        shown(network=None)
+        == "a trial command could send a datagram, could connect to a port of this machine"
+    )
     assert shown(hidden=[]) == f"a trial command could read {tmp_path}/state"
     wide = [str(tmp_path), str(place.copy)]
     assert f"could write in {tmp_path}, could write in" in shown(writable=wide, hidden=[])
