@@ -184,7 +184,7 @@ class Rewound(BaseEvent, kw_only=True, tag="rewound"):
 
 
 class ChatChanged(BaseEvent, kw_only=True, tag="chat_changed"):
-    """The title or the mode changed."""
+    """The title or the mode changed, or a person dismissed how the chat ended."""
 
     title: str
     mode: Mode

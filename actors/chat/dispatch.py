@@ -152,6 +152,9 @@ class Dispatch:
             case chats.ChatRename() | chats.ChatSetMode():
                 self._change(command, caller)
                 ledger.send(reply, Done())
+            case chats.ChatDismiss():
+                self._dismiss()
+                ledger.send(reply, Done())
             case operations.JobList():
                 ledger.send(reply, operations.Jobs(jobs=self._jobs.listing()))
             case operations.JobRead():
@@ -236,6 +239,12 @@ class Dispatch:
             raise RpcError("no_agent", "this chat has no agent")
         self._ledger.check_room(self._ports.limits)
         self.turns.resident.adjust(change, self._ports.reply(answer, partial(self._ledger.fail, reply)))
+
+    def _dismiss(self) -> None:
+        row = self._ledger.row
+        if row.last_turn_failed or row.cut_off:
+            row.last_turn_failed = row.cut_off = False
+            self._ledger.emit(ChatChanged(title=row.title, mode=row.mode))  # a row is stored with an event
 
     def _listing(self) -> list[Pending]:
         return within_budget(self.approvals.waiting(), self._ports.limits.listing_hunk_bytes)

@@ -142,6 +142,12 @@ class ChatSetMode(ChatCommand[Done], kw_only=True):
     mode: Mode
 
 
+class ChatDismiss(ChatCommand[Done], kw_only=True):
+    """A person has seen that the chat failed or was cut off, so it no longer `needs` one for that."""
+
+    method = "chat.dismiss"
+
+
 class ChatCancel(ChatCommand[Done], kw_only=True):
     """Ask to cancel every open operation."""
 

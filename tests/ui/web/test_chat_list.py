@@ -31,6 +31,9 @@ def test_old_chats_that_need_a_person_are_on_top_and_any_can_be_found(serve, mod
     for query, found in (("aardv", ["Quiet"]), ('"broke', ["Broke"]), ("zebra", [])):
         page.get_by_label("Search chats").fill(query)
         expect(rows).to_have_text(found)
+    button(page, "Dismiss Broke").click()
+    expect(page.get_by_role("region", name="Chats that need you")).to_be_hidden()
+    assert "needs" not in failed.call("chat.watch")["info"]
 
 
 def test_a_workspace_is_added_and_a_chat_is_made_once_in_it(agent_server, tmp_path, connect, visit):

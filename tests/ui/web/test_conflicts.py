@@ -55,6 +55,8 @@ def test_clashes_are_known_by_hunk_and_both_versions_can_be_combined(server, cha
     button(page, "Show my text").click()
     expect(page.get_by_role("textbox", name="Your edit of b.txt")).to_have_value("precious\n")
     button(page, "Close").click()
+    expect(button(page, "Accept")).to_be_disabled()
+    button(page, "Back to the diff").click()
     button(page, "Accept").click()
     button(page, "Replace it").click()
     expect(page.get_by_text("Applied b.txt")).to_be_visible()

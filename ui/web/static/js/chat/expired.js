@@ -6,7 +6,7 @@ import { icon, iconButton } from "../base/icons.js";
 import { Signal } from "../base/signal.js";
 import { load, save } from "../base/storage.js";
 import { plural } from "../base/text.js";
-import { toast } from "../base/toasts.js";
+import { attempt, toast } from "../base/toasts.js";
 import { Review } from "../review/review.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
@@ -68,6 +68,7 @@ export class Expired {
     const dismiss = () => {
       save(key, Math.max(...news.map(({ time = 0 }) => time)));
       this.#draw();
+      return attempt("Could not dismiss it", connection.call("chat.dismiss", { chat: this.#chat }));
     };
     fill(
       this.element,

@@ -2,7 +2,6 @@
 
 import { h, oncePerFrame } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
-import { number } from "../base/text.js";
 import { directory } from "../state/directory.js";
 import { inbox } from "../state/inbox.js";
 
@@ -16,7 +15,9 @@ const menu = iconButton("menu", "Show the chats", () => setDrawer(true), {
   class: "button quiet square menu",
 });
 menu.append(count);
-const drawCount = oncePerFrame(() => (count.textContent = inbox.count ? number(inbox.count) : ""));
+const drawCount = oncePerFrame(
+  () => (count.textContent = inbox.count > 99 ? "99+" : String(inbox.count || "")),
+);
 for (const signal of [inbox.changed, directory.changed]) signal.listen(drawCount);
 
 /** On a narrow screen the sidebar is a drawer. @param {boolean} open */

@@ -1,11 +1,12 @@
 /** One review of all that waits, across chats. */
 
 import { ElementCache, button, fill, h, keyButton, oncePerFrame } from "../base/dom.js";
+import { iconButton } from "../base/icons.js";
 import { number, plural, visibleName } from "../base/text.js";
 import { attempt } from "../base/toasts.js";
 import { Review } from "../review/review.js";
 import { connection } from "../server/connection.js";
-import { chatLink, directory } from "../state/directory.js";
+import { chatLink, chatTitle, directory } from "../state/directory.js";
 import { inbox } from "../state/inbox.js";
 import { agentsSought } from "./agents.js";
 import { setTitle } from "./attention.js";
@@ -13,6 +14,8 @@ import { emptyState, topBar } from "./bar.js";
 import { chatRow } from "./chat-row.js";
 import { canDraft, openNewChat } from "./new-chat.js";
 import { protectionBadge } from "./protection.js";
+
+/** @import { ChatInfo } from "../server/wire.js" */
 
 const LISTED_CHATS = 24;
 
@@ -49,16 +52,37 @@ export function inboxView(until) {
 
 /** @param {ElementCache} cache */
 function needsRows(cache) {
-  const groups = {
-    "Ready for review": directory.needing("ready"),
-    "Stopped before the end": directory.needing("cut_off", "failed"),
-  };
-  return Object.entries(groups).map(([name, chats]) => [
-    chats.length > 0 && cache.get([name], () => h("h2", "", name)),
-    ...chats.slice(0, LISTED_CHATS).map((info) => chatRow(info, false, cache)),
+  const stopped = () => directory.needing("cut_off", "failed");
+  /** @param {string[]} chats */
+  async function dismiss(chats) {
+    for (const chat of chats)
+      if (!(await attempt("Could not dismiss it", connection.call("chat.dismiss", { chat })))) return;
+  }
+  const dismissAll = () =>
+    button("Dismiss all", () => dismiss(stopped().map(({ chat }) => chat)), { class: "button quiet" });
+
+  /** @param {ChatInfo} info */
+  function stoppedRow(info) {
+    const title = chatTitle(info);
+    const row = cache.get(["stopped", info.chat], () => h("div", "stopped"));
+    const close = cache.get(["dismiss", info.chat, title], () =>
+      iconButton("close", `Dismiss ${title}`, () => dismiss([info.chat])),
+    );
+    fill(row, chatRow(info, false, cache), close);
+    return row;
+  }
+  /** @param {string} name @param {ChatInfo[]} chats @param {(info: ChatInfo) => HTMLElement} row
+   * @param {() => HTMLElement} [action] */
+  const group = (name, chats, row, action) => [
+    chats.length > 0 && cache.get([name], () => h("header", "", h("h2", "", name), action?.())),
+    ...chats.slice(0, LISTED_CHATS).map(row),
     chats.length > LISTED_CHATS &&
       h("p", "hint", `The list of chats has ${number(chats.length - LISTED_CHATS)} more.`),
-  ]);
+  ];
+  return [
+    group("Ready for review", directory.needing("ready"), (info) => chatRow(info, false, cache)),
+    group("Stopped before the end", stopped(), stoppedRow, dismissAll),
+  ];
 }
 
 /** @param {import("../server/wire.js").Pending} pending */
@@ -87,7 +111,13 @@ function nothingWaits() {
 function demo(agent) {
   /** @param {boolean} draft */
   async function start(draft) {
-    const params = { agent, title: "Scripted demo", draft, mode: draft ? "sandboxed" : "supervised" };
+    const params = {
+      agent,
+      title: "Scripted demo",
+      draft,
+      mode: draft ? "sandboxed" : "supervised",
+      network: draft && directory.facts?.protection.confined ? "ask" : undefined,
+    };
     const { chat } = await connection.call("chat.create", params);
     location.hash = chatLink(chat);
     await connection.call("input.send", { chat, text: "Find and fix the bugs in this project." });

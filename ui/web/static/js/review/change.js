@@ -69,6 +69,8 @@ export class ChangeView {
   /** Whether the choices leave something that can be written. */
   get acceptable() {
     const { dropped = [], edit } = this.#choices?.now ?? {};
+    // An editor that was not typed in yet shows its marker lines all the same.
+    if (this.#editing && !edit && this.clashes.length) return false;
     return edit ? !unresolved(edit) : !dropped.length || dropped.length < this.sides.hunks.length;
   }
 
@@ -175,6 +177,7 @@ export class ChangeView {
       this.focus();
     } else if (this.beforeEditing()) this.#showEditor()?.();
     this.#drawTools();
+    this.#onChange();
   }
 
   #discardEdit() {

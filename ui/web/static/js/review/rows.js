@@ -63,7 +63,7 @@ export function groupRow(group, listed, open, { toggle, answer }) {
   /** @param {Action} action @param {string} label */
   const verdict = (action, label) =>
     button(label, () => answer(action), {
-      class: `button quiet ${action}`,
+      class: action === "accept" ? "button" : "button quiet reject",
       "aria-label": `${label} the group`,
       "data-answers": action,
     });

@@ -126,7 +126,7 @@
  *   "agent.controls": Controls, "agent.set_option": Controls,
  * } & Record<
  *   "draft.discard" | "chat.rewind" | "workspace.add" | "workspace.remove" |
- *   "chat.unwatch" | "chat.rename" | "chat.set_mode" | "job.stop" | "chat.delete" | "op.cancel" |
+ *   "chat.dismiss" | "chat.unwatch" | "chat.rename" | "chat.set_mode" | "job.stop" | "chat.delete" | "op.cancel" |
  *   "queue.edit" | "queue.remove" | "queue.promote" | "queue.resume" | "rule.remove", {}
  * >} Results */
 
