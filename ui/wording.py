@@ -7,7 +7,7 @@ from stagedoor.protocol.shapes import DraftInfo, Group, Pending, Tally
 from stagedoor.protocol.text import shorten
 
 CALL_CHARS = 200
-_SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "command", "task", "job")
+_SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "paths", "command", "task", "job")
 
 
 def counted(number: int, noun: str) -> str:

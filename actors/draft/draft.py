@@ -15,6 +15,7 @@ from msgspec import Struct
 from stagedoor.actors.change import Change, Content
 from stagedoor.actors.draft import manifest as stored
 from stagedoor.actors.draft.baseline import Baseline
+from stagedoor.actors.draft.clashes import WHOLE
 from stagedoor.actors.draft.contents import Contents, examine, has_content
 from stagedoor.actors.draft.copy import Copy
 from stagedoor.actors.draft.edits import Edits, Writers
@@ -29,12 +30,14 @@ from stagedoor.actors.draft.surface import Access, Surface
 from stagedoor.actors.draft.tree import is_folder, printable, remove_folder
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.ignores import Ignores
+from stagedoor.actors.workspace.secrets import is_secret
 from stagedoor.actors.workspace.text.merge import same_data
-from stagedoor.protocol.text import clean
+from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.paths import lies_in
 
 OWN_FILES = "files"  # in a draft's folder
 _ANNOUNCED_FILES = 500  # at once; after a larger change, such as a checkout, a watcher has heard enough
+_CLASH_CHARS = 16_000  # of the real files' lines, in one piece of news
 
 # A command ends soon, and a job may not. A session, of an agent or a person, reads files again as it goes.
 Role = Literal["command", "session", "job"]
@@ -283,10 +286,21 @@ class Draft:
             self.news.append(
                 f"Your draft clashes with edits that were made in the real folder to {named(clashes)}. The "
                 "draft still has your version of those lines. The user chooses, or asks you to combine them."
+                + shorten("".join(map(self._their_lines, clashes)), _CLASH_CHARS)
             )
         edits.new_clashes.clear()
         if not self.running:
             edits.forget_copies()
+
+    def _their_lines(self, path: str) -> str:
+        """For the agent, which has no other way to see them."""
+        sides = [clash.theirs for clash in self.edits.entries[path].clashes if clash != WHOLE]
+        if is_secret(f"{self.key.root}/{path}", "".join(sides).encode()):
+            return ""
+        start = f"\nAt a clash in {printable(path)}, the real file"
+        return "".join(
+            f"{start} has:\n{lines}" if lines else f"{start} has no such lines." for lines in sides
+        )
 
     def _announce(self, touched: Collection[str]) -> None:
         picture, edits = self.picture, self.edits

@@ -1,5 +1,6 @@
 """Drafts from the command line, and on a real pty."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -60,6 +61,16 @@ def test_a_script_reads_tries_branches_and_accepts_only_what_it_saw(agent_server
     output(server.cli("draft", "discard", chat, "--yes"))
     output(server.cli("undo"))
     assert git(root, "status", "--porcelain", "--ignored") == ""
+
+
+def test_a_clash_stops_an_accept_and_the_editor_gets_both_sides(agent_server, turn, root):
+    chat = turn(f"{SPELL}; git commit -qam Spell")
+    (root / "notes.txt").write_text(OLD.replace("line 2\n", "mine\n"))
+    assert "clash in notes.txt" in complaint(agent_server.cli("draft", "accept", chat, "--yes"))
+    env = {**os.environ, "VISUAL": "sed -i.bak '/^[<=>]/d'"}
+    output(agent_server.cli("review", input="e\ny\ny\n", env=env))
+    assert (root / "notes.txt").read_text() == BOTH.replace("line two", "mine\nline two")
+    assert "1 commit" in output(agent_server.cli("draft", "discard", chat, "--yes"))
 
 
 def test_a_fork_keeps_what_a_rewind_drops(agent_server, turn):

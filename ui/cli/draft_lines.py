@@ -62,14 +62,17 @@ def chosen(files: int, ignored: Sequence[str]) -> str:
 def accepted(result: Accepted, what: str) -> list[Line]:
     if result.result != "applied":
         return [plain(problem(result), "red")]
-    undo = f"  (to take it back: stagedoor undo {result.id})" if result.id else ""
-    lines = [[("green", "applied"), ("", f" {what}"), ("dim", undo)]]
-    return lines + (block(result.text, "dim", first="  ") if result.text else [])
+    if result.id is None:
+        return [plain(f"nothing to write for {what}")]
+    return [
+        [("green", "applied"), ("", f" {what}"), ("dim", f"  (to take it back: stagedoor undo {result.id})")]
+    ]
 
 
 def problem(result: Accepted) -> str:
-    where = f" in {', '.join(result.conflicts)}" if result.conflicts else ""
-    return f"{result.result}{where}, so nothing landed" + (f": {result.text}" if result.text else "")
+    if result.conflicts:
+        return f"nothing landed, since the real folder has edits that clash in {', '.join(result.conflicts)}."
+    return f"{result.result}, so nothing landed" + (f": {result.text}" if result.text else "")
 
 
 def _size(size: float) -> str:

@@ -124,6 +124,21 @@ def test_on_a_phone_a_clash_is_resolved_and_the_rest_discarded(agent_server, dra
     assert not draft.call("draft.get")["files"] and not (root / "other.txt").exists()
 
 
+def test_the_agent_is_handed_both_sides_of_a_clash(agent_server, draft, model, root, visit):
+    work(model, "sed -i 's/^line 2$/line two/' notes.txt; git commit -qam Spell")
+    run_turn(draft, "spell it")
+    (root / "notes.txt").write_text(OLD.replace("line 2\n", "only on disk\n"))
+    page = visit(agent_server, draft)
+    work(model, "sed -i 's/^line two$/both/' notes.txt")
+    button(page, "Ask the agent").click()
+    expect(card(page).locator(".added .code")).to_have_text(["both"])
+    assert "only on disk" in model.requests[-1].text
+    expect(card(page)).not_to_contain_text("Clashes with an edit")
+    button(page, "Accept file").click()
+    expect(transcript(page).locator("summary").last).to_have_text("Acceptnotes.txtApplied")
+    assert (root / "notes.txt").read_text() == OLD.replace("line 2\n", "both\n")
+
+
 def test_a_fork_overlaps_its_origin_and_a_rewind_gives_the_message_back(agent_server, draft, model, visit):
     for name in ("first", "second"):
         work(model, f"echo {name} > {name}.txt")

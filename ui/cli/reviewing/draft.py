@@ -1,6 +1,7 @@
 """Deciding a draft file by file. What is kept lands as one accept, at the end."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from stagedoor.protocol.commands.drafts import (
     DraftAccept,
@@ -119,7 +120,7 @@ class _DraftWalk:
 
 def _proposal(detail: DraftDetail) -> Proposal:
     file = detail.file
-    return Proposal(
+    proposal = Proposal(
         question=diffs.QUESTIONS[file.kind],
         path=file.path,
         hunks=detail.hunks,
@@ -127,3 +128,4 @@ def _proposal(detail: DraftDetail) -> Proposal:
         divisible=file.kind != "delete" and not file.whole and bool(detail.hunks),
         clashes=detail.clashes,
     )
+    return replace(proposal, against_disk=proposal)  # a draft's diff always is

@@ -24,7 +24,7 @@ const TOOLS = new Map([
   ["undo", ["undo", "Undo"]],
   ["redo", ["redo", "Redo"]],
   ["apply", ["edit", "Apply what expired"]],
-  ["accept", ["check", "Accept from the draft"]],
+  ["accept", ["check", "Accept"]],
   ["changes", ["edit", "Changed files"]],
 ]);
 
@@ -53,7 +53,7 @@ export function describe({ tool, args, outcome }) {
     verb,
     command: text(args.command),
     path: sought || several ? "" : path,
-    other: sought || several || text(args.task ?? args.title ?? args.job),
+    other: sought || several || text(args.task ?? args.paths ?? args.title ?? args.job),
   };
 }
 

@@ -67,7 +67,7 @@ export class ToolView {
       this.#allFiles = true;
       this.update(item);
     };
-    const single = Boolean(path) && files.length === 1;
+    const single = (Boolean(path) && files.length === 1) || item.tool === "accept";
     const title = () =>
       path
         ? pathLabel(path)

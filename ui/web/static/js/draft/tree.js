@@ -125,7 +125,7 @@ export class Tree {
           h(
             "span",
             { class: warning ? "flag caution" : "flag", role: "img", "aria-label": said, title: said },
-            icon("warning"),
+            icon(warning ? "warning" : "info"),
           ),
         conflict ? h("span", "tag bad", "Clash") : mark?.changed && h("span", "tag warn", "Changed"),
         mark?.viewed && h("span", "for-readers", "Viewed"),

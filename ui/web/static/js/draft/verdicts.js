@@ -95,7 +95,9 @@ export async function accept(
     }
     for (const { path } of choices) forget(decisionKey(chat, path));
     withdraw(TOPIC);
-    const action = id ? { label: "Undo", key: "u", run: () => undo([{ chat, id }]) } : undefined;
+    const action = id
+      ? { label: "Undo", key: "u", run: () => undo([{ chat, id, files: choices.length + ignored.length }]) }
+      : undefined;
     toast(id || ignored.length ? `Accepted ${what}` : `Nothing to write for ${what}`, { action });
     return true;
   } catch (error) {

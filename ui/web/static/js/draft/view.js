@@ -28,7 +28,7 @@ export class DraftView {
   /** @type {FileCard | null} */ #card = null;
   /** @type {string | undefined} */ #turn;
   #settles = 0;
-  #busy = false;
+  /** The answer that is on its way. @type {"accept" | "discard" | null} */ #busy = null;
   #redraw = oncePerFrame(() => this.#draw());
   #chat;
   #draft;
@@ -251,7 +251,7 @@ export class DraftView {
   #accept(files, ignored, card) {
     const changed = card ? [] : files.filter((file) => this.#marks.of(file).changed);
     const doubts = { switched: this.#draft.page?.switched, changed, overwrite: Boolean(card?.clashing) };
-    return this.#answer(files, ignored, card, (selection) =>
+    return this.#answer("accept", files, ignored, card, (selection) =>
       accept(selection, doubts, (path) => this.#choose(path)),
     );
   }
@@ -261,16 +261,19 @@ export class DraftView {
     const { dropped = [], edit } = card?.choices?.now ?? {};
     const hunks = dropped.length && !edit ? dropped : undefined;
     const commits = !card && files.length === this.#files.length ? this.#commits() : 0;
-    return this.#answer(files, ignored, card, (selection) => discard(selection, { hunks, commits }));
+    return this.#answer("discard", files, ignored, card, (selection) =>
+      discard(selection, { hunks, commits }),
+    );
   }
 
-  /** @param {DraftFile[]} files @param {string[]} ignored @param {FileCard | undefined} card
+  /** @param {"accept" | "discard"} verb @param {DraftFile[]} files @param {string[]} ignored
+   * @param {FileCard | undefined} card
    * @param {(selection: import("./verdicts.js").Selection) => Promise<boolean>} run */
-  async #answer(files, ignored, card, run) {
+  async #answer(verb, files, ignored, card, run) {
     const version = card?.detail?.version ?? this.#draft.page?.version ?? "";
     const [open, note] = [this.#card, this.#note.value];
     open?.choices?.store();
-    this.#busy = true;
+    this.#busy = verb;
     this.#draw();
     if (await run({ chat: this.#chat.id, version, files, ignored, note })) {
       if (this.#note.value === note) this.#setNote("");
@@ -278,7 +281,7 @@ export class DraftView {
         this.#open(open.file);
     }
     await this.#draft.refresh();
-    this.#busy = false;
+    this.#busy = null;
     this.#draw();
   }
 
@@ -356,7 +359,7 @@ export class DraftView {
   }
 
   #drawAnswers() {
-    const blocked = this.#busy || !connection.online || performance.now() < this.#settles;
+    const blocked = Boolean(this.#busy) || !connection.online || performance.now() < this.#settles;
     const [ticked, taken, comments] = [
       this.#ticked().length,
       this.#extras.taken.size,
@@ -365,7 +368,7 @@ export class DraftView {
     const files =
       ticked === this.#files.length ? "all" : `${number(ticked)} of ${plural(this.#files.length, "file")}`;
     const what = taken ? `${ticked ? `${files} + ` : ""}${number(taken)} ignored` : files;
-    this.#labels.accept.textContent = `Accept ${what}`;
+    this.#labels.accept.textContent = this.#busy === "accept" ? "Accepting…" : `Accept ${what}`;
     this.#labels.discard.textContent = files === "all" ? "Discard all" : "Discard ticked";
     this.#discardAll.ariaDisabled = String(
       blocked || !(ticked + taken || (!this.#files.length && this.#commits())),

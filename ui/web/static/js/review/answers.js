@@ -38,7 +38,6 @@ export const subject = (pending) =>
  * @param {{groups?: boolean, overwrite?: boolean}} scope `groups` takes their changes that are not listed yet too;
  *   `overwrite` lets a rebased change replace an edit on disk */
 export async function answer(pendings, action, extras = {}, { groups = false, overwrite = false } = {}) {
-  const halves = new Set([...inbox.pending.values()].flatMap(({ id, moved_to }) => (moved_to ? [id] : [])));
   /** @type {Result[]} */ const results = [];
   const sent = new Map(pendings.map(({ id }) => [id, decisionFor(id)]));
   for (const { id } of pendings) {
@@ -68,7 +67,7 @@ export async function answer(pendings, action, extras = {}, { groups = false, ov
   settle(sent, results);
   report(
     pendings,
-    results.filter(({ id }) => !halves.has(id) || sent.has(id)),
+    results.filter(({ id, moved_to }) => !moved_to || sent.has(id)),
   );
 }
 

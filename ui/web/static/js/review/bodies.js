@@ -54,7 +54,7 @@ export const banner = (kind, title, text, ...actions) =>
   h(
     "div",
     `banner ${kind}`,
-    icon("warning"),
+    icon(kind ? "warning" : "info"),
     h("p", "grow", title && h("strong", "", `${title} `), visible(text)),
     actions,
   );

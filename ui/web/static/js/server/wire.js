@@ -64,7 +64,7 @@
 /** @typedef {{id: string, text: string, route: Route, attachments?: Attachment[]}} Message */
 /** @typedef {{route: Route, reason: string, text: string, attachments: Attachment[]}} Parsed */
 /** @typedef {{id: string, result: "applied" | "started" | "rejected" | "conflict" | "failed", text?: string,
- *   waiting?: boolean, unchanged?: boolean}} Answered */
+ *   waiting?: boolean, unchanged?: boolean, moved_to?: string}} Answered */
 /** @typedef {{id: string, path: string, kind: PendingKind, seq: number, time: number, undone?: boolean,
  *   op: string, files?: number, turn?: string, command?: string, moved_from?: string,
  *   moved_to?: string}} AppliedChange */
