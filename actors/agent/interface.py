@@ -12,6 +12,15 @@ from stagedoor.actors.agent.settings import AcpSettings, AgentSettings, ModelSet
 from stagedoor.protocol.events import Notice, PlanChanged, Usage
 from stagedoor.protocol.shapes import AgentCommand, Attachment, Controls
 
+# What every agent is told in a chat with `draft` on.
+IN_DRAFT = """\
+You work in a private draft of the project. Your writes go into it at once, and your commands see them. The \
+person's own folder stays as it is until they review the net change, which they do later, keeping all, some \
+or none of it. So do not wait or ask for approval of a change: do the whole task, test it, mend what fails, \
+remove your scratch files, and finish. You may commit with git; commits stay in the draft, and the person \
+can take them as a branch. You are told what they kept, and of any edit of theirs that clashes with yours. A \
+command may still wait for their permission. Do not repeat or work around a rejected one."""
+
 
 class TurnFailed(Exception):
     """Ends the turn as `failed`. The text is shown to people and journalled, so it holds no key."""

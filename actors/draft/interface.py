@@ -33,6 +33,7 @@ class Collected(Struct, frozen=True):
     cautions: dict[str, str] = {}  # paths that wait for a person in every mode, each with the reason
     notes: list[str] = []  # for the agent: what stays in the draft, in plain words
     remarks: list[str] = []  # for the agent and the person: what can never leave it
+    changed: str = ""  # with `draft` on: a line that names what was written
 
 
 class DraftNews(Struct, frozen=True):

@@ -64,11 +64,11 @@ class Offering:
             other.written, other.kept, other.unfit = other.written - written, set(), {}
         process.git, process.outputs = draft.git_standing(), None
         if draft.key.is_on:
-            notes[:0] = [f"Changed in the draft: {named(changes)}"] * bool(changes)
+            changed = f"Changed in the draft: {named(changes)}" if changes else ""
             remarks = [
                 f"{printable(path)} can never reach the real folder. {why}" for path, why in unfit.items()
             ]
-            return Collected([], kept, notes=notes, remarks=remarks)
+            return Collected([], kept, notes=notes, remarks=remarks, changed=changed)
         self._collected.setdefault(id, set()).update(changes)
         self._unfit[id] = {printable(path): (path, why) for path, why in unfit.items()}
         # Deletions go first, to make way for a file that replaces a folder, or the reverse.

@@ -2,10 +2,11 @@
 
 import json
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.model import ModelServer, Reply, call
@@ -30,6 +31,7 @@ TOOLS = {
     "claude": Tools("Read", "Write", "Edit", "Bash"),
     "qwen": Tools("read_file", "write_file", "edit", "run_shell_command"),
     "opencode": Tools("read", "write", "edit", "bash", "filePath", "oldString", "newString"),
+    "openai": Tools("read_file", "write_file", "edit_file", "run_shell", "path"),
     "codex": Tools("", "", "", "exec_command"),
 }
 
@@ -125,8 +127,12 @@ class RealAgent:
         return json.dumps(body.get("messages") or body["input"])
 
     def _at(self, path):
-        """On a machine with no overlay, the agent knows the workspace by the path of its copy."""
-        root = next(self.server.state.glob(f"drafts/*/copy/{self._root.name}"), self._root)
+        """The agent may know the workspace by the path of its copy."""
+        root = self._root
+        for process in psutil.Process(self.server.process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if process.name().startswith(("node", "opencode")):
+                    root = Path(process.cwd())
         return {self._tools.path: str(root / path)}
 
     def _answer(self, request):
@@ -162,6 +168,21 @@ class Codex(RealAgent):
         return self.tool("exec_command", cmd=f"apply_patch <<'END'\n{patch}\nEND")
 
 
+class BuiltIn(RealAgent):
+    def edit(self, path, old, new):
+        return self.tool("edit_file", path=path, edits=[{"old_text": old, "new_text": new}])
+
+    def shell(self, command):
+        return self.tool("run_shell", command=command)
+
+    def _at(self, path):
+        return {"path": path}
+
+
+def built_in(url, home):
+    return {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "no-key"}
+
+
 SETUPS = {setup.__name__: setup for setup in (claude, qwen, opencode, codex)}
 
 
@@ -178,8 +199,8 @@ def start_agent(root, serve, monkeypatch):
     def start(name, config=""):
         model = stack.enter_context(ModelServer())
         folders = [INSTALLED / "node" / "bin", INSTALLED / "node_modules" / ".bin", os.environ["PATH"]]
-        env = SETUPS[name](model.url, Path(os.environ["HOME"]))
-        agent = (Codex if name == "codex" else RealAgent)(name, root, model)
+        env = SETUPS.get(name, built_in)(model.url, Path(os.environ["HOME"]))
+        agent = {"codex": Codex, "openai": BuiltIn}.get(name, RealAgent)(name, root, model)
         agent.server = serve(config, env={**env, "PATH": os.pathsep.join(map(str, folders))})
         stack.callback(agent.server.stop)
         return agent

@@ -48,10 +48,13 @@ async def test_it_asks_plans_and_uses_the_configs_tools(start_agent, root, name)
             more = {"id": "colour"} if name == "codex" else {"multiSelect": False}
             proposal = Reply(f"<proposed_plan>\n{PLAN}\n</proposed_plan>")
             agent.will(
+                *[agent.shell("ls")] * (name == "claude"),
                 agent.tool(ask, questions=[QUESTION | more]),
                 agent.tool(end_plan, plan=PLAN) if end_plan else proposal,
             )
             turn = await send(chat, "Make a plan.")
+            if name == "claude":  # it asks before a command while it plans too
+                await chat.answer(await held(chat, turn, "command"))
             pending = await held(chat, turn, "command")
             field = pending["question"]["fields"][0]
             assert [choice["title"] for choice in field["choices"]][:2] == ["Red", "Blue"]

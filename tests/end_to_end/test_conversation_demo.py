@@ -47,3 +47,15 @@ async def test_the_script_tells_the_truth_about_each_review(server, root):
 
         (root / "tab.py").unlink()
         assert "could not read" in (await say(chat, "more"))["text"]
+
+
+async def test_in_a_draft_the_script_finishes_before_anything_is_asked(server, root):
+    source = (root / "tab.py").read_text()
+    async with server.connect() as wire:
+        chat = await wire.chat(agent="demo", draft=True, mode="sandboxed")
+        assert "The tests pass" in (await say(chat, "hello"))["text"]
+        assert not wire.seen("pending_added") and (root / "tab.py").read_text() == source
+        draft = await chat.call("draft.get")
+        assert sorted(file["kind"] for file in draft["files"]) == ["create", "edit"]
+        assert (await chat.call("draft.accept", version=draft["version"]))["result"] == "applied"
+        assert "nothing left" in (await say(chat, "more"))["text"]

@@ -106,7 +106,7 @@ class Transcript:
             return [] if told else [[], [("bold yellow", "? "), ("bold", describe_group(pending.group))]]
         if pending.moved_to:  # shown with its other half
             return []
-        (first, *head), hunks = diffs.headline(pending), map(diffs.hunk_lines, pending.hunks)
+        (first, *head), hunks = diffs.headline(pending), map(diffs.hunk_lines, diffs.shown_hunks(pending))
         body = list(itertools.islice(itertools.chain.from_iterable(hunks), PREVIEW_LINES + 1))
         if pending.truncated or len(body) > PREVIEW_LINES:
             body[PREVIEW_LINES:] = [plain(f"… there is more: {self._more_hint} {pending.id}", "yellow")]
@@ -235,7 +235,7 @@ class Transcript:
         if outcome.exit_code or outcome.signal:
             how = f"exit {outcome.exit_code}" if outcome.exit_code else f"signal {outcome.signal}"
             lines.append([("red", f"  ✗ {how}: "), ("", call.label)])
-        if outcome.changes and outcome.path:
+        if outcome.changes and outcome.path and call.tool not in ("accept", "apply", "redo"):
             lines.append([("green", "  ✓ applied "), ("", outcome.path)])
             if outcome.diff and not call.reviewed:
                 lines += _cut(diffs.unified_lines(outcome.diff), PREVIEW_LINES)

@@ -13,7 +13,7 @@ from stagedoor.actors.agent.acp.program import prepare
 from stagedoor.actors.agent.acp.session import Session
 from stagedoor.actors.agent.acp.unheard import Unheard
 from stagedoor.actors.agent.history import Entry, UserEntry
-from stagedoor.actors.agent.interface import OptionRefused, Surroundings, Turn, TurnFailed
+from stagedoor.actors.agent.interface import IN_DRAFT, OptionRefused, Surroundings, Turn, TurnFailed
 from stagedoor.actors.agent.settings import AcpSettings, McpSettings
 from stagedoor.runtime.reply import Future, Reply
 
@@ -129,7 +129,10 @@ class AcpAgent:
         self, session: Session, turn: Turn, narration: Narration, unheard: Unheard, cancel: trio.Event
     ) -> None:
         for _ in range(_MAX_PROMPTS):
-            stopped = await Exchange(session, self._chat, turn, narration, unheard, cancel).run()
+            draft = self._surroundings.draft
+            stopped = await Exchange(
+                session, self._chat, turn, narration, unheard, cancel, in_draft=draft
+            ).run()
             if stopped is None:
                 return
             if stopped.stop_reason in _STOPS:
@@ -154,6 +157,8 @@ class AcpAgent:
         entries = (
             [UserEntry(text=f"[{advice}]")] if advice and self._chat.services.protection.confined else []
         )
+        if self._surroundings.draft:
+            entries.append(UserEntry(text=f"[{IN_DRAFT}]"))
         if history and earlier is not None:
             why = "could not load its session" if earlier else "has a new session"
             narration.notice("new_session", f"{self._name} {why}, and was given a recap.")

@@ -24,6 +24,7 @@ _FENCED = re.compile(r"(`{3,})\w*\n(.*?)\n?\1\n?", re.DOTALL)
 _EXIT_LINE = re.compile(r"Exit code (\d{1,3})\b\n?")
 _SHELLS = frozenset({"sh", "bash", "zsh"})
 _OUR_OPS = frozenset({"turn", "job", "undo", "question", "plan"})
+_MOST_KEPT = 100
 _NAME_CHARS = 100
 _TERMINAL_CHARS = 1_000_000
 
@@ -208,6 +209,9 @@ class Call:
             path=self.paths[0] if self.kind in (*EDITS, "read") and len(self.paths) == 1 else None,
             note="\n".join(note for report in reports for note in report.notes) or None,
             changes=applied,
+            remarks=[remark for report in reports for remark in report.remarks],
+            kept=[path for report in reports for path in report.kept][:_MOST_KEPT],
+            tally=next((report.tally for report in reports if report.tally), None),
             merged=any(report.merged for report in reports),
             **details,
         )

@@ -40,7 +40,10 @@ class Exchange:
         narration: Narration,
         unheard: Unheard,
         cancel: trio.Event,
+        *,
+        in_draft: bool,
     ) -> None:
+        self._in_draft = in_draft
         self._session = session
         self._process = session.process
         self._chat = chat
@@ -235,6 +238,8 @@ class Exchange:
         if not self._cancel.is_set():
             ending = "lost", "The agent ended before this did."
         gone = " Whatever it wrote to the workspace was discarded." if self._process.view else ""
+        if self._in_draft:
+            gone = " Whatever it wrote stays in the draft."
         for call in [*calls.written, *unfinished]:
             calls.conclude(call, (ending[0], ending[1] + gone * call.may_write))
         if lost:

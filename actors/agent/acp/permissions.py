@@ -85,7 +85,7 @@ class Permissions:
             if permit.allowed:
                 async with writes.cleared():
                     await writes.refresh()
-                await self._unheard.deliver()
+                await self._unheard.catch_up()
         finally:
             call.asking = False
         if not writes.takes_requests:

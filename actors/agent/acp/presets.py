@@ -65,7 +65,7 @@ _CLAUDE_OPTIONS = {
     "allowDangerouslySkipPermissions": False,
     "promptSuggestions": False,  # a paid request after each turn, for a line that no UI shows
     # Left to itself, it reads any file, and runs the commands that it deems harmless, without asking.
-    "settings": {"permissions": {"ask": ["Bash", "Read(./**)"]}},
+    "settings": {"permissions": {"ask": ["Bash", "Read(./**)"]}, "useAutoModeDuringPlan": False},
 }
 
 PRESETS = {

@@ -33,6 +33,7 @@ class Session:
         self.spent = True  # the process must not serve another turn, or has yet to open the session
         self.ran_commands = False  # itself, so some may still run
         self.reads: dict[str, str] = {}  # the digest of each file as `fs/read_text_file` last gave it
+        self.told: set[str] = set()
         self.refused_options: list[str] = []  # why what was asked for with the chat is not set
         self._program = process.program
         self._chat = chat

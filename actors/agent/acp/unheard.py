@@ -30,6 +30,12 @@ class Unheard:
         self._news = [*self._news[1 - _NEWS_ITEMS :], UserEntry(text=f"[{shorten(text, _NEWS_CHARS)}]")]
         self.urgent |= urgent
 
+    def add_once(self, text: str) -> None:
+        """News that holds for all of a session."""
+        if text not in self._session.told:
+            self._session.told.add(text)
+            self.add_news(text)
+
     def add_messages(self, entries: list[UserEntry]) -> None:
         self._messages += entries
         self.urgent |= bool(entries)
@@ -66,14 +72,18 @@ class Unheard:
                 self._news, self._messages = news + self._news, messages + self._messages
                 self.urgent |= urgent
 
+    async def catch_up(self) -> None:
+        """As `deliver`, with what has happened in the chat meanwhile, such as a review of its draft."""
+        if self.steering:
+            self.add_messages(await self._turn.take_input())
+        await self.deliver()
+
     async def forward_steers(self) -> None:
         """Until `stop_steering`. A message that was taken from the queue is never dropped on the way."""
         while self.steering:
             with trio.CancelScope() as self._listening:
                 await self._turn.input_waits()
-            if self.steering:
-                self.add_messages(await self._turn.take_input())
-                await self.deliver()
+            await self.catch_up()
 
     def stop_steering(self) -> None:
         self.steering = False

@@ -38,6 +38,8 @@ def _part(collected: Collected, paths: list[str], *, is_last: bool) -> Collected
         moves={new: old for new, old in collected.moves.items() if new in mine and old in mine},
         cautions={path: why for path, why in collected.cautions.items() if path in mine},
         notes=collected.notes if is_last else [],
+        remarks=collected.remarks if is_last else [],
+        changed=collected.changed if is_last else "",
     )
 
 
@@ -99,8 +101,10 @@ class Writes:
         """With `told`, the agent has it in an answer already."""
         if report.merged or any(status != "ok" for status in report.statuses):
             self.overruled += report.decided
+        # After a bare rejection the person has the word. Else the agent must not end as if all had landed.
+        must_hear = bool(report.notes) or not {"conflict", "failed"}.isdisjoint(report.statuses)
         if report.surprises:
-            self._unheard.add_news("\n".join(report.surprises), urgent=bool(report.notes) and not told)
+            self._unheard.add_news("\n".join(report.surprises), urgent=must_hear and not told)
 
     def _take_written(self) -> list[Call]:
         calls, self._calls.written = self._calls.written, []
@@ -117,11 +121,13 @@ class Writes:
                 for call in calls:
                     self._calls.conclude(call, ("failed", f"Nothing that it wrote landed: {refusal.text}"))
                 return
+        for note in (*collected.notes, *collected.remarks):
+            self._unheard.add_once(note)
         shares = self._share_out(calls, collected.paths)
         async with trio.open_nursery() as nursery:
             for call, paths in shares.items():
                 share = _part(collected, paths, is_last=call is next(reversed(shares)))
-                if view and (paths or share.notes):
+                if view and (paths or share.notes or share.remarks or share.changed):
                     nursery.start_soon(self._offer, call, _Share(view, share))
                 else:
                     self._calls.conclude(call)

@@ -5,6 +5,7 @@ import sys
 
 import msgspec
 
+from stagedoor.actors.agent.interface import IN_DRAFT
 from stagedoor.actors.agent.models.dialect import ToolSpec
 from stagedoor.protocol.tools import (
     TOOLS,
@@ -36,19 +37,11 @@ A person reviews what you do. A write or a command may wait until they accept, a
 result tells you what really happened, with any note of theirs. Believe the result over your own proposal. \
 Do not repeat or work around a rejected change: follow the note, or ask."""
 
-_DRAFT = """\
-You work in a private draft of the project. Your writes go into it at once, and your commands see them. The \
-person's own folder stays as it is until they review the net change, which they do later, keeping all, some \
-or none of it. So do not wait or ask for approval of a change: do the whole task, test it, mend what fails, \
-remove your scratch files, and finish. You may commit with git; commits stay in the draft, and the person \
-can take them as a branch. You are told what they kept, and of any edit of theirs that clashes with yours. A \
-command may still wait for their permission. Do not repeat or work around a rejected one."""
-
 _DESCRIPTIONS = {
     ReadFile.name: "Read a text file, or look at an image or a PDF. Read a file before you write, edit or "
     "delete it.",
 }
-_IN_DRAFT = {
+_DRAFT_DESCRIPTIONS = {
     WriteFile.name: "Create a file, or replace all its text. The change goes into your draft at once.",
     RunShell.name: "Run a shell command in the workspace root, with no stdin. It sees your draft, and files "
     "that it changes go into the draft.",
@@ -57,7 +50,7 @@ _IN_DRAFT = {
 
 def system_prompt(root: str, project_instructions: str | None, *, draft: bool) -> str:
     platform = "macOS" if sys.platform == "darwin" else "Linux"
-    prompt = _SYSTEM.format(root=root, platform=platform, review=_DRAFT if draft else _STEP_BY_STEP)
+    prompt = _SYSTEM.format(root=root, platform=platform, review=IN_DRAFT if draft else _STEP_BY_STEP)
     if project_instructions and project_instructions.strip():
         prompt += f"\n\nThe project's instructions for agents follow. Keep to them.\n\n{project_instructions}"
     return prompt
@@ -65,7 +58,7 @@ def system_prompt(root: str, project_instructions: str | None, *, draft: bool) -
 
 @functools.cache
 def own_tools(*, draft: bool, may_delegate: bool) -> tuple[ToolSpec, ...]:
-    descriptions = _DESCRIPTIONS | _IN_DRAFT if draft else _DESCRIPTIONS
+    descriptions = _DESCRIPTIONS | _DRAFT_DESCRIPTIONS if draft else _DESCRIPTIONS
     tools: list[type[Tool]] = [*TOOLS.values(), Delegate] if may_delegate else [*TOOLS.values()]
     return tuple(
         ToolSpec(

@@ -10,7 +10,7 @@ from stagedoor.actors.chat.step import Ledger
 from stagedoor.protocol.events import CommandsChanged, OptionsChanged
 from stagedoor.protocol.shapes import AgentCommand, AgentOption, Controls
 
-RECORD = "controls"
+CONTROLS_KEY = "controls"
 
 
 class KnownControls:
@@ -19,8 +19,8 @@ class KnownControls:
     def __init__(self, ledger: Ledger, stored: Mapping[str, bytes], settings: AgentSettings | None) -> None:
         self._ledger = ledger
         self.shown = fixed_controls(settings)  # None until an agent that has its own has told them
-        if self.shown is None and RECORD in stored:
-            self.shown = json.decode(stored[RECORD], type=Controls)
+        if self.shown is None and CONTROLS_KEY in stored:
+            self.shown = json.decode(stored[CONTROLS_KEY], type=Controls)
         self._commands: list[AgentCommand] = []  # told before the options
 
     def show_options(self, options: list[AgentOption]) -> None:
@@ -42,4 +42,4 @@ class KnownControls:
 
     def _store(self, controls: Controls) -> None:
         self.shown = controls
-        self._ledger.step.records["chat", RECORD] = json.encode(controls)
+        self._ledger.step.records["chat", CONTROLS_KEY] = json.encode(controls)

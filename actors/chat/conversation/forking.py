@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec import json, structs
 
+from stagedoor.actors.chat.conversation.controls import CONTROLS_KEY
 from stagedoor.actors.chat.conversation.history import TurnMark, copy_history, load_marks, mark_of
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger
@@ -80,6 +81,7 @@ def _new_row(source: ChatRow, id: str, now: float, title_chars: int) -> ChatRow:
         agent=source.agent,
         draft=source.draft and DraftInfo(files=0),
         network=source.network,
+        options=source.options,
     )
 
 
@@ -89,6 +91,8 @@ def _copy_conversation(
     marks, step = load_marks(store, source), Step()
     end = now if turn is None else mark_of(marks, turn)
     copy_history(store, source, end, step)
+    if controls := store.record(source, "chat", CONTROLS_KEY):
+        step.records["chat", CONTROLS_KEY] = controls
     shown = _transcript(store, source, end.seq)
     numbers = [event.seq for event in shown]
     for id, mark in marks.items():

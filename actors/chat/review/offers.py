@@ -125,7 +125,7 @@ class Review:
         if self._counts:
             report.tally = Tally(files=self._counts.total(), **self._counts)
         report.kept += collected.kept
-        for note in collected.notes:
+        for note in filter(None, (collected.changed, *collected.notes)):
             report.add(clean(note), surprise=False)
         for remark in collected.remarks:
             self._remark(remark, surprise=False)
