@@ -11,6 +11,8 @@ have openssl || missing+=(openssl)
 have nginx || missing+=(nginx)
 have zsh || missing+=(zsh)
 have fish || missing+=(fish)
+# For a disk that ignores letter case, which only root can mount.
+if [ "$(id -u)" = 0 ] && have apt-get; then have mount.exfat-fuse || missing+=(exfat-fuse exfatprogs); fi
 have "${CHROMIUM:-chromium}" chromium-browser google-chrome google-chrome-stable || missing+=(chromium)
 have "${FIREFOX:-firefox-esr}" firefox || missing+=(firefox-esr)
 [ ${#missing[@]} -gt 0 ] || exit 0

@@ -20,7 +20,6 @@ from stagedoor.actors.draft.contents import Contents, examine, has_content
 from stagedoor.actors.draft.copy import Copy
 from stagedoor.actors.draft.edits import Edits, Writers
 from stagedoor.actors.draft.git import Repository, Standing, locate
-from stagedoor.actors.draft.manifest import Manifest
 from stagedoor.actors.draft.outputs import Outputs
 from stagedoor.actors.draft.overlay import Overlay
 from stagedoor.actors.draft.picture import Picture
@@ -65,11 +64,11 @@ class Draft:
         self.settings = settings
         self.folder = folder = f"{settings.folder}/{key.chat}"
         os.makedirs(f"{folder}/{OWN_FILES}", exist_ok=True)
-        self.manifest = manifest = stored.load(f"{folder}/manifest", Manifest) or Manifest()
-        hidden = {os.path.relpath(path, key.root) for path in settings.hidden if lies_in(path, key.root)}
-        self.picture = picture = Picture(key.root, f"{folder}/{OWN_FILES}", hidden)
-        picture.covers = manifest.covers
         self.contents = Contents(f"{folder}/contents")
+        self.manifest = manifest = stored.load_manifest(f"{folder}/manifest", self.contents)
+        hidden = {os.path.relpath(path, key.root) for path in settings.hidden if lies_in(path, key.root)}
+        self.picture = picture = Picture(key.root, f"{folder}/{OWN_FILES}", hidden, exact=True)
+        picture.covers = manifest.covers
         self.edits = Edits(picture, manifest, self.contents, settings.limits.file_bytes)
         self.outputs = Outputs(picture, manifest)
         self.repository: Repository | None = None

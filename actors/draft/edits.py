@@ -175,10 +175,33 @@ class Edits:
                 # What is in the way belongs to another change. The next time tries again.
                 with suppress(NotADirectoryError, IsADirectoryError):
                     self._follow_file(path, real.get(path), moves.get(path))
+        if picture.mount is None:  # else the scan that came before has seen to these
+            self._follow_swaps(merging)
         for cover in list(picture.covers):
             for path, _ in list(self._hidden_by(cover)):
-                with suppress(NotADirectoryError):
+                try:
                     self.adopt(path, partial(picture.reset, path))
+                except NotADirectoryError:
+                    self._note_hidden(path) if merging else None
+
+    def _follow_swaps(self, merging: bool) -> None:
+        """A real file has come where the draft has a folder, or has removed one."""
+        picture = self.picture
+        folders = picture.covers.union(self.scanner.own_folders(self.manifest.outputs))
+        for path, real in sorted(picture.real.statuses(folders - self.entries.keys()).items()):
+            if not is_folder(real) and picture.own.status(path):
+                if merging and any(not is_folder(status) for *_, status in picture.walk(path)):
+                    self._note_hidden(path)
+                else:
+                    picture.reset(path)
+
+    def _note_hidden(self, path: str) -> None:
+        """The draft's work stands in the way of a new real file, so it could land only by deleting that."""
+        real = self.picture.real
+        base = self.contents.keep(*examine(real, path, real.status(path), self.file_bytes))
+        self.entries[path] = entry = Entry(base, None, contested=True)
+        entry.revision = self.manifest.revision = self.manifest.tick()
+        self.mark_contested([path])
 
     def adopt(self, path: str, show: Callable[[], None]) -> None:
         """Have `show` bring the real file into the picture, and keep track of any copy that it makes."""
@@ -200,6 +223,8 @@ class Edits:
     def _follow_file(self, path: str, real: Status | None, moved_to: str | None) -> None:
         picture, entry = self.picture, self.entries[path]
         theirs = self.contents.keep(*examine(picture.real, path, real, self.file_bytes))
+        if is_folder(real) and entry.draft:
+            picture.covers.add(path)
         if theirs == entry.base:
             entry.real_stamp = sure_stamp(real)
             return

@@ -1,11 +1,12 @@
 """What a draft knows about its own files. These types are stored: change them only with a migration."""
 
 import os
+import time
 from typing import Any, TypeVar
 
-from msgspec import Struct, msgpack
+from msgspec import DecodeError, Struct, msgpack
 
-from stagedoor.actors.draft.contents import Version
+from stagedoor.actors.draft.contents import Contents, Version
 from stagedoor.actors.draft.tree import UNSURE, Stamp
 
 T = TypeVar("T")
@@ -107,3 +108,16 @@ def load(path: str, kind: type[T] | Any) -> T | None:
     except FileNotFoundError:
         return None
     return value
+
+
+def load_manifest(path: str, contents: Contents) -> Manifest:
+    """A power cut can damage it, or the contents. Files then count as written on an unknown base."""
+    try:
+        manifest: Manifest = load(path, Manifest) or Manifest()
+    except DecodeError:
+        return Manifest(clock=int(time.time()), live_since=1)  # a version that nobody has been given
+    for name, entry in list(manifest.entries.items()):
+        if any(side and side.has_content and not contents.has(side) for side in (entry.base, entry.draft)):
+            del manifest.entries[name]
+            manifest.live_since = 1
+    return manifest

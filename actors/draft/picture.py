@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from stagedoor.actors.change import Content
+from stagedoor.actors.draft.spelling import ExactTree, ignores_case
 from stagedoor.actors.draft.tree import Status, Tree, is_folder
+from stagedoor.actors.workspace.paths import fold
 from stagedoor.runtime.paths import join, parents
 
 _OPAQUE = "user.overlay.opaque"
@@ -23,9 +25,12 @@ class Picture:
     reset keeps a copy of the real file.
     """
 
-    def __init__(self, real: str, own: str, hidden: Collection[str] = ()) -> None:
-        self.real = Tree(real)
-        self.own = Tree(own, ours=True)
+    def __init__(self, real: str, own: str, hidden: Collection[str] = (), *, exact: bool = False) -> None:
+        """With `exact`, another letter case is another path, whatever the disks do."""
+        # Such a disk has no room for a file and the whiteout of its other spelling, so the file hides that.
+        self._any_case = Tree(own, ours=True) if ignores_case(os.path.dirname(own)) else None
+        self.real = (ExactTree if exact and (self._any_case or ignores_case(real)) else Tree)(real)
+        self.own = (ExactTree if exact and self._any_case else Tree)(own, ours=True)
         self.hidden = hidden  # the server's state and config, where they lie in the folder
         self.mount: Tree | None = None
         self.covers: set[str] = set()  # own paths that are known to hide a real folder
@@ -38,6 +43,13 @@ class Picture:
 
     def is_opaque(self, folder: str) -> bool:
         return bool(folder) and self.own.attribute(folder, _OPAQUE) == b"y"
+
+    def respelled(self, folder: str, own: Collection[str]) -> dict[str, Status]:
+        """The real entries of a folder that these own names hide by differing in letter case alone."""
+        if not (self._any_case and own):
+            return {}
+        folded, real = set(map(fold, own)), self.real.entries(folder)
+        return {name: status for name, status in real.items() if name not in own and fold(name) in folded}
 
     def find(self, path: str) -> tuple[Tree, Status] | None:
         """What the picture shows at a path, and the tree that has it."""
@@ -117,7 +129,8 @@ class Picture:
     def _merged(
         self, folder: str, real: dict[str, Status], own: dict[str, Status]
     ) -> dict[str, tuple[Tree, Status]]:
-        shown = {name: (self.real, status) for name, status in real.items()}
+        respelled = self.respelled(folder, own)
+        shown = {name: (self.real, status) for name, status in real.items() if name not in respelled}
         for name, status in own.items():
             if self.is_whiteout(join(folder, name), status):
                 shown.pop(name, None)
@@ -128,10 +141,17 @@ class Picture:
     def _is_covered(self, path: str) -> bool:
         for folder in parents(path):
             if (own := self.own.status(folder)) is None:
-                return False
+                return self._has_twin(folder)
             if not is_folder(own) or self.is_opaque(folder):
                 return True
-        return False
+        return self._has_twin(path)
+
+    def _has_twin(self, path: str) -> bool:
+        return bool(self._any_case and self._any_case.status(path) and not self.own.status(path))
+
+    def _remove_twin(self, path: str) -> None:
+        if self._any_case and self._has_twin(path):
+            self._any_case.remove(path)
 
     def _make_way(self, path: str) -> Tree:
         """Ready a path for a file, and give the tree to write it to."""
@@ -141,6 +161,7 @@ class Picture:
             return self.mount
         if parent := os.path.dirname(path):
             self.make_folder(parent)
+        self._remove_twin(path)
         if is_folder(self.own.status(path)):
             if self.entries(path):
                 raise OSError(errno.EISDIR, "a folder with files in it has that name", path)
@@ -149,6 +170,7 @@ class Picture:
 
     def _open_up(self, folder: str) -> None:
         """Make it an own folder that hides no real file but by a whiteout of that file's own."""
+        self._remove_twin(folder)
         own = self.own.status(folder)
         if is_folder(own) and not self.is_opaque(folder):
             return

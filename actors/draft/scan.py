@@ -36,6 +36,9 @@ class Scanner:
             folder, is_covered = waiting.pop()  # depth first, as suits a tour
             inside = picture.own.entries(folder)
             scan.has_empty_folder |= bool(folder and not inside)
+            for name, status in picture.respelled(folder, () if is_covered else inside).items():
+                if not self._is_ignored(join(folder, name), ignores):
+                    (scan.covers if is_folder(status) else scan.deleted).add(join(folder, name))
             for name, own in inside.items():
                 path = f"{folder}/{name}" if folder else name
                 if stat.S_ISREG(own.st_mode) and path in entries:
@@ -84,16 +87,24 @@ class Scanner:
                 elif not self._is_ignored(f"{path}/", ignores):
                     waiting.append(path)
 
+    def own_folders(self, ignored: Container[str]) -> list[str]:
+        """Each before those in it."""
+        own, folders, waiting = self._picture.own, [], [""]
+        with own.tour():
+            while waiting:
+                folders.append(folder := waiting.pop())
+                inside = (join(folder, name) for name in own.subfolders(folder))
+                waiting += [path for path in inside if path not in ignored]
+        return folders[1:]
+
     def drop_needless_folders(self, ignored: Container[str]) -> None:
         """An empty own folder would outlive the real one that it was made for."""
-        picture, folders = self._picture, [""]
-        for folder in folders:
-            for name, own in picture.own.entries(folder).items():
-                path = join(folder, name)
-                merges = is_folder(own) and path not in ignored and not picture.is_opaque(path)
-                if merges and os.path.isdir(os.path.join(picture.real.top, path)):
-                    folders.append(path)
-        for folder in reversed(folders[1:]):
+        picture, merging = self._picture, {"": None}
+        for path in self.own_folders(ignored):
+            merges = os.path.dirname(path) in merging and not picture.is_opaque(path)
+            if merges and os.path.isdir(os.path.join(picture.real.top, path)):
+                merging[path] = None
+        for folder in filter(None, reversed(merging)):
             picture.own.remove_if_empty(folder)
 
     def _is_ignored(self, path: str, ignores: Ignores) -> bool:

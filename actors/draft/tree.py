@@ -113,6 +113,11 @@ class Tree:
                     pass
         return found
 
+    def subfolders(self, path: str) -> list[str]:
+        with _IF_THERE, self.folder(path) as folder, os.scandir(folder) as entries:
+            return [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+        return []
+
     def walk(self, path: str) -> Iterator[tuple[str, Status]]:
         """All below a folder, nearest first."""
         waiting = [path]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import cast
 
@@ -140,7 +141,8 @@ class SetPlanner:
         if place.entry.kind == "folder":
             return holds_only_leftovers(self._disk, place.absolute, self._planned)
         twin = self._deleted.get(fold(place.absolute))  # on a disk that ignores letter case
-        return twin is not None and self._disk.stat(twin) == place.entry
+        resolve = partial(self._paths.resolve, follow=False)
+        return twin is not None and resolve(twin).absolute == resolve(place.absolute).absolute
 
     def _disk_for(self, absolute: str) -> Disk:
         """With no more than concerns this path, since it may be sent to a worker."""

@@ -17,7 +17,7 @@ from stagedoor.actors.workspace import refusals
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.disk import Disk, sync
 from stagedoor.actors.workspace.leftovers import holds_only_leftovers
-from stagedoor.actors.workspace.paths import Paths, Place
+from stagedoor.actors.workspace.paths import Paths, Place, fold
 from stagedoor.actors.workspace.set_planning import seen_at
 from stagedoor.actors.workspace.text.merge import merge, same_data
 from stagedoor.actors.workspace.writing import content_at, holds, is_locked, is_torn, prune, sync_folders
@@ -74,6 +74,7 @@ class SetWriter:
             self._parts.append(_Part(item, f"{home}/.stagedoor-{ticket}-{index}"))
         self._mark = f"{self._parts[0].stem}.set"
         self._parts.sort(key=lambda part: part.item.path.count("/"))  # outermost first
+        self._removed = {fold(part.item.path) for part in self._parts if not part.brings}
         self._transfers = change_set.transfers
         self._at = items[0].path  # what an error is about
 
@@ -111,6 +112,7 @@ class SetWriter:
                 self._put_away(part, numbers[part.item.path])
         self._clear()
         emptied = {folder for part in self._parts if not part.brings for folder in part.item.folders}
+        self._respell(emptied)
         sync_folders(self._disk, self._folders() | prune(self._paths, self._disk, emptied))
 
     def roll_back(self) -> None:
@@ -137,6 +139,16 @@ class SetWriter:
             names = ", ".join(refusals.shown(part.item.path) for part in list(stuck.values())[:20])
             where = "Any earlier version lies near it, as .stagedoor-*.earlier."
             raise Refusal("lost", f"The changes were taken back, but for {names}: look at each. {where}")
+
+    def _respell(self, emptied: set[str]) -> None:
+        """On a disk that ignores letter case, files moved from `Src` to `src` have stayed in one folder."""
+        made = {fold(folder): folder for part in self._parts if part.brings for folder in part.item.folders}
+        for old in sorted(emptied):
+            if (new := made.get(fold(old), old)) != old:
+                parent, _, name = (target := self._paths.absolute(new)).rpartition("/")
+                with suppress(OSError):
+                    if name not in self._disk.names(parent):
+                        self._disk.rename(self._paths.absolute(old), target, replace=True)
 
     def _prepare(self) -> None:
         copied = []
@@ -196,6 +208,11 @@ class SetWriter:
 
     def _bring(self, part: _Part) -> None:
         place = self._paths.revisit(part.item.path)
+        if place.entry and fold(place.path) in self._removed:
+            # A disk that ignores letter case may still answer for the spelling that has just been moved away.
+            folder, _, name = place.absolute.rpartition("/")
+            if fold(name) not in map(fold, self._disk.names(folder)):
+                return self._disk.rename(part.new, place.absolute, replace=True)
         if place.entry:
             if place.entry.kind != "folder" or not holds_only_leftovers(self._disk, place.absolute):
                 raise _Stale

@@ -1,7 +1,8 @@
-"""`python -m tests.simulation.soak`: the simulation on all cores, then real races and kills."""
+"""`python -m tests.simulation.soak`: the simulation on all cores, then real races, kills and walks."""
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import time
@@ -13,7 +14,11 @@ from tests.simulation.schedule import from_seed
 from tests.simulation.world import Violation, simulate
 
 _CHUNK_SCHEDULES = 250
-_REAL_TESTS = ("tests/end_to_end/test_races.py", "tests/end_to_end/test_kills.py")
+_REAL_TESTS = (
+    "tests/end_to_end/test_races.py",
+    "tests/end_to_end/test_kills.py",
+    "tests/end_to_end/drafts/test_walks.py",
+)
 
 
 def run_chunk(seeds):
@@ -44,11 +49,11 @@ def soak_simulation(seeds):
     return not failed
 
 
-def soak_process(races, kills):
+def soak_process(races, kills, walks):
     command = [sys.executable, "-m", "pytest", "-q", "--timeout=0", "-rP", *_REAL_TESTS]
-    counts = {"SOAK_RACES": str(races), "SOAK_KILLS": str(kills)}
+    counts = {"SOAK_RACES": str(races), "SOAK_KILLS": str(kills), "SOAK_WALKS": str(walks)}
     result = subprocess.run(command, env=os.environ | counts, stdout=subprocess.PIPE, text=True)
-    tallies = [line for line in result.stdout.splitlines() if " races;" in line or " kills," in line]
+    tallies = [line for line in result.stdout.splitlines() if re.search(" races;| kills,| walks,", line)]
     print(result.stdout if result.returncode else "\n".join(tallies))
     return result.returncode == 0
 
@@ -59,9 +64,10 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--races", type=int, default=1000)
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--walks", type=int, default=200, help="for each kind of view and of review")
     options = parser.parse_args()
     simulated = soak_simulation(range(options.first_seed, options.first_seed + options.schedules))
-    return 0 if soak_process(options.races, options.kills) and simulated else 1
+    return 0 if soak_process(options.races, options.kills, options.walks) and simulated else 1
 
 
 if __name__ == "__main__":

@@ -207,3 +207,37 @@ async def test_the_agent_token_works_in_a_draft_and_decides_nothing(project):
         async with project.chat(chat.id) as person:
             await chat.start("write_file", path=".git/hooks/pre-commit", content="x")
             assert (await waiting(person))[0]["path"] == ".git/hooks/pre-commit"
+
+
+@one_kind
+@pytest.mark.parametrize("name", ["manifest", "contents"])
+async def test_files_outlast_damage_to_what_describes_them_and_do_not_land_unasked(project, name):
+    async with project.chat() as chat:
+        await chat.says("sed -i 1s/.*/one/ a")
+    project.server.stop()
+    (project.server.state / "drafts" / chat.id / name).write_bytes(b"")
+    project.person("sed -i 20s/.*/mine/ a")
+    project.server.start()
+    async with project.chat(chat.id) as chat:
+        assert (await chat.decide("accept"))["result"] == "conflict"
+        await chat.accept(files=[{"path": "a", "hunks": [0]}])
+    assert project.person("sed -n '1p;20p' a") == "one\nmine\n"
+
+
+@one_kind
+@pytest.mark.parametrize(
+    ("agent", "person", "hidden"),
+    [("mkdir n; echo x >n/x", "echo mine >n", "n"), ("echo x >n", "mkdir n; echo mine >n/y", "n/y")],
+)
+async def test_a_file_of_the_persons_that_the_drafts_work_would_replace_is_a_clash(
+    project, agent, person, hidden
+):
+    async with project.chat() as chat:
+        await chat.says(agent)
+        project.person(person)
+        await chat.says("true")
+        files = await chat.files()
+        assert (files[hidden]["kind"], files[hidden]["conflict"]) == ("delete", True)
+        assert (await chat.decide("accept"))["result"] == "conflict"
+        await chat.decide("discard")
+        assert await chat.says(f"cat {hidden}") == "mine\n"
