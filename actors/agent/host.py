@@ -160,6 +160,9 @@ class Host(Protocol):
     async def look(self, work: Callable[[Files], R]) -> R:
         """At the files as the chat's draft has them."""
 
+    def note_read(self, path: str, digest: str) -> None:
+        """The agent has seen this file, so the chat's tools may replace or delete it."""
+
     async def open_view(self, access: Access) -> View | None:
         """For the agent's own process. None where views are off."""
 

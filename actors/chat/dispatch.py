@@ -82,7 +82,7 @@ class Dispatch:
         self.calls = Calls(ledger, ports, files, self._commands, self._jobs, self.children)
         settings = ports.services.agents.settings.get(ledger.row.agent or "")
         self._controls = KnownControls(ledger, stored.state, settings)
-        host = partial(ChatHost, offers, queue, self._controls)
+        host = partial(ChatHost, offers, queue, self._controls, files)
         self.turns = Turns(ledger, ports, queue, self.calls.from_agent, host)
         self._inputs = Inputs(ledger, ports, queue, self.turns, self._commands, stored.receipts)
         self.draft = DraftCalls(ledger, ports, self.sets, queue.tell_agent)

@@ -188,6 +188,16 @@ async def test_trust_lets_the_turns_writes_through_and_ends_with_it(server, mode
     assert sorted(path.name for path in root.iterdir()) == ["a", "c"]
 
 
+async def test_an_image_that_the_model_saw_counts_as_read(server, model, root):
+    for name in ("seen.png", "unseen.png"):
+        (root / name).write_bytes(image())
+    deletes = [call("delete_file", path=name) for name in ("seen.png", "unseen.png")]
+    model.script(Reply(calls=[call("read_file", path="./seen.png"), *deletes]))
+    async with server.connect() as wire:
+        await say(await wire.chat(agent="model", mode="auto"), "tidy up")
+    assert [path.name for path in root.iterdir()] == ["unseen.png"]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 async def test_the_model_sees_images_and_pdfs_of_the_project_also_later(serve, model, kind, root, tmp_path):
     files = {

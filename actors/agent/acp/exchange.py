@@ -122,7 +122,7 @@ class Exchange:
         )
         self._writes = writes = Writes(process, calls, unheard)
         questions = Questions(calls, writes, unheard)
-        permissions = Permissions(process, self._chat, calls, writes, unheard, questions)
+        permissions = Permissions(self._session, self._chat, calls, writes, unheard, questions)
         self._terminals = terminals = Terminals(process.root, calls, writes, permissions, self._tasks)
         self._handlers: dict[str, tuple[type[schema.Shape], Handler]] = {
             "session/request_permission": (schema.PermissionRequest, permissions.answer),

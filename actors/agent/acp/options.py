@@ -43,6 +43,10 @@ class Options:
     def mode(self) -> AgentOption | None:
         return next((option for option in self.shown if option.category == "mode"), None)
 
+    @property
+    def is_planning(self) -> bool:
+        return any(option.value == "plan" and option.category.endswith("mode") for option in self.shown)
+
     async def begin(self, state: schema.SessionState) -> None:
         """Put the agent in the mode in which it asks first. Raises `CallError`."""
         self._commands_deadline = trio.current_time() + _COMMANDS_SECONDS
@@ -61,7 +65,7 @@ class Options:
                 text = f"It refuses the mode {wanted!r}, in which it asks first ({error.text})."
                 raise CallError(error.number, f"{text} Set `mode` in its [agents] table.") from None
             self._note_value(self.mode, wanted)
-        self._first_mode = self.mode.value if self.mode else ""
+        self._first_mode = wanted or (self.mode.value if self.mode else "")
 
     async def restore(self, known: Sequence[AgentOption], wishes: Mapping[str, str]) -> list[str]:
         """Set what the chat's last session had, then the `wishes`. Returns why any of these was refused."""
@@ -103,6 +107,8 @@ class Options:
         """Take the agent out of a mode that does not fit the chat, and say so. Raises `OptionRefused`."""
         if (mode := self.mode) and (objection := await self._objection(mode.value)):
             await self.set(mode.id, self._first_mode)
+            if self.mode and self.mode.value != self._first_mode:
+                raise OptionRefused(objection)
             return f"{objection} It was put back in the mode {self._first_mode!r}."
         return None
 
@@ -120,7 +126,9 @@ class Options:
         elif kind == "current_mode_update" and (modes := if_sound(update, schema.Modes)):
             self._note_value(self.mode, modes.current_mode_id)
         elif kind == "config_option_update" and (state := if_sound(update, schema.SessionState)):
-            self._take(state.config_options or [])
+            if state.config_options is not None:
+                self._take(state.config_options)
+            self._first_mode = self._first_mode or (self.mode.value if self.mode else "")
         return self._restored and self.mode is not None and self.mode.value != before
 
     async def _objection(self, mode: str) -> str | None:

@@ -11,9 +11,9 @@ from stagedoor.actors.agent.acp.call import EDITS, Call
 from stagedoor.actors.agent.acp.calls import Calls
 from stagedoor.actors.agent.acp.forms import answers_for_qwen, asked_by_qwen
 from stagedoor.actors.agent.acp.lenient import if_sound
-from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.questions import Questions
 from stagedoor.actors.agent.acp.schema import PermissionRequest, QwenQuestion
+from stagedoor.actors.agent.acp.session import Session
 from stagedoor.actors.agent.acp.unheard import Unheard
 from stagedoor.actors.agent.acp.withdrawal import Withdrawal
 from stagedoor.actors.agent.acp.writes import Writes
@@ -28,6 +28,7 @@ from stagedoor.runtime.paths import is_under
 _NAMED_CHARS = 200
 _CANCELLED = {"outcome": {"outcome": "cancelled"}}
 _NO_VIEW = "Views are off: if you accept, the agent writes to the real folder itself, with no undo."
+_PLANNING = "The agent is in its plan mode, and asks to change a file all the same."
 _MCP = "It may act outside this chat's files, and that cannot be undone here."
 _OUTSIDE = "This is outside the workspace, where nothing is held for review or can be undone."
 
@@ -35,7 +36,7 @@ _OUTSIDE = "This is outside the workspace, where nothing is held for review or c
 class Permissions:
     def __init__(
         self,
-        process: AgentProcess,
+        session: Session,
         chat: Host,
         calls: Calls,
         writes: Writes,
@@ -43,8 +44,9 @@ class Permissions:
         questions: Questions,
     ) -> None:
         self._granted: list[Call] = []  # commands that may yet come back as terminals
-        self._process = process
-        self._preset = process.program.preset
+        self._process = session.process
+        self._options = session.options
+        self._preset = session.process.program.preset
         self._chat = chat
         self._calls = calls
         self._writes = writes
@@ -129,6 +131,9 @@ class Permissions:
             return op.refuse("stale_read", text, urgent=True)
         look = partial(_lead_outside, call.spelled_paths, self._process.root)
         outside = any(map(os.path.isabs, paths)) or await self._chat.services.offload(look, abandon=True)
+        if kind in EDITS and self._options.is_planning:
+            remarks = [_PLANNING, *[_OUTSIDE] * outside]
+            return await op.permit_tool(_description(call), remarks, in_every_mode=True)
         if kind in EDITS and not outside and (self._process.view or self._preset.writes == "through_client"):
             return Permit(allowed=True)  # the write itself is held
         if kind == "think" or (kind in ("read", "search") and not outside):

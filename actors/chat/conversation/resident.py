@@ -1,5 +1,6 @@
 """A chat's agent: made for its first turn, given its surroundings, and stopped with all its tasks."""
 
+import logging
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -17,11 +18,14 @@ from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, sniff
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.text.encoding import digest
 from stagedoor.protocol.commands.conversation import Attach
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.shapes import Attachment
 from stagedoor.protocol.tools import ReadFile
 from stagedoor.runtime.reply import Reply
+
+log = logging.getLogger(__name__)
 
 _INSTRUCTIONS = (ReadFile(path="AGENTS.md"), ReadFile(path="CLAUDE.md"))
 
@@ -67,6 +71,9 @@ class ResidentAgent:
                 reply.fail(RpcError("option_refused", str(refusal)))
             except TurnFailed as failure:
                 reply.fail(RpcError("agent_failed", failure.text))
+            except Exception as error:
+                log.exception("an agent crashed", extra={"chat": self._row.id})
+                reply.fail(RpcError("internal", f"the agent crashed ({type(error).__name__}); see the log"))
             finally:
                 reply.fail(RpcError("agent_failed", "the agent was stopped"))
 
@@ -129,6 +136,9 @@ class ResidentAgent:
             return None
         if attachment := await self._attach(os.path.basename(path), data):
             attachment.source, attachment.path = "path", path
+            self._host().note_read(
+                path, await self._ports.services.offload(partial(digest, data), abandon=True)
+            )
         return attachment
 
     async def _attach(self, name: str, data: bytes) -> Attachment | None:

@@ -65,7 +65,7 @@ class FileTools:
                 seen = Seen(result.digest)
                 if isinstance(tool, ReadFile) and isinstance(result, Reading):
                     seen = after_reading(self._seen(result.path), tool, result)
-                self._remember(result.path, seen)
+                self.remember(result.path, seen)
             if isinstance(result, Refusal):
                 return self._ledger.refuse(op, result.code, result.text)
             self._ledger.end(op, "ok", result.text, path=result.path)
@@ -114,7 +114,7 @@ class FileTools:
         seen = Seen(proposal.after_digest) if proposal.after_digest else None
         if seen and known and isinstance(tool, EditFile):
             seen = known._replace(digest=seen.digest)
-        learn = partial(self._remember, change.path, seen) if knows_all else _nothing
+        learn = partial(self.remember, change.path, seen) if knows_all else _nothing
         if change.before == change.after:
             self._ledger.end(op, "ok", f"{change.path} already has this content.", path=change.path)
         elif goes_to_draft(ports, change.path):
@@ -202,12 +202,12 @@ class FileTools:
 
     def forget_reads(self) -> None:
         for path in list(self._reads):
-            self._remember(path, None)
+            self.remember(path, None)
 
     def _seen(self, path: str) -> Seen | None:
         return Seen.parse(self._reads[path]) if path in self._reads else None
 
-    def _remember(self, path: str, seen: Seen | None) -> None:
+    def remember(self, path: str, seen: Seen | None) -> None:
         if seen == self._seen(path):
             return
         if seen is None:

@@ -14,12 +14,14 @@ from stagedoor.actors.chat.review.offers import Offers
 from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.agent_op import HostedOp
 from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
+from stagedoor.actors.chat.tools.file_tools import FileTools
 from stagedoor.actors.chat.tools.hosts import Client
 from stagedoor.actors.chat.tools.network import behind_gate, has_gate, keep_links
 from stagedoor.actors.draft.interface import View
 from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files
+from stagedoor.actors.workspace.reads import Seen
 from stagedoor.protocol.events import Notice
 from stagedoor.protocol.shapes import AgentCommand, AgentOption, Mode, Port
 from stagedoor.runtime.reply import Reply
@@ -30,13 +32,14 @@ R = TypeVar("R")
 
 
 class ChatHost:
-    def __init__(self, offers: Offers, queue: Queue, controls: KnownControls) -> None:
+    def __init__(self, offers: Offers, queue: Queue, controls: KnownControls, files: FileTools) -> None:
         self.services = offers.ports.services
         self._offers = offers
         self._ledger = offers.ledger
         self._ports = offers.ports
         self._queue = queue
         self._controls = controls
+        self._files = files
         self._last_turn = ""
 
     def start(self, turn: str, id: str, tool: str, args: dict[str, Any]) -> HostedOp:
@@ -45,6 +48,9 @@ class ChatHost:
 
     async def look(self, work: Callable[[Files], R]) -> R:
         return await self._ports.looked_in_draft(work)
+
+    def note_read(self, path: str, digest: str) -> None:
+        self._ports.resume(partial(self._files.remember, path, Seen(digest)))
 
     async def open_view(self, access: Access) -> View | None:
         drafts = self.services.drafts

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.conversation import say, send
+from tests.support.conversation import say, send, waiting
 
 CAREFUL = 'mode = "careful"'
 
@@ -58,6 +58,17 @@ async def test_a_mode_that_does_not_ask_lasts_only_while_the_chat_is_auto(stage,
         assert (await stage.play(chat, ["tell_values"]))["text"] == "large low rash"
         await chat.call("chat.set_mode", mode="supervised")
         assert await put_back()
+
+
+async def test_an_edit_in_plan_mode_waits_even_in_auto(stage, root):
+    async with stage.chat(quirks="options", mode="auto") as chat:
+        await chat.call("agent.set_option", option="mode", value="plan")
+        turn = await stage.start(chat, ["write", "a", "1"])
+        (pending,) = await waiting(chat)
+        assert "plan mode" in pending["remarks"][-1]
+        await chat.answer(pending, "reject")
+        await chat.outcome(turn)
+        assert not (root / "a").exists()
 
 
 async def test_no_mode_stops_an_unconfined_agent_from_asking(stage):
