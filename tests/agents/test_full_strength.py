@@ -1,7 +1,9 @@
 """Questions, plans, options, slash commands and MCP tools, with real agents."""
 
 import json
+import re
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -11,7 +13,7 @@ from tests.agents.conftest import SETUPS
 from tests.agents.test_real_agents import finished, held
 from tests.end_to_end.test_conversation_mcp import NOTES
 from tests.support.conversation import say, send
-from tests.support.model import Reply
+from tests.support.model import Reply, call
 from tests.support.wire import PATIENCE_SECONDS, eventually
 
 pytestmark = pytest.mark.agents
@@ -28,12 +30,19 @@ PLANNING = {
 ADD = {"opencode": "notes_add", "codex": "add in mcp__notes"}
 
 
+def has_asked_or_ended(wire, asked, turn):
+    return len(wire.seen("pending_added")) > asked or wire.seen("op_ended", op=turn)
+
+
 def values(chat):
     return {option["id"]: option["value"] for option in chat.wire.seen("options_changed")[-1]["options"]}
 
 
 @pytest.mark.parametrize("name", SETUPS)
 async def test_it_asks_plans_and_uses_the_configs_tools(start_agent, root, name):
+    def write_plan():
+        return call("Write", file_path=re.search(r"/[\w/.-]*plans/[\w-]+\.md", agent.heard)[0], content=PLAN)
+
     agent = start_agent(name, f"[mcp.notes]\ncommand = {json.dumps(NOTES)}")
     async with agent.server.connect() as wire:
         chat = await wire.chat(agent=name)
@@ -48,7 +57,7 @@ async def test_it_asks_plans_and_uses_the_configs_tools(start_agent, root, name)
             more = {"id": "colour"} if name == "codex" else {"multiSelect": False}
             proposal = Reply(f"<proposed_plan>\n{PLAN}\n</proposed_plan>")
             agent.will(
-                *[agent.shell("ls")] * (name == "claude"),
+                *[agent.shell("ls"), write_plan] * (name == "claude"),
                 agent.tool(ask, questions=[QUESTION | more]),
                 agent.tool(end_plan, plan=PLAN) if end_plan else proposal,
             )
@@ -65,13 +74,14 @@ async def test_it_asks_plans_and_uses_the_configs_tools(start_agent, root, name)
             await finished(chat, turn)
             assert values(chat)[option] == "default"
 
-        with trio.fail_after(PATIENCE_SECONDS):
-            while name == "qwen" and "Keep a note." not in agent.heard:  # it connects in its own time
-                agent.will(agent.tool("tool_search", query="select:mcp__notes__add"))
-                await say(chat, "Are your tools there?")
+        search = {"claude": "ToolSearch", "qwen": "tool_search"}.get(name)
         add = agent.tool(ADD.get(name, "mcp__notes__add"), text="quince")
-        agent.will(*[agent.tool("ToolSearch", query="select:mcp__notes__add")] * (name == "claude"), add, add)
-        turn = await send(chat, "Take a note.")
+        asked = len(wire.seen("pending_added"))
+        with trio.fail_after(PATIENCE_SECONDS):
+            while len(wire.seen("pending_added")) == asked:  # an agent connects in its own time
+                agent.will(*[agent.tool(search, query="select:mcp__notes__add")] * bool(search), add, add)
+                turn = await send(chat, "Take a note.")
+                await wire.until(partial(has_asked_or_ended, wire, asked, turn))
         pending = await held(chat, turn, "command")
         assert pending["command"].startswith("mcp notes add ") and "quince" in pending["command"]
         await chat.answer(pending, always=True)

@@ -141,7 +141,7 @@ class Call:
             return "question", {"title": " ".join(each.question for each in asked)}
         if plan := self.plan:
             return "plan", {"plan": plan}
-        if kind in EDITS and len(paths) > 1:
+        if kind in EDITS and len(paths) > 1 and "file_path" not in self.input:
             return "changes", {"title": ", ".join(paths)}
         if kind == "edit":
             diffs = [each for each in facts.content or () if each.type == "diff"]

@@ -8,8 +8,10 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
+from glob import escape
 
 from stagedoor.actors.agent.acp.presets import Home, at_home
 from stagedoor.actors.change import Content
@@ -27,6 +29,7 @@ class AgentHome:
         self._real = real = home.place.path(env)
         self._beside = [] if env.get(home.place.variable) else [at_home(path, env) for path in home.beside]
         self._private: tuple[Tree, str] | None = None
+        self._inside = real  # where the agent finds it
         self._logins: dict[str, bytes] = {}  # as both sides last had them
         self.protected: list[str] = []
         if sys.platform == "darwin":
@@ -45,7 +48,7 @@ class AgentHome:
         top = f".{home.place.variable.lower()}"
         folder = os.path.normpath(f"{top}/{home.place.below}")
         tree.make_folder(folder)
-        self._private = tree, folder
+        self._private, self._inside = (tree, folder), f"{outlets.store_inside}/{folder}"
         for name in tree.entries(folder).keys() - home.login:
             if name in home.sessions or self._is_setting(name):
                 tree.remove(f"{folder}/{name}")
@@ -58,6 +61,16 @@ class AgentHome:
                 tree.write(f"{folder}/{name}", Content(data, 0o600))
         self.share_login()
         return {home.place.variable: f"{outlets.store_inside}/{top}"}
+
+    def is_scratch(self, paths: Sequence[str], session: str) -> bool:
+        """Its own check takes these for foreign files, since the private folder has links."""
+        real = os.path.realpath(self._real)
+        globs = [f"{escape(real)}/{each.format(session=escape(session))}" for each in self._home.scratch]
+        spelled = (os.path.join(real, path.removeprefix(f"{self._inside}/")) for path in paths)
+        return bool(paths) and all(
+            os.path.isabs(given) and any(fnmatchcase(os.path.realpath(path), each) for each in globs)
+            for given, path in zip(paths, spelled, strict=True)
+        )
 
     def share_login(self) -> None:
         """A renewed login voids the old one, so whichever side renews it, the other must get it."""

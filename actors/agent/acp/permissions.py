@@ -45,7 +45,7 @@ class Permissions:
     ) -> None:
         self._granted: list[Call] = []  # commands that may yet come back as terminals
         self._process = session.process
-        self._options = session.options
+        self._session = session
         self._preset = session.process.program.preset
         self._chat = chat
         self._calls = calls
@@ -131,7 +131,9 @@ class Permissions:
             return op.refuse("stale_read", text, urgent=True)
         look = partial(_lead_outside, call.spelled_paths, self._process.root)
         outside = any(map(os.path.isabs, paths)) or await self._chat.services.offload(look, abandon=True)
-        if kind in EDITS and self._options.is_planning:
+        if outside and kind in ("read", "edit") and await self._is_scratch(call):
+            return Permit(allowed=True)
+        if kind in EDITS and self._session.options.is_planning:
             remarks = [_PLANNING, *[_OUTSIDE] * outside]
             return await op.permit_tool(_description(call), remarks, in_every_mode=True)
         if kind in EDITS and not outside and (self._process.view or self._preset.writes == "through_client"):
@@ -141,6 +143,12 @@ class Permissions:
         remarks = [_OUTSIDE] if outside else [_NO_VIEW] if kind in EDITS else []
         protected = kind in EDITS and bool(call.secret or any(map(is_under_git, paths)))
         return await op.permit_tool(_description(call), remarks, in_every_mode=protected)
+
+    async def _is_scratch(self, call: Call) -> bool:
+        if (home := self._process.program.home) is None or "\0" in "".join(call.spelled_paths):
+            return False
+        look = partial(home.is_scratch, call.spelled_paths, self._session.id)
+        return await self._chat.services.offload(look, abandon=True)
 
     async def _secret_among(self, call: Call) -> Refusal | None:
         if call.secret:

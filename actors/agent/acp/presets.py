@@ -30,6 +30,7 @@ class Home(Struct, frozen=True, kw_only=True):
     settings: tuple[str, ...]
     login: tuple[str, ...]
     sessions: tuple[str, ...]  # folders
+    scratch: tuple[str, ...] = ()  # globs of its notes to itself, which it reads and writes unasked
     beside: tuple[str, ...] = ()  # paths of settings that lie in it only once its variable is set
 
 
@@ -84,6 +85,7 @@ PRESETS = {
             ),
             login=(".credentials.json",),
             sessions=("projects", "plans"),
+            scratch=("plans/*.md", "projects/*/{session}/tool-results/*"),
             beside=("~/.claude.json",),
         ),
         base_urls=tuple(f"ANTHROPIC_{each}BASE_URL" for each in ("", "BEDROCK_", "VERTEX_")),
