@@ -7,7 +7,7 @@ from stagedoor.actors.workspace.changes import Reading, Refusal
 from stagedoor.protocol.tools import ReadFile
 
 
-class Seen(NamedTuple):
+class Known(NamedTuple):
     digest: str
     lines: int | None = None  # from the first on, if it was not shown all
     was_cut: bool = False  # it was shown less than it asked for
@@ -21,11 +21,11 @@ class Seen(NamedTuple):
         return self.digest if self.lines is None else f"{self.digest} {self.lines}{' cut' * self.was_cut}"
 
 
-def after_reading(known: Seen | None, tool: ReadFile, reading: Reading) -> Seen:
+def after_reading(known: Known | None, tool: ReadFile, reading: Reading) -> Known:
     """Pages that are read in order add up."""
     assert reading.digest is not None
     if known is None or known.digest != reading.digest:
-        known = Seen(reading.digest, 0)
+        known = Known(reading.digest, 0)
     if known.lines is None:
         return known
     if reading.shown is None:  # not one whole line
@@ -33,10 +33,10 @@ def after_reading(known: Seen | None, tool: ReadFile, reading: Reading) -> Seen:
     first, last, count = reading.shown
     lines = max(known.lines, last) if first <= known.lines + 1 else known.lines
     was_cut = known.was_cut or last < min(count, first - 1 + (tool.limit or count))
-    return Seen(known.digest, lines, was_cut) if lines < count else Seen(known.digest)
+    return Known(known.digest, lines, was_cut) if lines < count else Known(known.digest)
 
 
-def objection(path: str, known: Seen | None, found: str, replacement: Change | None) -> Refusal | None:
+def objection(path: str, known: Known | None, found: str, replacement: Change | None) -> Refusal | None:
     """To changing a file that exists. An edit needs no fresh read, but a `replacement` of it all does."""
     if known is None:
         return Refusal("not_read", f"{path} exists, and this chat has not read it. Read it first.")
@@ -51,7 +51,7 @@ def objection(path: str, known: Seen | None, found: str, replacement: Change | N
     return None
 
 
-def _takes_part_for_whole(known: Seen, change: Change) -> bool:
+def _takes_part_for_whole(known: Known, change: Change) -> bool:
     """Who asks for a part knows that there is more, and may replace it all with something else."""
     if not (change.before and change.after):
         return False

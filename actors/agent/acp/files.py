@@ -16,7 +16,7 @@ from stagedoor.actors.agent.host import Host
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.interface import Collected
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.actors.workspace.reads import Seen, objection
+from stagedoor.actors.workspace.reads import Known, objection
 from stagedoor.protocol.tools import WriteFile
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -100,7 +100,7 @@ class FileService:
         if proposal.change.before == proposal.change.after:
             return
         # It may have read the file with a tool of its own.
-        if refusal := objection(path, Seen(self._reads.get(path, found)), found, proposal.change):
+        if refusal := objection(path, Known(self._reads.get(path, found)), found, proposal.change):
             raise refusal
         if change := await self._chat.write_or_rebase(proposal.change):
             await self._offer(call, change)

@@ -1,23 +1,19 @@
 """The rules of the file tools: read before you write, and one held change to a path."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review.approvals import Approvals
 from stagedoor.actors.chat.review.landing import Lane
-from stagedoor.actors.chat.review.staging import DONE, Fate, Offer, Staging
+from stagedoor.actors.chat.review.staging import Fate, Offer, Staging
 from stagedoor.actors.chat.step import Ledger, Op, Thunk
-from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
+from stagedoor.actors.chat.tools.draft_writes import Afterwards, DraftWrite, goes_to_draft
 from stagedoor.actors.workspace.changes import Proposal, Reading, Refusal
 from stagedoor.actors.workspace.files import Propose, ReadingTool, WritingTool
-from stagedoor.actors.workspace.reads import Seen, after_reading, objection
-from stagedoor.actors.workspace.text.merge import same_data
+from stagedoor.actors.workspace.reads import Known, after_reading, objection
 from stagedoor.protocol.limits import KIB
 from stagedoor.protocol.tools import EditFile, ListDirectory, ReadFile, WriteFile
-from stagedoor.runtime.reply import Reply
 
 _SLOW_CHARS = 64 * KIB
 
@@ -43,7 +39,7 @@ class FileTools:
         self._approvals = approvals
         self._staging = staging
         self._lane = lane
-        self._reads = reads  # what this chat's agent has `Seen` of each file
+        self._reads = reads  # what this chat's agent has been shown of each file
 
     def read(self, op: Op, tool: ReadingTool) -> None:
         self._lane.add(op, partial(self._start_reading, op, tool))
@@ -62,7 +58,7 @@ class FileTools:
                 self._lane.release()
             # Also where the content is withheld, or a binary file could never be replaced or deleted.
             if result.path is not None and result.digest is not None:
-                seen = Seen(result.digest)
+                seen = Known(result.digest)
                 if isinstance(tool, ReadFile) and isinstance(result, Reading):
                     seen = after_reading(self._seen(result.path), tool, result)
                 self.remember(result.path, seen)
@@ -111,77 +107,26 @@ class FileTools:
         ports, change, known = self._ports, proposal.change, self._seen(proposal.change.path)
         # An edit needs no fresh read, but neither does it show the agent what others changed.
         knows_all = not isinstance(tool, EditFile) or (known and known.digest == proposal.before_digest)
-        seen = Seen(proposal.after_digest) if proposal.after_digest else None
+        seen = Known(proposal.after_digest) if proposal.after_digest else None
         if seen and known and isinstance(tool, EditFile):
             seen = known._replace(digest=seen.digest)
         learn = partial(self.remember, change.path, seen) if knows_all else _nothing
         if change.before == change.after:
             self._ledger.end(op, "ok", f"{change.path} already has this content.", path=change.path)
-        elif goes_to_draft(ports, change.path):
-            self._lane.add(op, partial(self._start_draft_write, op, proposal, learn), first=True)
-        elif ports.has_draft:
-            task = partial(self._stage_from_draft, op, unasked, proposal, learn)
-            self._lane.add(op, partial(ports.spawn, task), first=True)
+        elif goes_to_draft(ports, change.path) or ports.has_draft:
+            stage = partial(self._stage, op, unasked, learn)
+            write = DraftWrite(self._ledger, ports, op, proposal, learn, stage, self._lane.release)
+            self._lane.add(op, write.start, first=True)
         else:
-            self._stage(op, unasked, proposal, partial(self._ended, op, learn))
+            self._stage(op, unasked, learn, proposal)
 
-    def _start_draft_write(self, op: Op, proposal: Proposal, learn: Thunk) -> None:
-        # Only once its start is stored, or a call that is sent again after a crash could write twice.
-        self._ledger.move(op, "running")
-        self._ledger.effects.append(
-            partial(self._ports.spawn, partial(self._write_draft, op, proposal, learn))
-        )
-
-    async def _write_draft(self, op: Op, proposal: Proposal, learn: Thunk) -> None:
-        ports, change = self._ports, proposal.change
-        try:
-            if not await ports.in_draft(lambda draft: draft.write(change)):
-                raise Refusal("stale_read", f"{change.path} has just changed. Read it again.")
-        except Refusal as refusal:
-            ports.resume(partial(self._ledger.refuse, op, refusal.code, refusal.text))
-        else:
-            diff = proposal.diff if change.kind == "edit" else ""
-            text = f"{DONE[change.kind]} {change.path} in your draft.\n{diff}".rstrip("\n")
-            ports.resume(learn)
-            ports.resume(partial(self._ledger.end, op, "ok", text, path=change.path, diff=proposal.diff))
-        ports.resume(self._lane.release)
-
-    async def _stage_from_draft(self, op: Op, unasked: bool, proposal: Proposal, learn: Thunk) -> None:
-        """With `draft` off. The file may be output that only the draft has, which the landing replaces."""
-        ports, path = self._ports, proposal.change.path
-        ended = partial(self._ended, op, learn)
-
-        async def show_real(then: Thunk) -> None:
-            with suppress(Refusal):  # the draft follows the real file at its next step
-                await ports.in_draft(lambda draft: draft.show_real(path))
-            ports.resume(then)
-
-        def landed(fate: Fate) -> None:
-            ports.spawn(partial(show_real, partial(ended, fate))) if fate.landed.plan else ended(fate)
-
-        step: Thunk
-        try:
-            if (real := await against_real(ports, proposal.change)) is None:
-                step = partial(self._stage, op, unasked, proposal, ended)
-            elif same_data(real.before, real.after):
-                step = partial(self._ledger.end, op, "ok", f"{DONE[proposal.change.kind]} {path}.", path=path)
-                if await ports.ask(partial(self._begin, op)):
-                    await show_real(learn)
-            else:
-                described = await ports.looked(lambda files: files.describe(real))
-                step = partial(self._stage, op, unasked, described, landed)
-        except Refusal as refusal:
-            step = partial(self._ledger.refuse, op, refusal.code, refusal.text)
-        ports.resume(lambda: op.ended or step())
-        ports.resume(self._lane.release)
-
-    def _begin(self, op: Op, reply: Reply[bool]) -> None:
-        if not op.ended:
-            self._ledger.move(op, "running")
-        self._ledger.send(reply, not op.ended)
-
-    def _stage(self, op: Op, unasked: bool, proposal: Proposal, then: Callable[[Fate], None]) -> None:
-        if refusal := self._staging.stage(op, [Offer(proposal)], then, may_pass=unasked):
+    def _stage(
+        self, op: Op, unasked: bool, learn: Thunk, proposal: Proposal, afterwards: Afterwards | None = None
+    ) -> None:
+        then = partial(self._ended, op, learn)
+        if refusal := self._staging.stage(
+            op, [Offer(proposal)], partial(afterwards, then) if afterwards else then, may_pass=unasked
+        ):
             self._ledger.refuse(op, refusal.code, refusal.text)
 
     def _ended(self, op: Op, learn: Thunk, fate: Fate) -> None:
@@ -204,10 +149,10 @@ class FileTools:
         for path in list(self._reads):
             self.remember(path, None)
 
-    def _seen(self, path: str) -> Seen | None:
-        return Seen.parse(self._reads[path]) if path in self._reads else None
+    def _seen(self, path: str) -> Known | None:
+        return Known.parse(self._reads[path]) if path in self._reads else None
 
-    def remember(self, path: str, seen: Seen | None) -> None:
+    def remember(self, path: str, seen: Known | None) -> None:
         if seen == self._seen(path):
             return
         if seen is None:

@@ -13,7 +13,7 @@ from stagedoor.actors.chat.conversation.queue import Queue
 from stagedoor.actors.chat.review.offers import Offers
 from stagedoor.actors.chat.step import Op
 from stagedoor.actors.chat.tools.agent_op import HostedOp
-from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft
+from stagedoor.actors.chat.tools.draft_writes import against_real, goes_to_draft, put_in_draft
 from stagedoor.actors.chat.tools.file_tools import FileTools
 from stagedoor.actors.chat.tools.hosts import Client
 from stagedoor.actors.chat.tools.network import behind_gate, has_gate, keep_links
@@ -21,7 +21,7 @@ from stagedoor.actors.draft.interface import View
 from stagedoor.actors.draft.surface import Access
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files
-from stagedoor.actors.workspace.reads import Seen
+from stagedoor.actors.workspace.reads import Known
 from stagedoor.protocol.events import Notice
 from stagedoor.protocol.shapes import AgentCommand, AgentOption, Mode, Port
 from stagedoor.runtime.reply import Reply
@@ -50,7 +50,7 @@ class ChatHost:
         return await self._ports.looked_in_draft(work)
 
     def note_read(self, path: str, digest: str) -> None:
-        self._ports.resume(partial(self._files.remember, path, Seen(digest)))
+        self._ports.resume(partial(self._files.remember, path, Known(digest)))
 
     async def open_view(self, access: Access) -> View | None:
         drafts = self.services.drafts
@@ -97,8 +97,7 @@ class ChatHost:
     async def write_or_rebase(self, change: Change) -> Change | None:
         if not goes_to_draft(self._ports, change.path):
             return await against_real(self._ports, change) or change
-        if not await self._ports.in_draft(lambda draft: draft.write(change)):
-            raise Refusal("stale_read", f"{change.path} has just changed. Read it again.")
+        await put_in_draft(self._ports, change)
         return None
 
     async def mode(self) -> Mode:
