@@ -37,7 +37,7 @@ class DynamicSupervisor(Task, Generic[M]):
         assert key not in self.children
         mailbox: Mailbox[M] = Mailbox(name, self._capacity)
         child = Child(mailbox, partial(make, mailbox), self._child_policy)
-        if self.closed:
+        if self.closed or self._is_gone:
             child.gone()
             return child
         self.children[key] = child

@@ -70,7 +70,7 @@ class Chat(Actor[ChatMessage]):
         self._rules = rules = Dispatch(stored, ledger, self._ports, self._account)
         self._listed = None if self._new else _listing_of(stored.row)
         recovery.conclude(stored, findings, ledger, rules.approvals.announce, rules.queue)
-        if stored.open_ops:
+        if stored.open_ops or stored.row.draft:
             rules.draft.recount()
         self.after_batch()
 

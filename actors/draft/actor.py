@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -122,8 +123,12 @@ class DraftActor(Actor[Step[Any]]):
         version, info = str(draft.manifest.clock), None
         if draft.key.is_on and version != self._told:
             info = listing.info(draft)
-            self._around.overlaps.note(draft.key, set(draft.edits.changes()))
-        draft.save()
+            with suppress(OSError):  # it is only a hint
+                self._around.overlaps.note(draft.key, set(draft.edits.changes()))
+        try:
+            draft.save()
+        except OSError as error:  # the step is done all the same, and its files show that after a crash
+            log.warning("a draft's manifest could not be stored: %s", error, extra={"chat": draft.key.chat})
         news, draft.news, self._told = draft.news, [], version
         return DraftNews(version, info, news) if info or news else None
 

@@ -35,6 +35,7 @@ from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.paths import lies_in
 
 OWN_FILES = "files"  # in a draft's folder
+_UNSTORED_TICKS = 1_000_000
 _ANNOUNCED_FILES = 500  # at once; after a larger change, such as a checkout, a watcher has heard enough
 _CLASH_CHARS = 16_000  # of the real files' lines, in one piece of news
 
@@ -73,7 +74,7 @@ class Draft:
         self.outputs = Outputs(picture, manifest)
         self.repository: Repository | None = None
         self.processes: dict[int, Process] = {}
-        self.held: set[str] = set()  # paths that are being decided or landed, and do not follow meanwhile
+        self.held: set[str] = set()  # paths that are being decided, and do not follow meanwhile
         self.news: list[str] = []  # for its agent
         self._unfit: dict[str, str] = {}
         self._saved = b""
@@ -240,10 +241,15 @@ class Draft:
         """A crash may have come between a write and the manifest that tells of it."""
         manifest = self.manifest
         remove_folder(f"{self.folder}/export")
+        self.edits.forget_reverted()
         baseline = Baseline(self.picture, manifest.live_since or 0)
         # With no process, only the server wrote, and it knew the real file.
         is_overtaken = baseline.is_overtaken if manifest.live_since else lambda path, real: False
+        # A reviewer may hold a version that was never stored. What is found now must be newer than that.
+        clock, manifest.clock = manifest.clock, manifest.clock + _UNSTORED_TICKS
         scan = self._note([], Writers(baseline.since, is_overtaken))
+        if manifest.clock == clock + _UNSTORED_TICKS:
+            manifest.clock = clock
         manifest.live_since = None
         if not self.key.is_on:  # what waited has expired, and the journal has its text
             changes = self.edits.changes()
@@ -276,7 +282,7 @@ class Draft:
 
     def _follow(self, touched: Collection[str]) -> None:
         edits = self.edits
-        edits.follow(merging=self.key.is_on, skipping=self.held)
+        edits.follow(merging=self.key.is_on, skipping=self.held | self.manifest.landing)
         if overtaken := self.outputs.follow(touched):
             self.news.append(f"The real folder's newer version has replaced yours of {named(overtaken)}.")
         if self.repository:

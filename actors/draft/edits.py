@@ -131,6 +131,7 @@ class Edits:
         if content is None:
             self.picture.delete(path)
         else:
+            self.contents.keep(version_of(content), content)  # first, so that a full disk leaves the old file
             self.picture.write(path, content)
         self.note_file(path, self.picture.own.status(path), None)
 
@@ -208,6 +209,14 @@ class Edits:
         show()
         self.rebased_at[path] = time.time_ns()
         self._note_reverted(path)
+
+    def forget_reverted(self) -> None:
+        """After a crash: a file that was accepted or discarded just before is gone, but no deletion."""
+        picture = self.picture
+        for path in self.entries.keys() - picture.own.statuses(self.entries).keys():
+            if (shown := picture.status(path)) and not is_folder(shown):
+                del self.entries[path]
+                self.manifest.tick()
 
     def forget_copies(self) -> None:
         """With no mount, a file that equals its base need not be the draft's own."""

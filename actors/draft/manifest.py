@@ -86,6 +86,7 @@ class Manifest(Struct, omit_defaults=True):
     branch: str | None = None  # of the real folder, when the draft got its first change
     live_since: int | None = None  # nanoseconds; set while processes may be writing
     turns: list[str] = []
+    landing: set[str] = set()  # paths of an accept, whose real files may yet be rolled back
 
     def tick(self) -> int:
         self.clock += 1

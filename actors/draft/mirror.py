@@ -79,28 +79,31 @@ class Mirror:
         found = self._copy_survey.changes()
         unseen = self._shown - found.keys()  # one may have come and gone between two surveys
         found |= dict.fromkeys(unseen) | self._tree.statuses(unseen)
-        self._shown, edited, covers = set(), set(picture.edited), set(picture.covers)
+        edited, covers = set(picture.edited), set(picture.covers)
         written = {
             path: status
             for path, status in sorted(found.items())
             if stamp(status) != (copied[path].copy if path in copied else None)
         }
         self._gathered.update(written)
+        self._shown = set(written)  # if the disk fails below, the next time takes them up
         self._deleted = {
-            path: copied.pop(path)
+            path: copied[path]
             for path, status in written.items()
             if path in copied and (status is None or is_folder(status) or copied[path].copy == ())
         }
         for path in self._deleted:
             if path.rpartition("/")[0] not in self._deleted:
                 picture.delete(path)
+        for path in self._deleted:
+            del copied[path]
         for path, status in written.items():
             if any(lies_in(path, hidden) for hidden in picture.hidden):
                 self._tree.remove(path)
             elif status:
                 with suppress(*FOLDER_FAULTS):
                     self._take(path, status)
-        picture.edited = edited
+        self._shown, picture.edited = set(), edited
         # A folder that a process has removed is news, as it would be in an overlay.
         picture.covers = {new for new in picture.covers if any(lies_in(new, old) for old in covers)}
 

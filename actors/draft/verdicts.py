@@ -18,7 +18,7 @@ from stagedoor.protocol.errors import RpcError
 
 
 class Acceptance(Struct):
-    """An accept on its way. Its paths are held until `conclude`."""
+    """An accept on its way. Its paths do not follow the real folder until `conclude` or `recover`."""
 
     set: ChangeSet
     conflicts: list[str] = []
@@ -66,12 +66,12 @@ def prepare(draft: Draft, command: DraftAccept) -> Acceptance:
             acceptance.set.transfers.append(Transfer(part, source, seen(draft.picture.real.status(part))))
     if command.files is None and draft.repository:
         acceptance.tip = draft.repository.head().commit
-    draft.held.update(acceptance.bases)
+    draft.manifest.landing = set(acceptance.bases)
     return acceptance
 
 
 def conclude(draft: Draft, acceptance: Acceptance, landed: bool) -> None:
-    draft.held.difference_update(acceptance.bases)
+    draft.manifest.landing = set()
     remove_folder(f"{draft.folder}/export")
     if landed:
         draft.absorb()
@@ -85,6 +85,12 @@ def conclude(draft: Draft, acceptance: Acceptance, landed: bool) -> None:
         if acceptance.tip and draft.repository:
             draft.repository.record.reviewed = acceptance.tip
         draft.manifest.tick()
+    draft.refresh()
+
+
+def recover(draft: Draft) -> None:
+    """Once the chat has seen to it that an accept which a crash cut off is whole or gone."""
+    draft.manifest.landing = set()
     draft.refresh()
 
 

@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 R = TypeVar("R")
 
 _POLICY = Policy(max_restarts=5, within_seconds=10, max_backoff_seconds=0.5, stop_seconds=10)
+_DOOMED = "deleted-"
 
 
 class StoredDrafts(DynamicSupervisor[Step[Any]]):
@@ -61,6 +63,13 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
             tell=lambda chat, news: self.tell(chat, news),
             rest=lambda chat, idle: self.rest(chat, limits.chat_idle_seconds if idle else None),
         )
+
+    async def work(self) -> None:
+        assert self.nursery
+        for name in self._stored:
+            if name.startswith(_DOOMED):
+                self.nursery.start_soon(self.forget, name)
+        await super().work()
 
     def exists(self, chat: str) -> bool:
         return chat in self._stored
@@ -113,7 +122,11 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
     def _remove(self, chat: str) -> None:
         try:
             remove_folder(f"{self.settings.copies}/{chat}")
-            remove_folder(f"{self.settings.folder}/{chat}")
+            folder = f"{self.settings.folder}/{chat}"
+            with suppress(OSError):  # so that a crash leaves all of a draft or none; it may need room
+                os.rename(folder, doomed := f"{self.settings.folder}/{_DOOMED}{chat}")
+                folder = doomed
+            remove_folder(folder)
             self._around.overlaps.forget(chat)
         except OSError as error:
             log.warning("a draft could not be removed: %s", error, extra={"chat": chat})

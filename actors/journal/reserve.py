@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 RESERVE_BYTES = 16 * MIB  # or a quarter of a smaller disk
 _STEP_BYTES = MIB
+_PATIENCE_SECONDS = 3
 _SLICE_ROWS = 128
 _SLICE_PAGES = 256
 
@@ -46,6 +48,12 @@ class Reserve:
         os.truncate(self._path, max(size - _STEP_BYTES, 0))
         self.is_spent = True
         return True
+
+    def wait_for_room(self) -> None:
+        """A command that has just filled the disk is being stopped, and would take whatever was freed now."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self.is_spent and self.disk_is_full and time.monotonic() < deadline:
+            time.sleep(_PATIENCE_SECONDS / 100)
 
     def recover(self) -> None:
         """Refill it once the disk has room to spare."""

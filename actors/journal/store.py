@@ -104,6 +104,7 @@ class Store:
         except sqlite3.OperationalError as error:
             if not (self.reserve and is_full(error)):
                 raise
+            self.reserve.wait_for_room()
             commit_from_reserve(
                 self.db, self.reserve, partial(write, batch, self.db), to_the_last=self.deletions.count > 0
             )

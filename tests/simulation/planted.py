@@ -20,7 +20,7 @@ from stagedoor.protocol.lifecycle import TRANSITIONS
 PLANTED = {}  # name: (checker, the patch to enter)
 
 
-def plant(checker, owner, method):
+def plant(checker, owner, method, into=PLANTED):
     """The decorated function stands in for the method, and is given the real one first."""
 
     def register(bug):
@@ -29,7 +29,7 @@ def plant(checker, owner, method):
         def planted(*args, **options):
             return bug(real, *args, **options)
 
-        PLANTED[bug.__name__] = checker, patch.object(owner, method, planted)
+        into[bug.__name__] = checker, patch.object(owner, method, planted)
 
     return register
 

@@ -67,7 +67,7 @@ class Processes:
         await trio.lowlevel.checkpoint_if_cancelled()
         process = Process(launch.argv[-1], record.tick(), life.rng.choice((0, 0.01, 1)))
         record.processes.append(process)
-        if view := life.views.open_views.get(launch.env.get("VIEW")):
+        if "VIEW" in launch.env and (view := life.views.open_views.get(launch.env["VIEW"])):
             view.run(process.command)
         try:
             yield process
@@ -98,6 +98,12 @@ class View:
             new = fresh_text(number, line) if old is None else with_line(old, number, line)
             before = None if old is None else Content(old.encode())
             self._changes[path] = Change(path, before, Content(new.encode()))
+
+    def limit(self, stop):
+        pass
+
+    async def check_room(self):
+        pass
 
     async def collect(self):
         await self._life.pause()

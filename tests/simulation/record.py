@@ -81,6 +81,13 @@ class Record:
         self.user_lines = set()
         self.processes = []
         self.heard = []  # (chat, text) that agents were given
+        # With drafts. A line is a path and a text.
+        self.verdicts = []
+        self.unasked = []  # (added, removed) lines: what the server did to the real folder between verdicts
+        self.command_lines = defaultdict(set)
+        self.user_deletes = []  # (tick, path)
+        self.pictures = {}  # the lines that each chat sees in the end
+        self.real = set()  # and those of the real folder
         # The clients, and the server's own state.
         self.calls = []
         self.clients = []
@@ -117,7 +124,7 @@ class Record:
             self._event(json.decode(encoded.json), tick)
         for id, row in step.changes.items():
             if id in step.contents and row and id not in self.intents:
-                before = step.contents[id].before
+                before = getattr(step.contents[id], "before", None)  # a set has none
                 self.intents[id] = Intent(chat, row.op, row.undoes, before and before.data)
             if row and row.state == "writing":
                 self.intents[id].writing_tick = self.intents[id].writing_tick or tick

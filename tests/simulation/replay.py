@@ -1,22 +1,25 @@
-"""`python -m tests.simulation.replay SEED`: run a schedule; if it fails, shrink it and tell its story."""
+"""`python -m tests.simulation.replay [--drafts] SEED`: shrink a failing schedule, and tell its story."""
 
+import argparse
 import sys
 
+from tests.simulation.drafts import steps as draft_steps
+from tests.simulation.drafts.world import simulate_drafts
 from tests.simulation.schedule import from_seed, shrink
 from tests.simulation.world import Violation, simulate
 
 
-def violation_of(schedule):
+def violation_of(schedule, run=simulate):
     try:
-        simulate(schedule)
+        run(schedule)
     except Violation as violation:
         return violation
     return None
 
 
-def smallest(schedule, checker):
+def smallest(schedule, checker, run=simulate):
     """The fewest steps that still break the same checker."""
-    return shrink(schedule, lambda shorter: (found := violation_of(shorter)) and checker in found.broken)
+    return shrink(schedule, lambda shorter: (found := violation_of(shorter, run)) and checker in found.broken)
 
 
 def story(record):
@@ -24,18 +27,25 @@ def story(record):
     notes += [(call.sent_tick, (call.method, call.params, call.error)) for call in record.calls]
     notes += [(landing.tick, landing) for landing in record.landings]
     notes += [(tick, f"{actor} crashed: {error!r}") for tick, actor, error in record.crashes]
+    notes += [(verdict.tick, verdict) for verdict in record.verdicts]
     return [str(note) for _, note in sorted(notes + record.faults, key=lambda pair: pair[0])]
 
 
-def main(seed):
-    if (violation := violation_of(from_seed(seed))) is None:
-        print(f"schedule {seed} passes")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", type=int)
+    parser.add_argument("--drafts", action="store_true")
+    options = parser.parse_args()
+    draw, run = (draft_steps.from_seed, simulate_drafts) if options.drafts else (from_seed, simulate)
+    if (violation := violation_of(schedule := draw(options.seed), run)) is None:
+        print(f"schedule {options.seed} passes")
         return 0
-    schedule = smallest(from_seed(seed), next(iter(violation.broken)))
-    violation = violation_of(schedule)
+    shorter = smallest(schedule, next(iter(violation.broken)), run)
+    if again := violation_of(shorter, run):  # with drafts, the files' real times play a part
+        schedule, violation = shorter, again
     print(*story(violation.record), "", schedule, "", violation, sep="\n")
     return 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1])))
+    sys.exit(main())

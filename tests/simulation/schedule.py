@@ -46,6 +46,10 @@ def from_seed(seed):
             weights |= {kind: weight * scale for kind, weight in feature.items()}
     if not weights.keys() & {"stage", "command"}:
         weights |= FEATURES[1]
+    return draw(seed, rng, weights)
+
+
+def draw(seed, rng, weights):
     kinds = rng.choices(list(weights), list(weights.values()), k=rng.randint(8, MAX_STEPS))
     steps = [
         Step(kind, rng.randint(0, MAX_CHOICE), rng.randint(0, MAX_CHOICE), rng.choice(GAPS)) for kind in kinds

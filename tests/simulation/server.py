@@ -73,7 +73,6 @@ class Life:
         self.stopping = False
         self.hang_in = None  # so many pauses of a disk job from now
         self.store = FailingStore(self)
-        self.views = Views(self)
         self.disk.kill = self.kill
         self._scope = trio.CancelScope()
         self._pauses = set()
@@ -82,19 +81,29 @@ class Life:
         parts = Parts(
             config=_CONFIG,
             store=self.store,
-            folders=[("project", ROOT, WatchedFolder(LIMITS, self.disk, self.record))],
-            processes=Processes(self),
-            drafts=self.views,
             agents=Agents(self),
             threads=lambda count: partial(self._offload, on_disk=count == LIMITS.workspace_threads),
             now=trio.current_time,
             new_id=self.new_id,
             environment={},
             attachments="/dev/null/attachments",  # cannot exist
-            displaced="/dev/null/displaced",
             hidden=[],
+            **self.surroundings(),
         )
         self.root = Root(parts, None, self._listen)
+
+    def surroundings(self):
+        self.views = Views(self)
+        folders = [("project", ROOT, WatchedFolder(LIMITS, self.disk, self.record))]
+        return {
+            "folders": folders,
+            "processes": Processes(self),
+            "drafts": self.views,
+            "displaced": "/dev/null/displaced",
+        }
+
+    def leftovers(self):
+        return {"views": len(self.views.open_views)}
 
     async def run(self):
         try:
@@ -117,7 +126,10 @@ class Life:
             self._nursery.start_soon(self._shut_down)
 
     def member(self, name):
-        return next((each for each in self.root.members() if each.name == name), None)
+        return next((each for each in self.members() if each.name == name), None)
+
+    def members(self):
+        return self.root.members()
 
     def crash(self, name, *, in_loop):
         """Raise in a task of the actor, or in a chat's loop, behind the messages that wait."""

@@ -8,8 +8,12 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from tests.simulation.coverage import REQUIRED, reached
+from tests.simulation.drafts import coverage as draft_coverage
+from tests.simulation.drafts import steps as draft_steps
+from tests.simulation.drafts.world import simulate_drafts
 from tests.simulation.schedule import from_seed
 from tests.simulation.world import Violation, simulate
 
@@ -17,35 +21,43 @@ _CHUNK_SCHEDULES = 250
 _REAL_TESTS = (
     "tests/end_to_end/test_races.py",
     "tests/end_to_end/test_kills.py",
+    "tests/end_to_end/test_draft_kills.py",
     "tests/end_to_end/drafts/test_walks.py",
 )
 
 
-def run_chunk(seeds):
+def run_chunk(drafts, seeds):
     states, failures = Counter(), {}
     for seed in seeds:
         try:
-            states.update(reached(simulate(from_seed(seed))))
+            if drafts:
+                states.update(draft_coverage.reached(simulate_drafts(draft_steps.from_seed(seed))))
+            else:
+                states.update(reached(simulate(from_seed(seed))))
         except Violation as violation:
             failures[seed] = str(violation)
     return len(seeds), states, failures
 
 
-def soak_simulation(seeds):
+def soak_simulation(seeds, *, drafts):
     began, done, failed, states = time.monotonic(), 0, 0, Counter()
     chunks = [seeds[at : at + _CHUNK_SCHEDULES] for at in range(0, len(seeds), _CHUNK_SCHEDULES)]
     with ProcessPoolExecutor() as pool:
-        for count, chunk_states, failures in pool.map(run_chunk, chunks):
+        for count, chunk_states, failures in pool.map(partial(run_chunk, drafts), chunks):
             done, failed = done + count, failed + len(failures)
             states += chunk_states
             for seed, complaint in failures.items():
-                print(f"FAILED: python -m tests.simulation.replay {seed}\n{complaint}", flush=True)
+                replay = f"python -m tests.simulation.replay{' --drafts' * drafts} {seed}"
+                print(f"FAILED: {replay}\n{complaint}", flush=True)
             if done % (10 * _CHUNK_SCHEDULES) == 0:
                 print(f"{done:,} schedules, {failed} failed", flush=True)
     print("Schedules that reached each state:")
-    for state in REQUIRED:
+    for state in draft_coverage.REQUIRED if drafts else REQUIRED:
         print(f"{states[state]:9,}  {state}")
-    print(f"{done:,} schedules in {time.monotonic() - began:.0f} s, {failed} failed", flush=True)
+    print(
+        f"{done:,} schedules{' with drafts' * drafts} in {time.monotonic() - began:.0f} s, {failed} failed",
+        flush=True,
+    )
     return not failed
 
 
@@ -61,12 +73,15 @@ def soak_process(races, kills, walks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schedules", type=int, default=100_000)
+    parser.add_argument("--draft-schedules", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--races", type=int, default=1000)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--walks", type=int, default=200, help="for each kind of view and of review")
     options = parser.parse_args()
-    simulated = soak_simulation(range(options.first_seed, options.first_seed + options.schedules))
+    first = options.first_seed
+    simulated = soak_simulation(range(first, first + options.schedules), drafts=False)
+    simulated &= soak_simulation(range(first, first + options.draft_schedules), drafts=True)
     return 0 if soak_process(options.races, options.kills, options.walks) and simulated else 1
 
 

@@ -35,9 +35,9 @@ class Violation(AssertionError):
         self.record = record
 
 
-def simulate(schedule):
+def simulate(schedule, world=None):
     """Return the record of the run, or raise `Violation`."""
-    world = World(schedule.seed)
+    world = world or World(schedule.seed)
     with _crashes_noted(world), patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True):
         scheduler._r.seed(schedule.seed)
         try:
@@ -45,7 +45,7 @@ def simulate(schedule):
         except Exception as error:
             raise Violation({"the run itself": traceback.format_exc()}, world.record) from error
     broken = {}
-    for name, check in CHECKERS.items():
+    for name, check in world.checkers.items():
         if (complaint := next(check(world.record), None)) is not None:
             broken[name] = complaint
     if broken:
@@ -55,6 +55,10 @@ def simulate(schedule):
 
 class World:
     """What outlives a server: the disk, the journal's file and the clients."""
+
+    checkers = CHECKERS
+    life_type = Life
+    steps_type = Steps
 
     def __init__(self, seed):
         self.rng = random.Random(seed)
@@ -70,22 +74,28 @@ class World:
 
     async def run(self, steps):
         with trio.fail_after(_MAX_VIRTUAL_SECONDS):
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._keep_serving)
+            async with trio.open_nursery() as self.nursery:
+                self.nursery.start_soon(self._keep_serving)
                 await trio.sleep(1)
                 idle_tasks = _living_tasks()
-                for mode in ("supervised", self.rng.choice(MODES)):
-                    self.callers[0].call("chat.create", agent="simulated", mode=mode)
+                self.create_chats()
                 await trio.sleep(1)
                 self.connect_all()
-                taker = Steps(self)
+                taker = self.steps_type(self)
                 for step in steps:
                     taker.take(step)
                     await _gap(step.gap)
-                await self._finish_work()
+                await self.finish_work()
                 self.record.rest = self._at_rest(idle_tasks)
                 self._over = True
                 self.life.shut_down()
+
+    def create_chats(self):
+        for mode in ("supervised", self.rng.choice(MODES)):
+            self.callers[0].call("chat.create", agent="simulated", mode=mode)
+
+    def files(self):
+        return list(self.disk.files)
 
     def server_ready(self):
         self.connect_all()
@@ -96,14 +106,14 @@ class World:
 
     async def _keep_serving(self):
         while not self._over:
-            self.life = Life(self)
+            self.life = self.life_type(self)
             try:
                 await self.life.run()
             except Exception as error:
                 self.record.crashes.append((self.record.tick(), "server", error))
             await trio.sleep(self.rng.choice((0.001, 0.3)))
 
-    async def _finish_work(self):
+    async def finish_work(self):
         """With no more faults, and with no cancel: answers alone must bring every operation to its end."""
         record = self.record
         self.disk.error_in = self.disk.kill_in = self.life.hang_in = self.disk.during_write = None
@@ -156,11 +166,11 @@ class World:
             "leftovers": {
                 "tasks": _living_tasks() - idle_tasks,
                 "chats in memory": len(root.chats.children),
-                "views": len(self.life.views.open_views),
+                **self.life.leftovers(),
             },
             "open sockets": [client.socket for client in self.record.clients if client.connected],
             "stored events": self.db.execute("SELECT chat, body FROM events ORDER BY seq").fetchall(),
-            "files": list(self.disk.files),
+            "files": self.files(),
         }
 
 

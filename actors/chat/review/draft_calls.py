@@ -12,7 +12,7 @@ from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review.sets import SetLanded, Sets
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.draft import exports, listing, verdicts
-from stagedoor.actors.draft.draft import Draft, named
+from stagedoor.actors.draft.draft import named
 from stagedoor.actors.draft.interface import DraftNews
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.workspace.changes import Refusal
@@ -64,13 +64,20 @@ class DraftCalls:
             self._tell_agent(line)
 
     def recount(self) -> None:
-        """After a crash, the draft may hold more than the chat has heard of."""
-        if self._ledger.row.draft and self._ports.has_draft:
-            self._ports.answer(Reply(_ignore, _ignore), partial(self._ports.in_draft, Draft.refresh))
+        """After a crash, the draft may hold more than the chat has heard of, and wait for an accept's end."""
+
+        async def recover() -> None:
+            async with self.deciding:
+                await self._ports.in_draft(verdicts.recover)
+
+        if self._ports.has_draft and self._ledger.row.owner is None:
+            self._ports.answer(Reply(_ignore, _ignore), recover)
 
     def handle(self, command: DraftCall, caller: Caller, reply: Reply[Any]) -> None:
         in_draft = self._ports.in_draft
         task: Callable[[], Awaitable[object]]
+        if self._ledger.closing == "deleted":  # a step would make its draft anew
+            raise RpcError("unknown_chat", "the chat is being deleted")
         if isinstance(command, calls.DraftAccept | calls.DraftDiscard | calls.DraftBranch):
             self._ledger.check_owns_draft()
             self._ledger.check_room(self._ports.limits, urgent=True)
@@ -108,14 +115,13 @@ class DraftCalls:
             op, landed = None, SetLanded("ok", "There was nothing to write.")
             try:
                 if acceptance.set.changes or acceptance.set.transfers:
-                    landed = SetLanded("failed", "")
                     op = await ports.ask(partial(self._start, id, acceptance.paths, caller))
                     landed = await self._sets.land(op, id, acceptance.set)
-            finally:
-                with suppress(Refusal):  # its next life finds what has landed
-                    await ports.in_draft(
-                        lambda draft: verdicts.conclude(draft, acceptance, landed.status == "ok")
-                    )
+            except RpcError:
+                await self._conclude(acceptance, landed=False)
+                raise
+            # Not after a crash of the chat: the set may be half in place, until its next life has recovered.
+            await self._conclude(acceptance, landed=landed.status == "ok")
         text = f"Accepted {named(acceptance.paths)}." if landed.wrote else landed.text
         if op:
             details = {"code": landed.code, "note": command.note, "changes": [id] * landed.wrote}
@@ -125,6 +131,10 @@ class DraftCalls:
             return calls.Accepted(result=result, conflicts=list(landed.conflicts), text=text)
         self._tell(acceptance.news(), command.note)
         return calls.Accepted(result="applied", id=id if landed.wrote else None, text=text)
+
+    async def _conclude(self, acceptance: verdicts.Acceptance, *, landed: bool) -> None:
+        with suppress(Refusal):  # its next life finds what has landed
+            await self._ports.in_draft(lambda draft: verdicts.conclude(draft, acceptance, landed))
 
     def _start(self, id: str, paths: list[str], caller: Caller, reply: Reply[Op]) -> None:
         self._ledger.check_room(self._ports.limits, urgent=True)
