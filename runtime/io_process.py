@@ -26,7 +26,7 @@ IDLE_SECONDS = 60
 PAUSE_SECONDS = 10  # after it failed
 _WINDOW_SECONDS = 2  # over which jobs are counted
 _RETRY_SECONDS = 0.1
-_READ_BYTES = 256 * 1024
+_READ_BYTES = 64 * 1024
 
 
 class ChannelBroken(Exception):
@@ -116,7 +116,7 @@ class Channel(Generic[T]):
         self._process = process
         self._make = make
         self._life: _Life | None = None
-        self._calls: trio.SocketStream | None = None
+        self._calls: socket.socket | None = None
         self._sockets = ExitStack()
 
     def takes(self, jobs: int) -> bool:
@@ -155,7 +155,8 @@ class Channel(Generic[T]):
                 (calls, their_calls), (self.side, their_side) = self._pair(sent), self._pair(sent)
                 socket.send_fds(life.control, [b"+"], [their_calls.fileno(), their_side.fileno()])
             self.side.setblocking(False)
-            self._calls = trio.SocketStream(trio.socket.from_stdlib_socket(calls))
+            calls.setblocking(False)
+            self._calls = calls
             await self._call(self._make)
         except Exception as error:  # it stays a member of this life, so only the next one tries again
             log.warning("the I/O process could not take on some work, so threads do it: %s", error)
@@ -189,12 +190,20 @@ class Channel(Generic[T]):
         self._sockets.close()
 
 
-async def _exchange(calls: trio.SocketStream, request: bytes) -> memoryview:
-    answer = bytearray()
-    with suppress(trio.BrokenResourceError):
-        await calls.send_all(request)
-        while data := await calls.receive_some(_READ_BYTES):
+async def _exchange(calls: socket.socket, request: bytes) -> memoryview:
+    """Not through a `SocketStream`, whose checkpoints would add two rounds of a busy loop to every batch."""
+    unsent, answer = memoryview(request), bytearray()
+    with suppress(ConnectionError):
+        while unsent:
+            try:
+                unsent = unsent[calls.send(unsent) :]
+            except BlockingIOError:
+                await trio.lowlevel.wait_writable(calls)
+        while len(answer) < LENGTH.size or len(answer) < LENGTH.size + LENGTH.unpack_from(answer)[0]:
+            await trio.lowlevel.wait_readable(calls)
+            if not (data := calls.recv(_READ_BYTES)):
+                break
             answer += data
-            if len(answer) >= LENGTH.size and len(answer) == LENGTH.size + LENGTH.unpack_from(answer)[0]:
-                return memoryview(answer)[LENGTH.size :]
+        else:
+            return memoryview(answer)[LENGTH.size :]
     raise ChannelBroken("the I/O process ended")
