@@ -100,13 +100,15 @@ def test_the_whole_review_works_from_the_keyboard(server, chat, root, visit):
 
 
 def test_typing_in_a_chat_never_answers(server, chat, root, visit):
-    page = visit(server, chat)
+    page = visit(server, chat, before=lambda page: page.clock.install())
     expect(composer(page)).to_be_focused()
     pending = chat.propose(root / "a.txt", None, "a\n")
     ready(page, "a.txt")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 5)
     page.keyboard.type("a rat")
     transcript(page).focus()
-    page.keyboard.type("a rat")
+    page.keyboard.type("vary it a bit")
+    page.clock.resume()
     expect(composer(page)).to_have_value("a rat")
     page.reload()
     ready(page, "a.txt")

@@ -1,7 +1,9 @@
 /** The keyboard: which presses are commands, and the list of them. */
 
 import { openDialog } from "../base/dialog.js";
-import { h } from "../base/dom.js";
+import { SETTLE_MS, h } from "../base/dom.js";
+
+const TYPING_MS = 700;
 
 const KEYS = {
   Review: [
@@ -65,6 +67,20 @@ export function showKeys() {
 /** @param {(event: KeyboardEvent) => boolean} press says whether it used the key
  * @param {() => void} leaveField */
 export function listenForKeys(press, leaveField) {
+  // Words typed outside a field would lead to a review and answer it. So a letter that is no command, or one that
+  // follows at once on a letter that led to a review, begins a run of typing in which no key acts.
+  let typingUntil = 0;
+
+  /** @param {KeyboardEvent} event */
+  function command(event) {
+    const now = performance.now();
+    if (now < typingUntil && event.key.length === 1) return void (typingUntil = now + TYPING_MS);
+    const outside = !document.activeElement?.closest(".review");
+    const used = press(event);
+    if (used) event.preventDefault();
+    if (/^\p{L}$/u.test(event.key) && (outside || !used)) typingUntil = now + (used ? SETTLE_MS : TYPING_MS);
+  }
+
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
     const field = /** @type {HTMLElement} */ (event.target).closest(
@@ -79,6 +95,6 @@ export function listenForKeys(press, leaveField) {
       if (event.key !== "Escape") return;
       field.blur();
       leaveField();
-    } else if (!modified && !capsLocked && press(event)) event.preventDefault();
+    } else if (!modified && !capsLocked) command(event);
   });
 }
