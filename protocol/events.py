@@ -10,6 +10,7 @@ from stagedoor.protocol.shapes import (
     Mode,
     Outcome,
     Pending,
+    PendingKind,
     Port,
     Resolution,
     Shape,
@@ -83,6 +84,9 @@ class ChangeApplied(BaseEvent, kw_only=True, tag="change_applied"):
     op: str
     id: str
     path: str
+    kind: PendingKind | None = None
+    moved_from: str | None = None
+    moved_to: str | None = None
 
 
 class ChangeUndone(BaseEvent, kw_only=True, tag="change_undone"):

@@ -230,13 +230,16 @@ def test_a_slash_that_is_no_command_of_ours_goes_to_the_agent(terminal, model):
     assert "the tests" in model.requests[-1].system
 
 
-def test_a_commands_many_changes_are_told_and_answered_as_one(terminal, model, root):
-    command = "for n in $(seq 300); do echo $n > f$n; done; sleep 779 & exit 1"
+def test_a_commands_many_changes_are_told_and_answered_as_one(serve, model, root):
+    command = "for n in $(seq 30); do echo $n > f$n; done; sleep 779 & exit 1"
     model.script(Reply(calls=[call("run_shell", command=command)]))
-    terminal.type("/mode sandboxed\rgo\r")
-    terminal.sees(f"? 300 files changed by `{command}` (exit 1)")
-    terminal.sees("then 255 more")
-    terminal.type("/accept all\r")
-    terminal.sees("applied 300 of 300 files")
-    terminal.sees("stopped")
-    assert len(list(root.iterdir())) == 300 and "f299" not in terminal.text
+    server = serve("[limits]\npending_per_chat = 16\n" + model.config())
+    with Terminal(server, "chat", "--mode", "sandboxed") as terminal:
+        terminal.sees("Ready")
+        terminal.type("go\r")
+        terminal.sees(f"? 30 files changed by `{command}` (exit 1)")
+        terminal.sees("then 15 more")
+        terminal.type("/accept all\r")
+        terminal.sees("applied 30 of 30 files")
+        terminal.sees("It left a process running, which was stopped.")
+        assert len(list(root.iterdir())) == 30 and "f29" not in terminal.text

@@ -269,7 +269,9 @@ async def test_log_says_which_accepted_changes_of_a_command_did_not_land(server,
         (root / "a").write_text("mine")
         await chat.call("pending.resolve_all", action="accept")
         await chat.outcome(command["op"])
-    assert output(server.cli("log")).endswith("  ✓ applied b\n  ✗ did not land: a\n")
+    assert output(server.cli("log")).endswith(
+        "  ✓ applied b\n  ✗ did not land: a\n  applied 1 of 2 files, 1 in conflict\n"
+    )
 
 
 async def test_log_says_which_events_are_no_longer_kept(server):

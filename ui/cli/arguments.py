@@ -226,6 +226,8 @@ def _managing(commands: Commands) -> None:
     delete = _client(actions, "delete", "chats:delete", "cancel a chat's work and remove its history")
     delete.add_argument("chat", metavar="CHAT")
     delete.add_argument("-y", "--yes", action="store_true", help="also if its draft has unreviewed work")
+    dismiss = _client(actions, "dismiss", "chats:dismiss", "take a failed or cut-off chat off the top")
+    dismiss.add_argument("chat", metavar="CHAT")
     mode = _client(actions, "mode", "chats:set_mode", "set the mode for a chat's later operations")
     mode.add_argument("chat", metavar="CHAT")
     mode.add_argument("mode", choices=MODES)

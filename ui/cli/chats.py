@@ -3,7 +3,14 @@
 from argparse import Namespace
 from contextlib import suppress
 
-from stagedoor.protocol.commands.chats import ChatCancel, ChatDelete, ChatList, ChatRename, ChatSetMode
+from stagedoor.protocol.commands.chats import (
+    ChatCancel,
+    ChatDelete,
+    ChatDismiss,
+    ChatList,
+    ChatRename,
+    ChatSetMode,
+)
 from stagedoor.protocol.commands.drafts import DraftGet
 from stagedoor.protocol.commands.operations import OpCancel, OpWait
 from stagedoor.protocol.shapes import ChatInfo, DraftInfo
@@ -76,6 +83,12 @@ async def set_mode(client: Client, args: Namespace) -> int:
     chat = await find_chat(client, args.chat)
     await client.call(ChatSetMode(chat=chat, mode=args.mode))
     say([plain(f"{chat} is now {args.mode}; what already waits goes on waiting")])
+    return 0
+
+
+@client_command
+async def dismiss(client: Client, args: Namespace) -> int:
+    await client.call(ChatDismiss(chat=await find_chat(client, args.chat)))
     return 0
 
 

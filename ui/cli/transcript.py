@@ -137,7 +137,8 @@ class Transcript:
                     applier.accepted.pop(event.id, None)
                     if applier.as_one:
                         return []
-                return [[("green", "  ✓ applied "), ("", event.path)]]
+                name = f"{event.moved_from} → {event.path}" if event.moved_from else event.path
+                return [] if event.moved_to else [[("green", "  ✓ applied "), ("", name)]]
             case events.ChangeUndone():
                 return [[("green", "  ↶ undone "), ("", event.path)]]
             case events.Notice():
@@ -224,6 +225,9 @@ class Transcript:
             lines.append(
                 plain(f"  {describe_tally(tally)}", "green" if tally.applied == tally.files else "yellow")
             )
+        if outcome.kept:
+            kept = ", ".join("its commits and stashes" if path == ".git" else path for path in outcome.kept)
+            lines += block(f"kept in the draft, and not in your folder: {kept}", "dim", first="  ")
         lines += [line for remark in outcome.remarks for line in block(remark, "yellow", first="  ! ")]
         if outcome.status != "ok":
             status = outcome.status.replace("_", " ")

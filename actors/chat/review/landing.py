@@ -118,7 +118,16 @@ def settle(
             step.contents[row.id] = written[path]
         step.changes[row.id] = structs.replace(row, state="applied", seq=ledger.row.seq + 1)
         if op.tool not in FILE_TOOLS:  # whose end tells of it
-            ledger.emit(ChangeApplied(op=op.id, id=row.id, path=path))
+            ledger.emit(
+                ChangeApplied(
+                    op=op.id,
+                    id=row.id,
+                    path=path,
+                    kind=row.kind,
+                    moved_from=row.moved_from,
+                    moved_to=row.moved_to,
+                )
+            )
         applied.append(row.id)
     return applied
 

@@ -43,11 +43,14 @@ def test_a_new_chat_takes_its_workspace_agent_and_mode(serve, model, root, tmp_p
     assert program.call("chat.list")["chats"] == []
 
 
-def test_one_press_takes_a_newcomer_to_the_demos_review(serve, root, visit):
+@pytest.mark.parametrize(
+    ("way", "answer"), [("Review each step", "Accept"), ("Let it finish, then review", "Accept file")]
+)
+def test_one_press_takes_a_newcomer_to_the_demos_review(serve, root, visit, way, answer):
     create_sample(root)
     page = visit(serve('[agents.demo]\nkind = "scripted"\n'))
-    button(page, "Review each step").click()
-    expect(button(page, "Accept")).to_be_enabled()
+    button(page, way).click()
+    expect(button(page, answer)).to_be_enabled()
     expect(page.locator(".heading")).to_contain_text("(scripted)")
 
 

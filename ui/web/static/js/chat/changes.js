@@ -119,7 +119,7 @@ export function openChanges(live) {
   const heading = (kind, op, text, those) =>
     h(
       "header",
-      kind,
+      kind === "command" && those[0].turn ? "command depth-1" : kind,
       icon(kind === "turn" ? "comment" : "command"),
       h("h3", "subject", visibleName(shorten(oneLine(text), TITLE_CHARS))),
       // The page of the list may end within it.

@@ -63,7 +63,7 @@ export function changeIds({ approvals, landed }) {
   const known = new Set(held.map(({ id }) => id));
   return [
     ...withoutOldHalves(held).map(({ id }) => id),
-    ...[...landed.keys()].filter((id) => !known.has(id)),
+    ...[...landed].flatMap(([id, { moved_to }]) => (known.has(id) || moved_to ? [] : [id])),
   ];
 }
 
@@ -106,7 +106,7 @@ function landingOf(item) {
   const { tally } = outcome ?? {};
   if (!ids.length && !tally?.files) return undefined;
   if (applied.length && !standing) return ["Undone", ""];
-  // The tally knows of renames that landed unasked, and of files that were answered without being listed.
+  // The tally knows of files that were answered without being listed.
   const files = tally ? tally.files - (tally.unchanged ?? 0) : ids.length;
   const written = tally && !undone.length ? (tally.applied ?? 0) : Math.min(standing, files);
   if (!files || (outcome?.exit_code === undefined && approvals.length === 1 && !standing))

@@ -151,13 +151,8 @@ export class ToolView {
 
   /** @param {ToolItem} item @param {string} id @param {Approval | undefined} approval */
   #file(item, id, approval) {
-    const {
-      kind = "edit",
-      path = item.landed.get(id) ?? "",
-      added = 0,
-      removed = 0,
-      moved_from,
-    } = approval?.pending ?? {};
+    const { kind = "edit", path = "", moved_from } = approval?.pending ?? item.landed.get(id) ?? {};
+    const { added = 0, removed = 0 } = approval?.pending ?? {};
     const fate = verdict(item, id, approval);
     return this.#parts.get([id, fate], () =>
       h(
@@ -195,7 +190,7 @@ export class ToolView {
       : /** @type {const} */ (["redo", redo, applied]);
     // The operation of an agent's own writes is the whole turn, and what expired was applied by another.
     const asOne = ids.length > 1 && tool !== "changes" && outcome?.status !== "lost";
-    const targets = asOne ? [{ chat, op }] : ids.map((id) => ({ chat, id, path: landed.get(id) }));
+    const targets = asOne ? [{ chat, op }] : ids.map((id) => ({ chat, id, path: landed.get(id)?.path }));
     return (
       ids.length > 0 &&
       this.#parts.get([name, targets], () => iconButton(name, capital(name), () => run(targets)))

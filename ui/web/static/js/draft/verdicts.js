@@ -110,14 +110,14 @@ export async function accept(
 }
 
 /** @param {Selection} selection
- * @param {{hunks?: number[], commits?: number}} extent `hunks` of its one file; or all of it, with its `commits`
+ * @param {{hunks?: number[], commits?: number}} extent `hunks` of its one file; or with `commits`, all of it
  * @returns {Promise<boolean>} */
 export async function discard({ chat, version, files, ignored, note }, { hunks, commits }) {
   const parts = [subject(files, ignored), commits && plural(commits, "commit")].filter(Boolean).join(" and ");
   const what = (hunks ? `${plural(hunks.length, "hunk")} of ` : "") + parts;
   const text = "It leaves the draft, and cannot be brought back by an undo. Your folder stays as it is.";
   if (!(await confirmed(`Discard ${what}?`, text, "Discard"))) return false;
-  const choices = commits ? undefined : files.map(({ path }) => ({ path, hunks }));
+  const choices = commits === undefined ? files.map(({ path }) => ({ path, hunks })) : undefined;
   const params = { chat, version, files: choices, ignored, note: note.trim() || undefined };
   if (!(await attempt("Nothing was discarded", connection.call("draft.discard", params)))) return false;
   for (const { path } of files) {
@@ -130,7 +130,7 @@ export async function discard({ chat, version, files, ignored, note }, { hunks, 
 }
 
 /** @param {string} chat @param {() => DraftPage} shown @param {string} title the chat's
- * @param {() => void} discardAll */
+ * @param {(() => void) | undefined} discardAll */
 export function openBranch(chat, shown, title, discardAll) {
   let { version } = shown();
   const words = title.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["draft"];
@@ -154,7 +154,7 @@ export function openBranch(chat, shown, title, discardAll) {
       dialog.close();
       toast(`Made the branch ${params.name}`, {
         detail: `Its tip is ${commit.slice(0, 7)}.`,
-        action: { label: "Discard the draft", run: discardAll },
+        action: discardAll && { label: "Discard the draft", run: discardAll },
       });
     } catch (error) {
       Object.assign(problem, { hidden: false, textContent: reason(error) });

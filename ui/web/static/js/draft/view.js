@@ -260,7 +260,8 @@ export class DraftView {
   #discard(files, ignored, card) {
     const { dropped = [], edit } = card?.choices?.now ?? {};
     const hunks = dropped.length && !edit ? dropped : undefined;
-    const commits = !card && files.length === this.#files.length ? this.#commits() : 0;
+    const all = !card && files.length === this.#files.length && this.#chat.snapshot?.info.draft;
+    const commits = all ? this.#commits() : undefined;
     return this.#answer("discard", files, ignored, card, (selection) =>
       discard(selection, { hunks, commits }),
     );
@@ -303,13 +304,8 @@ export class DraftView {
   #openBranch() {
     const page = this.#draft.page;
     const title = chatTitle(this.#chat.snapshot?.info);
-    if (page)
-      openBranch(
-        this.#chat.id,
-        () => this.#draft.page ?? page,
-        title,
-        () => this.#discard(this.#files, []),
-      );
+    const discardAll = this.#ticked().length ? () => this.#discard(this.#files, []) : undefined;
+    if (page) openBranch(this.#chat.id, () => this.#draft.page ?? page, title, discardAll);
   }
 
   #draw() {

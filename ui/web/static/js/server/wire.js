@@ -70,6 +70,7 @@
  *   moved_to?: string}} AppliedChange */
 /** @typedef {{id: string, action: string, pattern: string, source: string, workspace?: string,
  *   host?: boolean}} Rule */
+/** @typedef {{path: string, kind?: PendingKind, moved_from?: string, moved_to?: string}} Landed */
 /** @typedef {{port: number, url: string}} Port */
 /** @typedef {{name: string, path: string}} Workspace */
 /** @typedef {{text: string, status: "pending" | "in_progress" | "completed"}} PlanEntry */
@@ -91,7 +92,7 @@
  *   | {type: "output", op: string, stream: string, text: string}
  *   | {type: "cancel_requested", op: string}
  *   | {type: "op_ended", op: string, outcome: Outcome}
- *   | {type: "change_applied" | "change_undone", op: string, id: string, path: string}
+ *   | {type: "change_applied" | "change_undone", op: string, id: string} & Landed
  *   | {type: "input_delivered", op: string, messages: Message[]}
  *   | {type: "queue_changed", queue: Message[], paused: boolean}
  *   | {type: "usage", op: string, input_tokens: number, output_tokens: number, context_tokens?: number,

@@ -1,6 +1,6 @@
 /** A chat's events, folded into the items that a person reads. */
 
-/** @import { ChatEvent, Message, OpenOp, Outcome, Pending, PlanEntry, Resolution } from "../server/wire.js" */
+/** @import { ChatEvent, Landed, Message, OpenOp, Outcome, Pending, PlanEntry, Resolution } from "../server/wire.js" */
 
 /** `stamp` is the `seq` of the last event that changed the item. @typedef {{key: string, stamp: number}} Base */
 /** @typedef {Base & {type: "message", message: Message, turn?: string}} MessageItem `turn` is the one that it began */
@@ -8,10 +8,10 @@
 /** @typedef {Base & {type: "notice", text: string, kind?: string, problem?: boolean}} NoticeItem */
 /** @typedef {Base & {type: "plan", entries: PlanEntry[]}} PlanItem */
 /** @typedef {{pending: Pending, resolution?: Resolution, note?: string, hunks?: number[]}} Approval */
-/** `landed` has the path of each applied change, by its id.
+/** `landed` has the file of each applied change, by its id.
  * @typedef {Base & {type: "tool", op: string, tool: string, args: Record<string, any>, parent?: string,
  *   running: boolean, cancelling: boolean, output: string, approvals: Approval[],
- *   landed: Map<string, string>, undone: string[], child?: string, childWaits: Set<string>,
+ *   landed: Map<string, Landed>, undone: string[], child?: string, childWaits: Set<string>,
  *   hosts: string[], outcome?: Outcome}} ToolItem */
 /** @typedef {MessageItem | TextItem | NoticeItem | PlanItem | ToolItem} Item */
 
@@ -77,7 +77,7 @@ export class Timeline {
         this.#hold(event.pending, event.seq);
         break;
       case "change_applied":
-        this.#land(event.op, event.id, event.path, event.seq);
+        this.#land(event.op, event.id, event, event.seq);
         break;
       case "pending_resolved": {
         const owner = this.#touch(event.id, event.seq);
@@ -176,10 +176,10 @@ export class Timeline {
   }
 
   /** A change that is redone, or applied after it expired, stays with the call that made it.
-   * @param {string} op @param {string} id @param {string} path @param {number} seq */
-  #land(op, id, path, seq) {
+   * @param {string} op @param {string} id @param {Landed} file @param {number} seq */
+  #land(op, id, file, seq) {
     const tool = this.#touch(id, seq) ?? this.#owner(op, id, seq);
-    tool.landed.set(id, tool.landed.get(id) || path);
+    tool.landed.set(id, tool.landed.get(id) ?? file);
     tool.undone = tool.undone.filter((other) => other !== id);
   }
 
@@ -197,7 +197,7 @@ export class Timeline {
     if (tool) {
       Object.assign(tool, { outcome });
       for (const id of tool.tool === "undo" ? [] : (outcome.changes ?? []))
-        this.#land(outcome.op, id, outcome.path ?? "", base.stamp);
+        this.#land(outcome.op, id, { path: outcome.path ?? "" }, base.stamp);
     }
     if (!turn || outcome.status === "ok") return;
     this.items.push({ ...base, type: "notice", text: outcome.text, problem: outcome.status !== "cancelled" });
