@@ -68,7 +68,7 @@ def test_chats_are_found_by_their_words_and_those_that_need_a_person_come_first(
     assert titles("-n", 1) == titles("--search", 'slow "pars') == ["New"]
     assert titles("--status", "failed", "--workspace", "project") == ["Old"]
     assert agent_server.cli("chats", "-s", "lexer OR parser").stderr == "No chat matches.\n"
-    failed = json.loads(output(agent_server.cli("chats", "--json")))[0]["chat"]
+    failed = json.loads(output(agent_server.cli("chats", "--json", "--status", "failed")))[0]["chat"]
     output(agent_server.cli("chats", "dismiss", failed))
     assert titles("--status", "failed") == []
 
