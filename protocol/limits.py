@@ -48,6 +48,7 @@ class Limits(Struct, frozen=True, kw_only=True):
     rules_total: Annotated[int, _limit('Rules stored by "always allow"')] = 4096
 
     # Drafts
+    draft_bytes: Annotated[int, _limit("A chat's draft and temp folder together")] = 32 * 1024 * MIB
     draft_checkpoints: Annotated[int, _limit("Turns to which a draft can be rewound")] = 500
     visits_per_chat: Annotated[int, _limit("Shells of people in one draft")] = 32
 

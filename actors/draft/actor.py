@@ -12,6 +12,7 @@ from msgspec import DecodeError, Struct
 
 from stagedoor.actors.draft import listing, overlaps
 from stagedoor.actors.draft.draft import Draft
+from stagedoor.actors.draft.forks import standing_still
 from stagedoor.actors.draft.interface import DraftNews
 from stagedoor.actors.draft.offering import Offering
 from stagedoor.actors.draft.settings import DraftKey, Settings
@@ -108,11 +109,12 @@ class DraftActor(Actor[Step[Any]]):
         news = None
         try:
             self._offering = self._offering or Offering(Draft(self._key, self._around.settings))
-            try:
-                result = work(self._offering)
-            finally:
-                self._watch(self._has_lasting_process)
-                news = self._conclude(self._offering.draft)
+            with standing_still(self._offering.draft.folder):
+                try:
+                    result = work(self._offering)
+                finally:
+                    self._watch(self._has_lasting_process)
+                    news = self._conclude(self._offering.draft)
         except (Refusal, RpcError) as error:
             return error, news
         except (OSError, DecodeError) as error:

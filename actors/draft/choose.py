@@ -28,7 +28,7 @@ from stagedoor.runtime.sandbox.apparmor import INSTALL_COMMAND
 from stagedoor.runtime.sandbox.credentials import STORES, credential_paths
 from stagedoor.runtime.sandbox.probe import TRIAL_NEEDS, probe
 
-VIEW_THREADS = 8
+VIEW_THREADS = 32  # a draft has one at a time
 CLEARING_WAIT_SECONDS = 0.2  # large leftovers go on being removed while the server starts
 
 OVERLAY_SUMMARY = "Commands run in an overlay of the workspace, and the rest of the machine is read-only."

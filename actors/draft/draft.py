@@ -5,7 +5,7 @@ Every method blocks, and one thread at a time calls them.
 
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Literal
@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from stagedoor.actors.change import Change, Content
 from stagedoor.actors.draft import manifest as stored
+from stagedoor.actors.draft import space
 from stagedoor.actors.draft.baseline import Baseline
 from stagedoor.actors.draft.clashes import WHOLE
 from stagedoor.actors.draft.contents import Contents, examine, has_content
@@ -24,9 +25,9 @@ from stagedoor.actors.draft.outputs import Outputs
 from stagedoor.actors.draft.overlay import Overlay
 from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.scan import Scan
-from stagedoor.actors.draft.settings import DraftKey, Settings
+from stagedoor.actors.draft.settings import OWN_FILES, DraftKey, Settings
 from stagedoor.actors.draft.surface import Access, Surface
-from stagedoor.actors.draft.tree import is_folder, printable, remove_folder
+from stagedoor.actors.draft.tree import guarded, is_folder, printable, remove_folder
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.ignores import Ignores
 from stagedoor.actors.workspace.secrets import is_secret
@@ -34,7 +35,6 @@ from stagedoor.actors.workspace.text.merge import same_data
 from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.paths import lies_in
 
-OWN_FILES = "files"  # in a draft's folder
 _UNSTORED_TICKS = 1_000_000
 _ANNOUNCED_FILES = 500  # at once; after a larger change, such as a checkout, a watcher has heard enough
 _CLASH_CHARS = 16_000  # of the real files' lines, in one piece of news
@@ -102,7 +102,7 @@ class Draft:
                 process.baseline = baseline if process.role == "session" else process.baseline
         self.surface.show(None if everything else touched)
 
-    def enter(self, id: int, role: Role, access: Access) -> str:
+    def enter(self, id: int, role: Role, access: Access, is_cancelled: Callable[[], bool] = bool) -> str:
         """Make ready for a process, and say where it will find the workspace."""
         is_first = not self.running
         self.absorb()
@@ -114,7 +114,7 @@ class Draft:
         if is_first:
             self.manifest.live_since = baseline.since
             self.save()
-            self.surface.open()
+            self._open_surface(is_cancelled)
         else:
             self.surface.show(None)
         outputs = None if role == "session" else set(self.outputs.known)
@@ -157,6 +157,10 @@ class Draft:
         path, edits = change.path, self.edits
         if not same_data(self.content(path), change.before):
             return False
+        if change.after:
+            sizes, chat = self.settings.sizes, self.key.chat
+            space.check_write(self.settings, sizes.get(chat, 0), size := 2 * len(change.after.data))
+            sizes[chat] = sizes.get(chat, 0) + size  # the file, and its version
         if path not in edits.entries and (own := self.picture.own.status(path)):
             edits.note_file(path, own, None)  # ignored output, which is reviewed from now on
         edits.write(path, change.after)
@@ -195,6 +199,13 @@ class Draft:
         else:
             self.edits.forget_copies()
 
+    def shed(self, place: space.Place, since: int) -> None:
+        """Make room again after processes took too much, before any of that is noted."""
+        listed = {path for path, entry in self.edits.entries.items() if has_content(entry.draft)}
+        space.remove_recent(place, since, listed)
+        if self.picture.mount:  # which would hold on to the removed files
+            self.surface.show(None)
+
     def drop_unfit(self, paths: Collection[str]) -> None:
         for path in paths:
             self.picture.reset(path)
@@ -222,6 +233,16 @@ class Draft:
             self.surface.leave_memory()
         finally:
             self.surface.close()
+
+    def _open_surface(self, is_cancelled: Callable[[], bool]) -> None:
+        try:
+            with guarded(space.copy_guard(self.settings, is_cancelled)):
+                self.surface.open()
+        except Refusal:
+            remove_folder(f"{self.settings.copies}/{self.key.chat}/w")
+            self.surface = self._make_surface()
+            self.manifest.live_since = None
+            raise
 
     def _find_repository(self) -> bool:
         if location := locate(self.key.root):

@@ -1,17 +1,18 @@
-"""Copying a draft for a new chat."""
+"""Copying a draft, for a new chat or a backup."""
 
+import fcntl
 import os
-import shutil
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from msgspec import structs
 
-from stagedoor.actors.draft import checkpoints, listing
-from stagedoor.actors.draft import manifest as stored
-from stagedoor.actors.draft.draft import OWN_FILES, Draft
+from stagedoor.actors.draft import checkpoints, listing, space
+from stagedoor.actors.draft.draft import Draft
 from stagedoor.actors.draft.overlaps import Overlaps
 from stagedoor.actors.draft.picture import Picture
-from stagedoor.actors.draft.tree import Tree, is_folder, remove_folder
+from stagedoor.actors.draft.settings import OWN_FILES
+from stagedoor.actors.draft.tree import Tree, guarded, is_folder, remove_folder
 from stagedoor.protocol.shapes import DraftInfo
 
 
@@ -21,7 +22,9 @@ def fork(draft: Draft, *, chat: str, turn: str | None, overlaps: Overlaps) -> Dr
     target = f"{draft.settings.folder}/{chat}"
     os.mkdir(target)
     try:
-        _copy_stored(draft, target)
+        draft.save()
+        with guarded(space.copy_guard(draft.settings, bool)):
+            copy_stored(draft.folder, target)
         with closing(Draft(structs.replace(draft.key, chat=chat), draft.settings)) as copy:
             if turn:
                 checkpoints.rewind(copy, turn)
@@ -33,15 +36,26 @@ def fork(draft: Draft, *, chat: str, turn: str | None, overlaps: Overlaps) -> Dr
         raise
 
 
-def _copy_stored(draft: Draft, target: str) -> None:
-    _copy_picture(draft.picture, f"{target}/{OWN_FILES}")
-    if draft.repository and draft.repository.picture is not draft.picture:
-        _copy_picture(draft.repository.picture, f"{target}/git")
-    shutil.copyfile(f"{draft.folder}/contents", f"{target}/contents")
-    if draft.manifest.turns:
-        shutil.copytree(f"{draft.folder}/turns", f"{target}/turns")
-    manifest = structs.replace(draft.manifest, live_since=None, covers=draft.picture.covers)
-    stored.store(f"{target}/manifest", manifest)
+@contextmanager
+def standing_still(folder: str) -> Iterator[None]:
+    """Each step of a draft holds this, and so does a backup, from another process."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def copy_stored(source: str, target: str) -> None:
+    """All of a draft's folder that is no cache. No step of that draft may run meanwhile."""
+    for name in (OWN_FILES, "git"):
+        if os.path.isdir(f"{source}/{name}"):
+            _copy_picture(Picture(os.devnull, f"{source}/{name}"), f"{target}/{name}")
+    original, copy = Tree(source), Tree(target)
+    for path in ("contents", "manifest", "changed", *(f"turns/{name}" for name in original.entries("turns"))):
+        if status := original.status(path):
+            copy.copy(original, path, status)
 
 
 def _copy_picture(source: Picture, target: str) -> None:

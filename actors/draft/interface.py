@@ -4,7 +4,7 @@ A view is a process's way into its chat's draft. All views of a chat show the sa
 `Refusal`, and calls on one draft take turns.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from msgspec import Struct
@@ -57,6 +57,12 @@ class View(Protocol):
     async def entrance(self, visit: str) -> Entrance:
         """How a person's own program gets in."""
 
+    def limit(self, stop: Callable[[str], None]) -> None:
+        """Call `stop` with the cause, if the draft outgrows its room. Its new files are then removed."""
+
+    async def check_room(self) -> None:
+        """Once its processes have ended: raise `draft_full` if they took too much."""
+
     async def collect(self, edited: Collection[str] = ()) -> Collected:
         """What was written since the last `collect`. Files `edited` by name are reviewed even if ignored.
 
@@ -82,10 +88,15 @@ class Drafts(Protocol):
     @property
     def protection(self) -> Protection: ...
 
+    @property
+    def sizes(self) -> Mapping[str, int]:
+        """The bytes of each chat's draft and temp folder, as last counted."""
+
     def exists(self, chat: str) -> bool:
         """If not, the chat sees just the real folder."""
 
-    async def open(self, key: DraftKey, role: Role, access: Access) -> View: ...
+    async def open(self, key: DraftKey, role: Role, access: Access) -> View:
+        """A cancellation stops the making of a copy, and leaves no view."""
 
     async def disk(self, key: DraftKey) -> Disk:
         """The draft as it is now, for file tools to read."""

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from stagedoor.protocol.limits import Limits
 
+OWN_FILES = "files"  # in a draft's folder
+
 
 class Settings(Struct, frozen=True, kw_only=True):
     kind: Literal["overlay", "copy"]
@@ -18,6 +20,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     credentials: Sequence[str]  # stores, which are hidden from what runs unasked
     shown: Sequence[str]  # but for these
     limits: Limits
+    sizes: dict[str, int] = {}  # the bytes of each draft, as last counted
 
 
 class DraftKey(Struct, frozen=True):

@@ -2,12 +2,12 @@
 
 import errno
 import os
-import shutil
 import stat
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import BinaryIO
 
 from stagedoor.actors.change import Content
@@ -23,6 +23,18 @@ TEMPORARY = ".stagedoor-"  # how the name of a file begins while it is written
 _FICLONE = 0x40049409
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
+_CHUNK_BYTES = 1 << 20
+_guard: ContextVar[Callable[[int], None]] = ContextVar("guard", default=lambda size: None)
+
+
+@contextmanager
+def guarded(guard: Callable[[int], None]) -> Iterator[None]:
+    """Within it, each copy of a file asks `guard` before it starts, and before it writes so many bytes."""
+    token = _guard.set(guard)
+    try:
+        yield
+    finally:
+        _guard.reset(token)
 
 
 def is_folder(status: Status | None) -> bool:
@@ -313,6 +325,7 @@ def _chmod(name: str, mode: int, folder: int | None) -> None:
 
 def _clone(original: BinaryIO, folder: int, name: str) -> None:
     """Share the blocks where the file system can, and copy them where not."""
+    (guard := _guard.get())(0)
     if sys.platform == "darwin":
         import ctypes
 
@@ -325,4 +338,6 @@ def _clone(original: BinaryIO, folder: int, name: str) -> None:
             with suppress(OSError):
                 fcntl.ioctl(copy, _FICLONE, original.fileno())
                 return
-        shutil.copyfileobj(original, copy)
+        while chunk := original.read(_CHUNK_BYTES):
+            guard(len(chunk))
+            copy.write(chunk)

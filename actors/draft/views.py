@@ -3,8 +3,9 @@
 import itertools
 import logging
 import os
+import threading
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,12 +15,14 @@ from msgspec import structs
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.actor import DraftActor, Step, Surroundings
 from stagedoor.actors.draft.disk import DraftDisk
-from stagedoor.actors.draft.draft import OWN_FILES, Draft, Role
+from stagedoor.actors.draft.draft import Draft, Role
 from stagedoor.actors.draft.forks import fork
 from stagedoor.actors.draft.interface import Collected, DraftNews, View
 from stagedoor.actors.draft.offering import Offering
 from stagedoor.actors.draft.overlaps import Overlaps
-from stagedoor.actors.draft.settings import DraftKey, Settings
+from stagedoor.actors.draft.room import Overflow, Room
+from stagedoor.actors.draft.settings import OWN_FILES, DraftKey, Settings
+from stagedoor.actors.draft.space import Place
 from stagedoor.actors.draft.surface import Access, Outlets
 from stagedoor.actors.draft.tree import remove_folder
 from stagedoor.actors.draft.watching import Watchers
@@ -40,6 +43,7 @@ R = TypeVar("R")
 
 _POLICY = Policy(max_restarts=5, within_seconds=10, max_backoff_seconds=0.5, stop_seconds=10)
 _DOOMED = "deleted-"
+_FIRST_COPIES = 4  # of one workspace at once, since each holds a thread for long
 
 
 class StoredDrafts(DynamicSupervisor[Step[Any]]):
@@ -54,6 +58,9 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
         self.tell: Callable[[str, DraftNews], None] = lambda chat, news: None
         self._offload = offload
         self._stored = set(os.listdir(settings.folder))
+        self.sizes = settings.sizes
+        self._room = Room(settings, offload)
+        self._copying: dict[str, trio.CapacityLimiter] = {}
         self._numbers = itertools.count(1)
         self._around = Surroundings(
             settings=settings,
@@ -66,9 +73,12 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
 
     async def work(self) -> None:
         assert self.nursery
+        self.nursery.start_soon(self._room.run)
         for name in self._stored:
             if name.startswith(_DOOMED):
                 self.nursery.start_soon(self.forget, name)
+            else:
+                self._room.changed(Place(DraftKey(name, "", False), self.settings))
         await super().work()
 
     def exists(self, chat: str) -> bool:
@@ -77,8 +87,28 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
     async def open(self, key: DraftKey, role: Role, access: Access) -> View:
         id = next(self._numbers)
         access = structs.replace(access, writable=[*self.settings.writable, *access.writable])
-        root = await self.ask(key, lambda draft: draft.enter(id, role, access))
-        return DraftView(partial(self.step, key), id, root)
+        view, cancelled = (
+            DraftView(partial(self.step, key), self._room, Place(key, self.settings), id),
+            threading.Event(),
+        )
+        async with AsyncExitStack() as turn:
+            if self.settings.kind == "copy" and not os.path.isdir(f"{self.settings.copies}/{key.chat}/w"):
+                await turn.enter_async_context(
+                    self._copying.setdefault(key.root, trio.CapacityLimiter(_FIRST_COPIES))
+                )
+            entered = self._post(
+                key, lambda offering: offering.draft.enter(id, role, access, cancelled.is_set)
+            )
+            try:
+                await entered.arrival()
+            except trio.Cancelled:
+                cancelled.set()
+                with suppress(Refusal):
+                    await _result(entered)
+                    await view.close()
+                raise
+        view.root = await _result(entered)
+        return view
 
     async def disk(self, key: DraftKey) -> Disk:
         await self.ask(key, Draft.refresh)
@@ -88,17 +118,19 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
         return await self.step(key, lambda offering: step(offering.draft))
 
     async def step(self, key: DraftKey, work: Callable[[Offering], R]) -> R:
+        try:
+            return await _result(self._post(key, work))
+        finally:
+            if key.chat in self._stored:
+                self._room.changed(Place(key, self.settings))
+
+    def _post(self, key: DraftKey, work: Callable[[Offering], R]) -> Future[R]:
         self._stored.add(key.chat)
         make = partial(DraftActor, key=key, surroundings=self._around)
         child = self.children.get(key.chat) or self.start(key.chat, f"draft {key.chat}", make)
         answer: Future[R] = Future()
         child.mailbox.post(Step(work, answer.reply))  # bounded by the chat's open operations
-        try:
-            with trio.CancelScope(shield=True):
-                result = await answer.wait()
-        except ActorDied:
-            raise Refusal("no_view", "The chat's draft crashed; see the log. Try again.") from None
-        return result
+        return answer
 
     async def others(self, key: DraftKey) -> dict[str, set[str]]:
         return await self._offload(partial(self._around.overlaps.others, key))
@@ -106,6 +138,7 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
     async def fork(self, key: DraftKey, chat: str, turn: str | None) -> DraftInfo:
         info = await self.ask(key, partial(fork, chat=chat, turn=turn, overlaps=self._around.overlaps))
         self._stored.add(chat)
+        self._room.changed(Place(structs.replace(key, chat=chat), self.settings))
         return info
 
     async def forget(self, chat: str) -> None:
@@ -117,6 +150,7 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
             if child:
                 await child.wait_gone()
             self._stored.discard(chat)
+            self._room.forget(chat)
             await self._offload(partial(self._remove, chat))
 
     def _remove(self, chat: str) -> None:
@@ -132,11 +166,38 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
             log.warning("a draft could not be removed: %s", error, extra={"chat": chat})
 
 
+async def _result(answer: Future[R]) -> R:
+    try:
+        with trio.CancelScope(shield=True):
+            result = await answer.wait()
+    except ActorDied:
+        raise Refusal("no_view", "The chat's draft crashed; see the log. Try again.") from None
+    return result
+
+
 class DraftView:
-    def __init__(self, step: Callable[[Callable[[Offering], Any]], Any], id: int, root: str) -> None:
-        self.root = root
+    def __init__(
+        self, step: Callable[[Callable[[Offering], Any]], Any], room: Room, place: Place, id: int
+    ) -> None:
+        self.root = place.key.root
         self._run = step
+        self._room = room
+        self._place = place
         self._id = id
+        self._stop: Callable[[str], None] = lambda cause: None
+        self._overflow: Overflow | None = None
+
+    def limit(self, stop: Callable[[str], None]) -> None:
+        self._stop = stop
+        self._place = self._place._replace(copy=self.root if self._place.settings.kind == "copy" else None)
+        self._room.watch(self._place, self._overflowed)
+
+    async def check_room(self) -> None:
+        if self._overflow is None:
+            await self._room.settle(self._place.key.chat)
+        if self._overflow:
+            removal = "The new files that it wrote are removed."
+            raise Refusal("draft_full", f"It took too much room: {self._overflow.cause}. {removal}")
 
     async def launch(self, launch: Launch, ports: Sequence[int] = ()) -> Launch:
         return await self._step(lambda offering: offering.launch(self._id, launch, ports))
@@ -148,6 +209,7 @@ class DraftView:
         return await self._step(lambda offering: offering.draft.surface.entrance(visit))
 
     async def collect(self, edited: Collection[str] = ()) -> Collected:
+        await self._room.settle(self._place.key.chat)
         return await self._step(lambda offering: offering.collect(self._id, edited))
 
     async def change(self, path: str) -> Change | None:
@@ -161,11 +223,24 @@ class DraftView:
         await self._step(refresh)
 
     async def close(self) -> None:
+        with trio.CancelScope(shield=True):  # also if its chat has crashed, as a full disk may make it
+            await self._room.settle(self._place.key.chat)
+        self._room.unwatch(self._place.key.chat, self._overflowed)
         try:
             await self._step(lambda offering: offering.close(self._id))
         except Refusal as refusal:
             log.warning("closing a view failed: %s", refusal.text)
 
+    def _overflowed(self, overflow: Overflow) -> None:
+        if self._overflow is None:
+            self._overflow = overflow
+            self._stop(overflow.cause)
+
     async def _step(self, work: Callable[[Offering], R]) -> R:
-        result: R = await self._run(work)
+        def step(offering: Offering) -> R:
+            if self._overflow:
+                offering.draft.shed(self._place, self._overflow.since)
+            return work(offering)
+
+        result: R = await self._run(step)
         return result

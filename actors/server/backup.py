@@ -1,15 +1,18 @@
 """Copying a state folder, whether or not a server runs on it."""
 
 import os
-import shutil
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from stagedoor.actors.draft.forks import copy_stored, standing_still
+from stagedoor.actors.draft.tree import Tree, is_folder
 from stagedoor.actors.journal import damage
 from stagedoor.actors.server.state import JOURNAL
 from stagedoor.actors.workspace.disk import sync
+
+_PLAIN_FOLDERS = ("attachments", "displaced")
 
 
 class BackupError(Exception):
@@ -36,7 +39,9 @@ def back_up(state: Path, target: Path) -> int:
             copy.mkdir(mode=0o700)
             chats = _copy_journal(state / JOURNAL, copy / JOURNAL)
             for chat in chats:
-                _copy_attachments(state / "attachments" / chat, copy / "attachments" / chat)
+                _copy_draft(state / "drafts" / chat, copy / "drafts" / chat)
+                for name in _PLAIN_FOLDERS:
+                    _copy_plain(state / name / chat, copy / name / chat)
             _sync_all(copy)
             copy.rename(target)
         _sync(target.parent)
@@ -55,19 +60,27 @@ def _copy_journal(source: Path, target: Path) -> list[str]:
         return [chat for (chat,) in copy.execute("SELECT id FROM chats")]
 
 
-def _copy_attachments(source: Path, target: Path) -> None:
-    with suppress(FileNotFoundError):  # it has none, or has just been deleted
-        for name in os.listdir(source):
-            if not name.startswith("."):  # one that is being written
-                target.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(source / name, target)
+def _copy_draft(source: Path, target: Path) -> None:
+    """As it is between two of its steps. A chat may have none, or be deleted meanwhile, as below."""
+    with suppress(FileNotFoundError), standing_still(str(source)):
+        target.mkdir(parents=True)
+        copy_stored(str(source), str(target))
+
+
+def _copy_plain(source: Path, target: Path) -> None:
+    original, copy = Tree(str(source)), Tree(str(target), ours=True)
+    for path, status in original.walk(""):
+        target.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            copy.make_folder(path) if is_folder(status) else copy.copy(original, path, status)
 
 
 def _sync_all(top: Path) -> None:
     for folder, _, names in os.walk(top):
         for path in (*(Path(folder, name) for name in names), Path(folder)):
             if not path.is_symlink() and (path.is_file() or path.is_dir()):
-                _sync(path)
+                with suppress(PermissionError):  # a command's file that its owner may not read
+                    _sync(path)
 
 
 def _sync(path: Path) -> None:

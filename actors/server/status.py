@@ -39,7 +39,10 @@ def _taken(root: Root) -> dict[str, Mapping[str, int]]:
     for child in root.children:
         if isinstance(child, Child) and isinstance(child.actor, ShellRunner):
             quotas |= {"commands": child.actor.slots.commands, "jobs": child.actor.slots.jobs}
-    return {name: quota.by_chat for name, quota in quotas.items()}
+    drafts = root.services.drafts
+    return {name: quota.by_chat for name, quota in quotas.items()} | {
+        "draft_bytes": drafts.sizes if drafts else {}
+    }
 
 
 def chat_usage(root: Root) -> list[ChatUsage]:
@@ -60,6 +63,7 @@ def gauges(root: Root) -> dict[str, float]:
     values: dict[str, float] = {
         "connections": len(router.connections),
         "live_chats": len(root.chats.children),
+        "drafts": len(services.drafts.sizes) if services.drafts else 0,
         **{name: sum(by_chat.values()) for name, by_chat in _taken(root).items()},
         "bytes_in_flight": router.bytes_in_flight,
         "journal_backlog": services.journal.owed,

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -25,11 +26,12 @@ class SmallDisk:
 
 
 @pytest.fixture
-def small_disk(tmp_path):
+def small_disk():
     """40 MB. Ask for it before `serve`, so that it outlasts the servers."""
-    (path := tmp_path / "disk").mkdir()
+    path = Path(tempfile.mkdtemp(prefix="disk-"))  # short, or copies would be kept on another disk
     script = 'mount -t tmpfs -o size=40m disk "$0" && echo ready && exec cat'
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     with subprocess.Popen(["unshare", "-Urm", "sh", "-c", script, path], **pipes) as holder:
         assert holder.stdout.readline() == b"ready\n"
         yield SmallDisk(path, holder.pid)
+    path.rmdir()

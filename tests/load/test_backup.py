@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import subprocess
 
 import trio
 
@@ -47,6 +48,36 @@ async def test_a_copy_of_a_busy_server_is_whole_and_its_work_goes_on(serve, mode
         assert not (root / "a").exists()
         assert (await talk.outcome((await talk.call("input.send", text="again"))["op"]))["status"] == "ok"
         assert picture in str(model.requests[-1].body)
+
+
+async def test_a_draft_comes_back_with_its_deletions_commits_and_output(server, root, tmp_path):
+    for path in ("edited", "gone/old", "remade/old"):
+        (root / path).parent.mkdir(exist_ok=True)
+        (root / path).write_text(f"{path}\n")
+    (root / ".gitignore").write_text("out/\n")
+    commit = "git add -A && git -c user.name=a -c user.email=a@example.com commit -qm"
+    subprocess.run(f"git init -q && {commit} first", shell=True, cwd=root, check=True)
+    work = "echo more >> edited; rm -r gone remade; mkdir remade out; echo new | tee remade/new out/x"
+    look = "git log --format=%s; git status --short; grep -r . *"
+    async with server.connect() as wire:
+        chat = await wire.chat(mode="sandboxed", draft=True)
+        assert (await chat.tool("run_shell", command=f"{work}; {commit} work"))["exit_code"] == 0
+        await chat.tool("run_shell", command="sleep 60", background=True)
+        await chat.tool("write_file", path="written", content="by a tool\n")
+        page, seen = await chat.call("draft.get"), (await chat.tool("run_shell", command=look))["stdout"]
+        assert (await trio.to_thread.run_sync(server.cli, "backup", tmp_path / "copy")).returncode == 0
+        await chat.call("chat.delete")
+    server.stop()
+    server.state = tmp_path / "copy"
+    server.start()
+    async with server.connect() as wire:
+        chat = Chat(wire, chat.id)
+        restored = await chat.call("draft.get")
+        assert restored | {"version": ""} == page | {"version": ""} and page["commits"] and page["ignored"]
+        assert (await chat.tool("run_shell", command=look))["stdout"] == seen
+        assert (await chat.call("draft.accept", version=restored["version"]))["result"] == "applied"
+    assert sorted(path.name for path in root.glob("[!.]*")) == ["edited", "remade", "written"]
+    assert (root / "edited").read_text() == "edited\nmore\n" and not (root / "remade/old").exists()
 
 
 def test_a_stopped_server_is_copied_too_and_nothing_is_overwritten(server, tmp_path):

@@ -130,7 +130,9 @@ class AgentProcess:
 
     async def _open_view(self) -> None:
         self.view = await self._chat.open_view(self.enclosure.access)
-        self.root = self.view.root if self.view else self.root
+        if self.view:
+            self.root = self.view.root
+            self.view.limit(lambda cause: self.kill("draft_full", f"took too much room: {cause}"))
 
     def _tell(self, news: str) -> None:
         self.audience.tell(news) if self.audience else self._chat.tell_agent(news)

@@ -88,7 +88,11 @@ class CommandRun:
         try:
             view = await self._prepare()
             if await ports.ask(self._begin):
+                if view:
+                    view.limit(lambda cause: ports.services.shell.post(Stop(self.key)))
                 finished = await self._execute(view)
+                if view:
+                    await self._check_room(view, finished)
                 report = None
                 review = await ports.ask(partial(self._exited, finished))
                 if view and review:
@@ -116,10 +120,10 @@ class CommandRun:
                 )
             if self.tool.background:
                 await self._check_folder()
-        if self._drafts is None or self._access is None or self._waiting.cancel_called:
-            return None
-        role: Role = "job" if self.tool.background else "command"
-        return await self._drafts.open(self._ports.draft_key, role, self._access)
+            if self._drafts and self._access:
+                role: Role = "job" if self.tool.background else "command"
+                return await self._drafts.open(self._ports.draft_key, role, self._access)
+        return None
 
     async def _check_folder(self) -> None:
         """A job's call is answered before its process starts, so it would not hear of a missing folder."""
@@ -128,6 +132,13 @@ class CommandRun:
         except Refusal as refusal:
             text = f"The command could not start in {self._ledger.row.root}: {refusal.text}"
             raise Refusal("cannot_start", text) from None
+
+    async def _check_room(self, view: View, finished: Finished) -> None:
+        try:
+            await view.check_room()
+        except Refusal as refusal:
+            self.finished = finished
+            raise Refusal(refusal.code, f"{output_text(finished.output)}\n{refusal.text}") from None
 
     async def _execute(self, view: View | None) -> Finished:
         launch = command_launch(self.tool.command, self._ledger.row.root, self._ports.services.environment)

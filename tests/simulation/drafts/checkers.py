@@ -29,7 +29,7 @@ def all_or_nothing(record):
         if verdict.result == "applied" or (wrote and verdict.result in _UNKNOWN):
             deleted = {path for tick, path in record.user_deletes if tick > verdict.tick}
             missing = _own((verdict.adds - verdict.real) | (verdict.removes & verdict.real))
-            if missing := {line for line in missing if line[0] not in deleted}:
+            if missing := {line for line in missing if line[0] not in deleted | _made_anew(record, verdict)}:
                 yield f"{missing} did not change in {verdict}"
         elif wrote:
             yield f"{wrote} changed in {verdict}"
@@ -73,6 +73,15 @@ def no_deletion_is_made_up(record):
         deleted = {op.started["args"]["path"] for op in ops}
         if missing := {path for path, _ in record.real} - {path for path, _ in picture} - deleted:
             yield f"{chat} would delete {missing}"
+
+
+def _made_anew(record, verdict):
+    """A rename whose old path is written again is a plain create from then on."""
+    ops = [
+        op for op in record.ops.values() if op.chat == verdict.chat and op.ended_tick > verdict.looked_tick
+    ]
+    written = {path for op in ops for path, _ in _written(record, op)}
+    return verdict.moved & written
 
 
 def _own(placed):

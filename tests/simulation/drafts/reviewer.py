@@ -18,6 +18,8 @@ class Verdict:
     chat: str
     adds: set  # what the person saw that it would add to the real folder, and remove
     removes: set
+    moved: set = field(default_factory=set)  # the old paths of its renames
+    looked_tick: int = 0
     tick: int = 0
     result: str | None = None  # or the error's code; None if no answer came
     id: str | None = None
@@ -50,11 +52,12 @@ class Reviewer:
             await trio.sleep(1)
 
     async def decide(self, method, chat, how, just_before):
+        looked_tick = self._record.tick()
         version, details = await self._look(chat)
         if not details:
             return
         await trio.sleep((0, 0, 0.1, 0.5)[how % 4])
-        verdict, params = Verdict(method, chat, set(), set()), {"version": version}
+        verdict, params = Verdict(method, chat, set(), set(), looked_tick=looked_tick), {"version": version}
         way = ("all", "all", "file", "hunk", "text")[how // 4 % (5 if method == "draft.accept" else 4)]
         if way != "all":
             path = list(details)[how // 20 % len(details)]
@@ -69,6 +72,7 @@ class Reviewer:
         for path, detail in details.items():
             old_path = detail.get("file", {}).get("from", path)
             old, new = _placed(old_path, detail["old_text"]), _placed(path, detail["new_text"])
+            verdict.moved |= {old_path} - {path}
             verdict.adds |= new - old
             verdict.removes |= old - new
         await self._carry_out(verdict, params, just_before)
