@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar
 import trio
 
 from stagedoor.protocol.errors import RpcError
-from stagedoor.runtime.reply import Future, Reply
 
 M = TypeVar("M")
 R = TypeVar("R")
@@ -26,10 +25,6 @@ class MailboxFull(Exception):
 
 class ActorDied(Exception):
     """The actor ended before it answered. What was asked may or may not have been done."""
-
-
-class AskTimeout(Exception):
-    """No answer came in time. What was asked may still be done."""
 
 
 class Mailbox(Generic[M]):
@@ -80,14 +75,6 @@ class Mailbox(Generic[M]):
             reply.track(self._owed)
         self._messages.append(message)
         self._wake()
-
-    async def ask(self, request: Callable[[Reply[R]], M], *, timeout_seconds: float) -> R:
-        """Send `request(reply)` and wait. Raises `MailboxFull`, `ActorDied`, `AskTimeout` or the answer."""
-        future: Future[R] = Future()
-        self.tell(request(future.reply))
-        with trio.move_on_after(timeout_seconds):
-            return await future.wait()
-        raise AskTimeout(f"{self.name} did not answer in {timeout_seconds:g} s")
 
     def abandon(self, error: Exception | None = None) -> None:
         """Drop what waits and fail what is owed, as when a life ends."""

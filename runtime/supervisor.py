@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 import trio
 
@@ -17,9 +17,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """`permanent` restarts after a crash, within a budget; `temporary` never does."""
+    """How often, and how soon, a crash is followed by a restart."""
 
-    restart: Literal["permanent", "temporary"] = "permanent"
     max_restarts: int = 10
     within_seconds: float = 60
     backoff_seconds: float = 0.02
@@ -98,7 +97,7 @@ class Supervised:
         policy, now = self.policy, trio.current_time()
         while crashes and crashes[0] < now - policy.within_seconds:
             crashes.popleft()
-        if policy.restart == "temporary" or len(crashes) >= policy.max_restarts:
+        if len(crashes) >= policy.max_restarts:
             raise GaveUp(f"{self.name} crashed {len(crashes) + 1} times") from error
         crashes.append(now)
         return min(policy.backoff_seconds * 2.0 ** (len(crashes) - 1), policy.max_backoff_seconds)

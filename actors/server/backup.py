@@ -10,7 +10,7 @@ from stagedoor.actors.draft.forks import copy_stored, standing_still
 from stagedoor.actors.draft.tree import Tree, is_folder
 from stagedoor.actors.journal import damage
 from stagedoor.actors.server.state import JOURNAL
-from stagedoor.actors.workspace.disk import sync
+from stagedoor.actors.workspace.disk import sync_path
 
 _PLAIN_FOLDERS = ("attachments", "displaced")
 
@@ -44,7 +44,7 @@ def back_up(state: Path, target: Path) -> int:
                     _copy_plain(state / name / chat, copy / name / chat)
             _sync_all(copy)
             copy.rename(target)
-        _sync(target.parent)
+        sync_path(target.parent)
     except (OSError, sqlite3.Error) as error:
         cause = damage.describe(error) if damage.is_damage(error) else getattr(error, "strerror", None)
         raise BackupError(f"no copy was made at {target}: {cause or error}") from error
@@ -80,12 +80,4 @@ def _sync_all(top: Path) -> None:
         for path in (*(Path(folder, name) for name in names), Path(folder)):
             if not path.is_symlink() and (path.is_file() or path.is_dir()):
                 with suppress(PermissionError):  # a command's file that its owner may not read
-                    _sync(path)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        sync(descriptor)
-    finally:
-        os.close(descriptor)
+                    sync_path(path)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from stagedoor.actors.workspace.disk import RealDisk, sync
+from stagedoor.actors.workspace.disk import sync, sync_path
 from stagedoor.protocol.commands.server import Tokens
 from stagedoor.runtime.config import StartError
 
@@ -113,4 +113,4 @@ def _write_private(path: Path, data: bytes) -> None:
         sync(file.fileno())
     temporary.replace(path)
     with suppress(OSError):  # or a power cut could bring a retired token back
-        RealDisk().sync_folder(str(path.parent))
+        sync_path(path.parent)

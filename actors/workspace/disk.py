@@ -174,11 +174,15 @@ class RealDisk:
         os.rmdir(path)
 
     def sync_folder(self, path: str) -> None:
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            sync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync_path(path, os.O_DIRECTORY)
+
+
+def sync_path(path: str | os.PathLike[str], flags: int = 0) -> None:
+    descriptor = os.open(path, os.O_RDONLY | flags)
+    try:
+        sync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def sync(descriptor: int) -> None:

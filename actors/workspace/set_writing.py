@@ -15,7 +15,7 @@ from typing import NamedTuple
 from stagedoor.actors.change import Change, ChangeSet, Content, Transfer
 from stagedoor.actors.workspace import refusals
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.actors.workspace.disk import Disk, sync
+from stagedoor.actors.workspace.disk import Disk, sync_path
 from stagedoor.actors.workspace.leftovers import holds_only_leftovers
 from stagedoor.actors.workspace.paths import Paths, Place, fold
 from stagedoor.actors.workspace.set_planning import seen_at
@@ -343,11 +343,7 @@ def _sync_copies(paths: list[str]) -> None:
         return os.sync()
     for path in paths:
         if not os.path.islink(path):
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                sync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync_path(path)
 
 
 def _is_written_since(top: str, mark: str) -> bool:

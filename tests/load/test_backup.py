@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import shutil
 import subprocess
 
 import trio
@@ -36,6 +37,7 @@ async def test_a_copy_of_a_busy_server_is_whole_and_its_work_goes_on(serve, mode
     assert copy.stat().st_mode & 0o077 == 0
 
     server.stop()
+    shutil.rmtree(server.state)
     old_token, server.state = server.token, copy
     server.start()
     assert server.token != old_token

@@ -3,11 +3,13 @@
 import json
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import httpx2
 import pytest
 
 from stagedoor.actors.journal.database import open_database
+from stagedoor.actors.workspace import disk
 from stagedoor.runtime.config import StartError
 from tests.support.wire import Refused
 
@@ -107,3 +109,13 @@ def test_an_old_sqlite_is_refused_and_a_new_one_flushes_the_drive(tmp_path, monk
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(StartError, match=r"needs 3\.35"):
         open_database(tmp_path / "journal")
+
+
+def test_on_macos_a_file_is_synced_with_the_drive(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(
+        disk, "fcntl", SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda _, call: asked.append(call))
+    )
+    disk.sync_path(tmp_path)
+    assert asked == [51]

@@ -3,7 +3,7 @@ import trio
 from msgspec import Struct
 from trio.testing import wait_all_tasks_blocked
 
-from stagedoor.runtime.actor import Actor, ActorDied, AskTimeout, Mailbox, MailboxFull
+from stagedoor.runtime.actor import Actor, ActorDied, Mailbox, MailboxFull
 from stagedoor.runtime.reply import Future, Reply
 from stagedoor.runtime.supervisor import Child, GaveUp, Policy, supervise
 
@@ -43,7 +43,7 @@ def parrot(name="parrot", diary=None, **policy):
 
 
 async def ask(child, word):
-    return await child.mailbox.ask(lambda reply: Ask(word, reply), timeout_seconds=5)
+    return await send(child, word).wait()
 
 
 def send(child, word):
@@ -61,13 +61,6 @@ async def test_a_deferred_reply_does_not_stop_the_loop(nursery):
     await ask(child, "release")
     assert await held.wait() == "released"
     assert child.mailbox.owed == 0
-
-
-async def test_an_ask_times_out(nursery, autojump_clock):
-    child = parrot()
-    await nursery.start(child.run)
-    with pytest.raises(AskTimeout):
-        await ask(child, "hold")
 
 
 async def test_a_full_mailbox_refuses_work_and_still_takes_a_post(nursery):

@@ -5,7 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from stagedoor.actors.workspace.disk import sync
+from stagedoor.actors.workspace.disk import sync, sync_path
 from stagedoor.protocol.shapes import Attachment
 
 
@@ -25,11 +25,7 @@ def save(store: str, sha256: str, data: bytes) -> None:
         os.unlink(temporary)
         raise
     for changed in (folder, *(path.parent for path in new_folders)):
-        descriptor = os.open(changed, os.O_RDONLY)
-        try:
-            sync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync_path(changed)
 
 
 def load(store: str, attachment: Attachment) -> bytes | None:

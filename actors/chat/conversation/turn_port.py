@@ -18,6 +18,7 @@ from stagedoor.actors.agent.history import (
     result_of,
 )
 from stagedoor.actors.chat.ports import Ports
+from stagedoor.actors.chat.review.landing import FILE_TOOLS
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import Notice, PlanChanged, Usage
 from stagedoor.protocol.shapes import Outcome
@@ -26,7 +27,6 @@ from stagedoor.runtime.reply import Future, Reply
 
 # Streamed text is gathered for this long, so that a fast model does not cost a commit a token.
 _GATHER_SECONDS = 0.05
-_WRITES = frozenset({"write_file", "edit_file", "delete_file"})
 
 
 class Turns(Protocol):
@@ -140,7 +140,7 @@ def _batches(calls: Sequence[Call], children_at_once: int) -> Iterator[list[Call
 
 
 def _family(call: Call) -> str:
-    return "write" if call.tool in _WRITES else call.tool
+    return "write" if call.tool in FILE_TOOLS else call.tool
 
 
 class _PathOnly(msgspec.Struct):
@@ -148,7 +148,7 @@ class _PathOnly(msgspec.Struct):
 
 
 def _target(call: Call) -> str | None:
-    if call.tool not in _WRITES:
+    if call.tool not in FILE_TOOLS:
         return call.op if call.tool == "delegate" else None
     try:
         return msgspec.json.decode(call.arguments, type=_PathOnly).path
