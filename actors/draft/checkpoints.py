@@ -63,6 +63,7 @@ def rewind(draft: Draft, turn: str) -> None:
     now = edits.changes()
     same = {path for path, entry in now.items() if path in start.changes and entry.revision <= start.clock}
     edits.revert(now.keys() - same)
+    manifest.set_aside = {path: each for path, each in manifest.set_aside.items() if path in start.changes}
     for path in sorted(wanted.keys() - same, key=lambda path: wanted[path].draft is not None):
         entry = wanted[path]
         if entry.draft or edits.real_version(path):

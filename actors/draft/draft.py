@@ -59,9 +59,8 @@ class Process(Struct):
 
 class Draft:
     def __init__(self, key: DraftKey, settings: Settings) -> None:
-        if not os.path.isdir(key.root):
-            raise Refusal("no_view", f"The workspace {printable(key.root)} is not a folder any more.")
         self.key = key
+        self._check_root()
         self.settings = settings
         self.folder = folder = f"{settings.folder}/{key.chat}"
         os.makedirs(f"{folder}/{OWN_FILES}", exist_ok=True)
@@ -91,6 +90,7 @@ class Draft:
 
         Processes are shown the `touched` real paths, and with `everything` the rest too.
         """
+        self._check_root()
         self.absorb()
         self._follow(touched)
         if not self.running:
@@ -104,6 +104,7 @@ class Draft:
 
     def enter(self, id: int, role: Role, access: Access, is_cancelled: Callable[[], bool] = bool) -> str:
         """Make ready for a process, and say where it will find the workspace."""
+        self._check_root()
         is_first = not self.running
         self.absorb()
         if is_first and self.repository is None and self._find_repository():
@@ -211,17 +212,23 @@ class Draft:
             self.picture.reset(path)
             self._unfit.pop(path, None)
 
+    def other_branch(self) -> str | None:
+        """The real folder's, if that is not the one on which the draft began."""
+        began = self.manifest.branch
+        now = self.repository.real_branch() if began and self.repository else None
+        return None if now == began else now
+
     def git_standing(self) -> Standing:
         return self.repository.standing() if self.repository else Standing()
 
     def save(self) -> None:
         manifest = self.manifest
         manifest.covers = self.picture.covers
-        is_empty = not any(entry.is_change for entry in manifest.entries.values())
+        is_empty = not (manifest.set_aside or any(entry.is_change for entry in manifest.entries.values()))
         if is_empty or manifest.branch is None:
             manifest.branch = None if is_empty or not self.repository else self.repository.real_branch()
         self._saved = stored.store(f"{self.folder}/manifest", manifest, unless=self._saved)
-        if not (manifest.entries or manifest.turns or self.processes):
+        if not (manifest.entries or manifest.set_aside or manifest.turns or self.processes):
             self.contents.clear()
 
     def close(self) -> None:
@@ -243,6 +250,11 @@ class Draft:
             self.surface = self._make_surface()
             self.manifest.live_since = None
             raise
+
+    def _check_root(self) -> None:
+        """A folder that is unmounted or moved for a while must not pass for one whose files were deleted."""
+        if not os.path.isdir(self.key.root):
+            raise Refusal("no_view", f"The workspace {printable(self.key.root)} is not a folder any more.")
 
     def _find_repository(self) -> bool:
         if location := locate(self.key.root):
@@ -303,7 +315,8 @@ class Draft:
 
     def _follow(self, touched: Collection[str]) -> None:
         edits = self.edits
-        edits.follow(merging=self.key.is_on, skipping=self.held | self.manifest.landing)
+        skipping = self.held | self.manifest.landing
+        edits.follow(merging=self.key.is_on, skipping=skipping, is_away=bool(self.other_branch()))
         if overtaken := self.outputs.follow(touched):
             self.news.append(f"The real folder's newer version has replaced yours of {named(overtaken)}.")
         if self.repository:

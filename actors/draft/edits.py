@@ -123,7 +123,8 @@ class Edits:
         """With no known base, all of such a file's hunks clash."""
         for path in paths:
             if (entry := self.entries[path]).contested:
-                entry.contested, entry.clashes = False, clashes.clashes_at(self.hunks(path), None)
+                entry.contested, entry.agreed = False, ()
+                entry.clashes = clashes.clashes_at(self.hunks(path), None)
                 self.new_clashes.append(path)
 
     def write(self, path: str, content: Content | None) -> None:
@@ -165,17 +166,25 @@ class Edits:
 
     # What the real folder does.
 
-    def follow(self, *, merging: bool, skipping: Collection[str]) -> None:
-        """Without `merging`, changes keep their base, since their landing will merge."""
+    def follow(self, *, merging: bool, skipping: Collection[str], is_away: bool) -> None:
+        """Without `merging`, changes keep their base, since their landing will merge.
+
+        The real folder `is_away` while it is on another branch than the draft began on.
+        """
         picture, entries = self.picture, self.entries
         real = picture.real.statuses(entries)
         stale = [path for path, entry in entries.items() if entry.real_stamp != stamp(real.get(path))]
         moves = {old: new for new, old in self.moves().items()} if stale and merging else {}
         for path in sorted(stale, key=real.__contains__):
             if path in entries and path not in skipping and (merging or not entries[path].is_change):
+                change = Entry(entries[path].base, entries[path].draft)
                 # What is in the way belongs to another change. The next time tries again.
                 with suppress(NotADirectoryError, IsADirectoryError):
                     self._follow_file(path, real.get(path), moves.get(path))
+                if is_away and change.is_change and not entries[path].is_change:
+                    self.manifest.set_aside.setdefault(path, change)
+        if not is_away:
+            self._take_back()
         if picture.mount is None:  # else the scan that came before has seen to these
             self._follow_swaps(merging)
         for cover in list(picture.covers):
@@ -184,6 +193,14 @@ class Edits:
                     self.adopt(path, partial(picture.reset, path))
                 except NotADirectoryError:
                     self._note_hidden(path) if merging else None
+
+    def _take_back(self) -> None:
+        while self.manifest.set_aside:
+            path, change = self.manifest.set_aside.popitem()
+            is_changed = path in self.entries and self.entries[path].is_change
+            if not is_changed and has_content(change.draft) and self.real_version(path) == change.base:
+                with suppress(NotADirectoryError, IsADirectoryError):
+                    self.write(path, self.contents.load(change.draft))
 
     def _follow_swaps(self, merging: bool) -> None:
         """A real file has come where the draft has a folder, or has removed one."""
@@ -271,6 +288,10 @@ class Edits:
             return True
         entry.base = theirs
         hunks = self.hunks(path)
+        if entry.clashes and entry.agreed == (theirs,):  # as when the person is back from another branch
+            entry.clashes, entry.reshaped = [], self.manifest.tick()
+            return True
+        entry.agreed = entry.agreed if entry.clashes else (base,)
         new = clashes.clashes_at(hunks, merged[1] if merged else None)
         entry.clashes = list(dict.fromkeys(clashes.still_there(entry.clashes, hunks) + new))
         if new or len(hunks) != count:

@@ -13,14 +13,18 @@ from stagedoor.actors.draft.tree import Tree
 from stagedoor.actors.draft.verdicts import check_version
 from stagedoor.actors.workspace.ignores import Ignores
 from stagedoor.actors.workspace.text.merge import combine, same_data
-from stagedoor.protocol.commands.drafts import DraftBranch, Patch
+from stagedoor.protocol.commands.drafts import Branched, DraftBranch, Patch
 from stagedoor.protocol.errors import RpcError
+from stagedoor.runtime.paths import parents
 
 _NOBODY = {"GIT_%s_NAME": "Stagedoor", "GIT_%s_EMAIL": "stagedoor@localhost"}
+_SUBMODULE = "160000"
+
+# The chat's work that has reached the real folder, oldest first, and whether each is still not undone.
+Landed = Sequence[tuple[Change, bool]]
 
 
-def branch(draft: Draft, command: DraftBranch, message: str, landed: Sequence[Change]) -> str:
-    """`landed` is the chat's work that the real folder already has, oldest first. Gives the new tip."""
+def branch(draft: Draft, command: DraftBranch, message: str, landed: Landed) -> Branched:
     draft.refresh()
     repository, ref = draft.repository, f"refs/heads/{command.name}"
     if repository is None:
@@ -39,9 +43,10 @@ def branch(draft: Draft, command: DraftBranch, message: str, landed: Sequence[Ch
     with tempfile.TemporaryDirectory(dir=draft.folder) as scratch:
         os.mkdir(f"{scratch}/objects")
         env = repository.objects(f"{scratch}/objects") | {"GIT_INDEX_FILE": f"{scratch}/index"}
-        tip = _commit_the_rest(draft, repository, env, scratch, message, landed)
+        branched = _commit_the_rest(draft, repository, env, scratch, message, landed)
+        tip = branched.commit
         with tempfile.TemporaryFile(dir=scratch) as pack:
-            known = run_git(top, "rev-parse", "--all", "--not").split()
+            known = run_git(top, "rev-parse", "--all").split()
             wanted = "".join([f"{tip}\n", *(f"^{each}\n" for each in known)]).encode()
             run_git(top, "pack-objects", "--revs", "--stdout", "-q", env=env, given=wanted, into=pack)
             pack.seek(0)
@@ -51,78 +56,101 @@ def branch(draft: Draft, command: DraftBranch, message: str, landed: Sequence[Ch
     run_git(top, "update-ref", "-m", "branch: from a Stagedoor draft", ref, tip, "")
     repository.forget_history()
     draft.manifest.tick()
-    return tip
+    return branched
 
 
 def _commit_the_rest(
-    draft: Draft,
-    repository: Repository,
-    env: dict[str, str],
-    scratch: str,
-    message: str,
-    landed: Sequence[Change],
-) -> str:
-    """Each file as the commit under the draft has it, with only this chat's changes made to it."""
+    draft: Draft, repository: Repository, env: dict[str, str], scratch: str, message: str, landed: Landed
+) -> Branched:
+    """On the draft's tip, what this chat has changed and not committed."""
     top, tip, edits = repository.location.top, repository.head().commit, draft.edits
     prefix = f"{draft.key.root}/"[len(top) + 1 :]
-    origin = repository.history().origin
-    steps: dict[str, list[Change]] = {}
-    for change in landed:
-        steps.setdefault(change.path, []).append(change)
-    changes = edits.changes()
-    committed = set()
-    if tip and origin and tip != origin:
-        listing = run_git(
-            top, "diff-tree", "-r", "-z", "--name-only", origin, tip, "--", f":(literal){prefix}.", env=env
-        )
-        committed = {name[len(prefix) :] for name in listing.split("\0") if name}
-    paths = {path for path in (*steps, *changes, *committed) if not path.startswith("/")}
-    paths -= Ignores(draft.key.root).among(paths) - committed
+    origin, changes = repository.history().origin, edits.changes()
 
-    def check_out(commit: str | None, name: str) -> Tree:
+    def files_of(commit: str | None) -> dict[str, str]:
+        """The mode and the id of each that lies in the workspace."""
+        rows = run_git(top, "ls-tree", "-r", "-z", commit, env=env).split("\0")[:-1] if commit else []
+        found = (row.split("\t", 1) for row in rows)
+        return {name[len(prefix) :]: facts for facts, name in found if name.startswith(prefix)}
+
+    def is_nested(folder: str) -> bool:
+        return at_tip.get(folder, "").startswith(_SUBMODULE) or bool(draft.picture.status(f"{folder}/.git"))
+
+    def check_out(commit: str | None, files: Collection[str], name: str) -> Tree:
         os.makedirs(f"{scratch}/{name}/{prefix}")
         run_git(top, "read-tree", commit or "--empty", env=env)
-        tracked = set(run_git(top, "ls-files", "-z", env=env).split("\0"))
-        wanted = _listed(tracked.intersection(prefix + path for path in paths))
+        wanted = _listed([prefix + path for path in paths if path in files])
         run_git(top, "checkout-index", f"--prefix={scratch}/{name}/", "-z", "--stdin", env=env, given=wanted)
         return Tree(f"{scratch}/{name}/{prefix}".rstrip("/"), ours=True)
 
     def read(tree: Tree, path: str) -> Content | None:
         return examine(tree, path, tree.status(path), edits.file_bytes)[1]
 
-    under, result = check_out(origin, "origin"), check_out(tip, "tip")
+    at_tip = files_of(tip)
+    at_origin = at_tip if origin == tip else files_of(origin)
+    committed = {path for path, _ in at_tip.items() ^ at_origin.items()}
+    steps: dict[str, list[tuple[Change, bool]]] = {}
+    for change, stands in landed:
+        if stands or change.path in committed:
+            steps.setdefault(change.path, []).append((change, stands))
+    paths = {path for path in (*steps, *changes, *committed) if not path.startswith("/")}
+    paths -= Ignores(draft.key.root).among(paths) - committed
+    nested = {path for path in paths - committed - at_tip.keys() if any(map(is_nested, parents(path)))}
+    paths -= nested
+    under, result = check_out(origin, at_origin, "origin"), check_out(tip, at_tip, "tip")
     rest: dict[str, Content | None] = {}
     large = [
         path for path in paths & changes.keys() if not has_content(changes[path].base, changes[path].draft)
     ]
     for path in paths.difference(large):
-        shown, content = draft.content(path), read(under, path)
-        if _is_same(shown, read(result, path)):
-            continue
-        for step in steps.get(path, ()):
-            # One that clashes has been overtaken by what the person has committed since.
-            if (merged := combine(step.before, step.after, content)) and not merged[1]:
-                content = merged[0]
-        if path in changes:
-            merged = combine(edits.base(path), shown, content)
-            content = merged[0] if merged else shown
-        rest[path] = content
+        shown, last = draft.content(path), read(result, path)
+        if not _is_same(shown, last):
+            real = edits.base(path) if path in changes else shown
+            rest[path] = _without_the_person(shown, real, read(under, path), last, steps.get(path, []))
     for path in sorted([*rest, *large], key=lambda path: draft.picture.status(path) is not None):
         result.remove(path)
         if content := rest.get(path):
             result.write(path, content)
         elif path in large and (found := draft.picture.find(path)):
             result.copy(found[0], path, found[1])
-    update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+    update = ("--work-tree=.", "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
     given = _listed([prefix + path for path in (*rest, *large)])
-    run_git(
-        f"{scratch}/tip",
-        f"--git-dir={repository.location.own}",
-        "--work-tree=.",
-        *update,
-        env=env,
-        given=given,
-    )
+    run_git(f"{scratch}/tip", f"--git-dir={repository.location.own}", *update, env=env, given=given)
+    return Branched(commit=_commit(top, env, tip, message), left_out=sorted(nested))
+
+
+def _without_the_person(
+    shown: Content | None,
+    real: Content | None,
+    origin: Content | None,
+    tip: Content | None,
+    landed: Landed,
+) -> Content | None:
+    """One file of the tip, with what the chat has done to it since.
+
+    The person's edits are what the `real` file has besides the `origin` and the chat's landed work. Those
+    that the tip has taken in stay.
+    """
+    for change, stands in landed:
+        origin, tip = _replayed(change, origin), _replayed(change, tip) if stands else tip
+    # What the draft would show with nothing uncommitted. Its own version of a file wins a clash.
+    clean = _merged(origin, real, tip) if shown == real else _merged(origin, tip, real)
+    return _merged(clean, shown, tip)
+
+
+def _replayed(change: Change, content: Content | None) -> Content | None:
+    """One that clashes has been overtaken by a commit."""
+    merged = combine(change.before, change.after, content)
+    return merged[0] if merged and not merged[1] else content
+
+
+def _merged(base: Content | None, winner: Content | None, other: Content | None) -> Content | None:
+    merged = combine(base, winner, other)
+    return merged[0] if merged else winner
+
+
+def _commit(top: str, env: dict[str, str], tip: str | None, message: str) -> str:
+    """The index, unless the tip has just that."""
     tree = run_git(top, "write-tree", env=env).strip()
     if tip and tree == run_git(top, "rev-parse", f"{tip}^{{tree}}", env=env).strip():
         return tip

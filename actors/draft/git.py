@@ -210,6 +210,13 @@ class Repository:
         record = self.record
         record.pinned, record.own_mark, record.revision = pinned, self._own_mark(), self._manifest.tick()
 
+    def discard(self) -> None:
+        """Follow the person's again, in submodules too."""
+        if self.picture.own.status(modules := join(self._own, "modules")):
+            self.picture.reset(modules)
+        if self.record.pinned or self.refs():
+            self.restore({}, pinned=False)
+
     def _state_files(self) -> list[str]:
         own = [join(self._own, name) for name in ("HEAD", "index", "logs/HEAD")]
         if self._tables:

@@ -8,7 +8,8 @@ from stagedoor.actors.change import Change
 from stagedoor.actors.draft import checkpoints, clashes
 from stagedoor.actors.draft.contents import Version, has_content
 from stagedoor.actors.draft.draft import Draft
-from stagedoor.actors.draft.manifest import Entry, Summary
+from stagedoor.actors.draft.manifest import Count, Entry, Summary
+from stagedoor.actors.draft.tree import is_folder
 from stagedoor.actors.draft.warnings import warning_for
 from stagedoor.actors.workspace.planning import remarks_on
 from stagedoor.actors.workspace.secrets import is_secret, is_secret_name
@@ -74,7 +75,10 @@ def info(draft: Draft) -> DraftInfo:
 def page(draft: Draft, cursor: str | None, turn: str | None, others: Mapping[str, set[str]]) -> DraftPage:
     """`others` has the paths that each other draft of the workspace changes."""
     draft.refresh()
-    listed = [item for path, item in items(draft, turn).items() if cursor is None or path > cursor]
+    ignored = [] if cursor or turn else _ignored(draft)
+    # Later pages keep the version of the first, or it would vouch for earlier files that have changed since.
+    version, _, last = (cursor or str(draft.manifest.clock)).partition("/")
+    listed = [item for path, item in items(draft, turn).items() if path > last]
     files = [describe(draft, item) for item in listed[:PAGE_FILES]]
     for chat, paths in others.items():
         for file in files:
@@ -82,11 +86,11 @@ def page(draft: Draft, cursor: str | None, turn: str | None, others: Mapping[str
                 file.overlaps.append(chat)
     repository = draft.repository
     return DraftPage(
-        version=str(draft.manifest.clock),
+        version=version,
         files=files,
         commits=repository.history().commits if repository else [],
-        ignored=[] if cursor or turn else _ignored(draft),
-        next=files[-1].path if len(listed) > PAGE_FILES else None,
+        ignored=ignored,
+        next=f"{version}/{files[-1].path}" if len(listed) > PAGE_FILES else None,
         stashes=repository.stashes() if repository else 0,
         switched=_switched(draft),
         turns=list(draft.manifest.turns),
@@ -175,16 +179,27 @@ def _why_whole(version: Version) -> str:
 
 def _ignored(draft: Draft) -> list[IgnoredOutput]:
     listed = []
-    for path, output in list(draft.outputs.listed().items())[:PAGE_FILES]:
-        files, size = output.size or (0, 0)
+    for path, count in list(draft.outputs.listed().items())[:PAGE_FILES]:
         is_misplaced = draft.settings.kind == "copy" and draft.picture.own.status(f"{path}/pyvenv.cfg")
         advice = _VIRTUALENV.format(path) if is_misplaced else None
-        listed.append(IgnoredOutput(path=path, files=files, bytes=size, advice=advice))
+        warning = _output_warning(draft, path, count)
+        listed.append(
+            IgnoredOutput(path=path, files=count.files, bytes=count.bytes, advice=advice, warning=warning)
+        )
     return listed
 
 
+def _output_warning(draft: Draft, path: str, count: Count) -> str | None:
+    """What lies deeper is a package's own, such as its `.npmrc`, and does not run."""
+    inside = draft.picture.own.entries(path).items()
+    names = [path, *(f"{path}/{name}" + "/" * is_folder(status) for name, status in inside)]
+    risks = (warning_for(name, is_secret=name == path and is_secret_name(name)) for name in names)
+    deletes = f"To take it deletes {count.deleted:,} of the real folder's files." if count.deleted else None
+    return " ".join(filter(None, (next(filter(None, risks), None), deletes))) or None
+
+
 def _switched(draft: Draft) -> str | None:
-    began, now = draft.manifest.branch, draft.repository and draft.repository.real_branch()
-    if began and now and began != now:
+    if now := draft.other_branch():
+        began = draft.manifest.branch
         return f"This draft was made on {began}, and the real folder is now on {now}. It would land there."
     return None

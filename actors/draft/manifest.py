@@ -45,6 +45,9 @@ class Entry(Struct, omit_defaults=True):
     rebased: int = 0
     reshaped: int = 0
     clashes: list[Clash] = []
+    agreed: tuple[
+        Version | None, ...
+    ] = ()  # the base before they came; they go if the real file returns to it
     contested: bool = False  # the real file changed while a command wrote it, so the true base is unknown
     caution: str | None = None
     summary: Summary | None = None
@@ -58,13 +61,22 @@ class Entry(Struct, omit_defaults=True):
         return self.is_change and (self.contested or bool(self.clashes))
 
 
+class Count(Struct, frozen=True, array_like=True):
+    """What it would do to take an output."""
+
+    files: int
+    bytes: int
+    deleted: int  # real files
+
+
 class Output(Struct, omit_defaults=True):
     """A git-ignored file or folder."""
 
     own_mark: bytes = b""
     real_mark: bytes = b""
     revision: int = 0
-    size: tuple[int, int] | None = None  # files and bytes, once counted
+    count: Count | None = None
+    counted_mark: bytes = b""  # of all that was last counted, however deep
     spent: bool = False  # it was taken or discarded, and stays only for the sake of a mount
 
 
@@ -73,7 +85,7 @@ class GitRecord(Struct, omit_defaults=True):
     own_mark: bytes = b""
     real_mark: bytes = b""
     revision: int = 0
-    reviewed: str | None = None  # its tip when all of it was last accepted
+    reviewed: str | None = None  # its tip when its last file was decided
 
 
 class Manifest(Struct, omit_defaults=True):
@@ -84,6 +96,9 @@ class Manifest(Struct, omit_defaults=True):
     covers: set[str] = set()
     git: GitRecord | None = None
     branch: str | None = None  # of the real folder, when the draft got its first change
+    set_aside: dict[
+        str, Entry
+    ] = {}  # changes that another real branch already has, while that is checked out
     live_since: int | None = None  # nanoseconds; set while processes may be writing
     turns: list[str] = []
     landing: set[str] = set()  # paths of an accept, whose real files may yet be rolled back

@@ -49,9 +49,10 @@ class Offering:
         moves, kept = edits.moves_among(changes), sorted(process.kept)
         left = [path for path, each in changes.items() if not has_content(each.draft)] * (not draft.key.is_on)
         git_caution, notes = self._git_news(process)
+        staying = [*kept, *left, *process.unfit]
         for path, entry in changes.items():
             is_lone_delete = entry.draft is None and path not in moves.values()
-            away = _MOVED_AWAY.format(named([*kept, *left], 3)) if is_lone_delete and (kept or left) else None
+            away = _MOVED_AWAY.format(named(staying, 3)) if is_lone_delete and staying else None
             entry.caution = _LARGE if path in left else git_caution or away or entry.caution
         if kept:
             notes.append(

@@ -3,10 +3,10 @@
 import hashlib
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
-from stagedoor.actors.draft.manifest import Manifest, Output
+from stagedoor.actors.draft.manifest import Count, Manifest, Output
 from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.tree import Status, Tree, is_folder
 from stagedoor.actors.workspace.ignores import git_folder
@@ -21,6 +21,10 @@ def mark(tree: Tree, path: str) -> bytes:
     if (top := tree.status(path)) is None:
         return b""
     found = [(path, top), *islice(tree.walk(path), _MARKED_FILES if is_folder(top) else 0)]
+    return _mark_of(found)
+
+
+def _mark_of(found: Iterable[tuple[str, Status]]) -> bytes:
     facts = sorted((each, status.st_mode, status.st_size, status.st_mtime_ns) for each, status in found)
     return hashlib.sha256(repr(facts).encode()).digest()[:16]
 
@@ -34,7 +38,7 @@ class Outputs:
     def note(self, ignored: Collection[str], written: Collection[str]) -> list[str]:
         """Take in what processes have written, and name what they changed. `written` files are reviewed."""
         for path in self.known.keys() - ignored:
-            if self.known.pop(path).size != (0, 0):
+            if (count := self.known.pop(path).count) is None or count.files:
                 self._manifest.tick()
         changed = []
         for path in ignored:
@@ -54,7 +58,7 @@ class Outputs:
                 continue
             real_mark = mark(picture.real, path)
             tops = [path] if real_mark != output.real_mark else [it for it in touched if lies_in(it, path)]
-            output.real_mark = real_mark
+            output.real_mark, output.count = real_mark, None if tops else output.count
             if stale := [each for top in tops for each in self._overtaken(top)]:
                 for each in stale:
                     picture.reset(each)
@@ -62,17 +66,24 @@ class Outputs:
                 overtaken += [] if output.spent else stale
         return overtaken
 
-    def listed(self) -> dict[str, Output]:
-        """Those that have files to take, counted."""
+    def listed(self, afresh: Collection[str] = ()) -> dict[str, Count]:
+        """Those that have files to take. To count one `afresh` finds any change, however deep."""
         listed = {}
         for path, output in sorted(self.known.items()):
             if _is_listed(path) and not output.spent:
-                if output.size is None:
-                    sizes = [status.st_size for _, status in self._own_files(path)]
-                    output.size = len(sizes), sum(sizes)
-                if output.size[0]:
-                    listed[path] = output
+                if output.count is None or path in afresh:
+                    output.count = self._count(path, output)
+                if output.count.files:
+                    listed[path] = output.count
         return listed
+
+    def _count(self, path: str, output: Output) -> Count:
+        files, deleted = list(self._own_files(path)), list(self._deleted_files(path))
+        now = _mark_of([*files, *deleted])
+        if output.counted_mark not in (b"", now):
+            output.revision = self._manifest.tick()
+        output.counted_mark = now
+        return Count(len(files), sum(status.st_size for _, status in files), len(deleted))
 
     def export(self, path: str, target: Tree) -> dict[str, bool]:
         """Link what is to be taken into `target`. Gives the paths to replace, and False for any to delete."""
@@ -124,7 +135,7 @@ class Outputs:
     def rewritten(self, path: str) -> None:
         """The server itself has changed this path, which may lie in an output."""
         for top in self.known.keys() & {*parents(path), path}:
-            self.known[top].own_mark, self.known[top].size = mark(self._picture.own, top), None
+            self.known[top].own_mark, self.known[top].count = mark(self._picture.own, top), None
             self._manifest.tick()
 
     def _overtaken(self, top: str) -> Iterator[str]:
@@ -153,6 +164,22 @@ class Outputs:
             is_copy = twin and (twin.st_size, twin.st_mtime_ns) == (own.st_size, own.st_mtime_ns)
             if not (is_copy or path in self._manifest.entries or picture.is_whiteout(path, own)):
                 yield path, own
+
+    def _deleted_files(self, top: str) -> Iterator[tuple[str, Status]]:
+        """The real ones that the draft does not show."""
+        picture, waiting = self._picture, [top]
+        for path in waiting:
+            own, real = picture.own.status(path), picture.real.status(path)
+            if own is None or real is None or path in self._manifest.entries:
+                continue
+            if not is_folder(real):
+                yield from [(path, real)] * (is_folder(own) or picture.is_whiteout(path, own))
+            elif is_folder(own) and not picture.is_opaque(path):
+                waiting += [join(path, name) for name in picture.own.entries(path)]
+            else:
+                kept = dict(picture.own.walk(path))
+                below = picture.real.walk(path)
+                yield from ((it, status) for it, status in below if not (it in kept or is_folder(status)))
 
 
 def _is_listed(path: str) -> bool:

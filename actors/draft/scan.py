@@ -47,7 +47,7 @@ class Scanner:
                 is_whiteout = picture.is_whiteout(path, own)
                 real = None if is_covered else picture.real.status(path)
                 is_file = not is_whiteout and (stat.S_ISREG(own.st_mode) or stat.S_ISLNK(own.st_mode))
-                if name.startswith(TEMPORARY) or (is_whiteout and not real):
+                if TEMPORARY.match(name) or (is_whiteout and not real):
                     scan.litter.append(path)
                     continue
                 if clean(name) != name:

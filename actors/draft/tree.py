@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 import sys
 import time
@@ -19,7 +20,7 @@ Stamp = tuple[int, ...] | None  # differs whenever a file does; None for no file
 FOLDER: Stamp = ()
 UNSURE: Stamp = (-1,)  # equals no file's stamp
 CLOCK_TICK_NANOSECONDS = 20_000_000
-TEMPORARY = ".stagedoor-"  # how the name of a file begins while it is written
+TEMPORARY = re.compile(r"\.stagedoor-[0-9a-f]{16}")  # how the name of a file begins while it is written
 _FICLONE = 0x40049409
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EACCES)
@@ -278,7 +279,7 @@ class Tree:
     @contextmanager
     def _replacing(self, path: str) -> Iterator[tuple[int, str]]:
         with self._parent(path, make=True) as (folder, name):
-            temporary = TEMPORARY + os.urandom(8).hex()
+            temporary = f".stagedoor-{os.urandom(8).hex()}"
             try:
                 yield folder, temporary
                 os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -11,10 +11,12 @@ from stagedoor.actors.draft.draft import Draft, named
 from stagedoor.actors.draft.listing import Item, find, items
 from stagedoor.actors.draft.tree import UNSURE, Tree, remove_folder
 from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.ignores import git_folder
 from stagedoor.actors.workspace.text.edits import replace_text
 from stagedoor.actors.workspace.text.hunks import Comparison
 from stagedoor.protocol.commands.drafts import DraftAccept, DraftDiscard, FileChoice
 from stagedoor.protocol.errors import RpcError
+from stagedoor.runtime.paths import lies_in
 
 
 class Acceptance(Struct):
@@ -27,7 +29,7 @@ class Acceptance(Struct):
     in_part: list[str] = []
     edited: list[str] = []
     ignored: list[str] = []
-    tip: str | None = None  # of the draft's commits, where all of the draft is accepted
+    tip: str | None = None  # of the draft's commits
 
     @property
     def paths(self) -> list[str]:
@@ -64,8 +66,7 @@ def prepare(draft: Draft, command: DraftAccept) -> Acceptance:
         for part, exists in draft.outputs.export(path, export).items():
             source = f"{export.top}/{part}" if exists else None
             acceptance.set.transfers.append(Transfer(part, source, seen(draft.picture.real.status(part))))
-    if command.files is None and draft.repository:
-        acceptance.tip = draft.repository.head().commit
+    acceptance.tip = draft.repository.head().commit if draft.repository else None
     draft.manifest.landing = set(acceptance.bases)
     return acceptance
 
@@ -82,10 +83,16 @@ def conclude(draft: Draft, acceptance: Acceptance, landed: bool) -> None:
                 entry.clashes = clashes.still_there(entry.clashes, draft.edits.hunks(path))
         for path in set(acceptance.ignored) & draft.outputs.known.keys():
             draft.outputs.spend(path, taken=True)
-        if acceptance.tip and draft.repository:
-            draft.repository.record.reviewed = acceptance.tip
         draft.manifest.tick()
     draft.refresh()
+    if landed:
+        _note_reviewed(draft, acceptance.tip)
+
+
+def _note_reviewed(draft: Draft, tip: str | None) -> None:
+    """Once every file is decided, the commits that held them wait for nobody."""
+    if draft.repository and not draft.edits.changes():
+        draft.repository.record.reviewed = tip
 
 
 def recover(draft: Draft) -> None:
@@ -100,7 +107,9 @@ def discard(draft: Draft, command: DraftDiscard) -> str:
     chosen, ignored = _chosen(draft, command), _ignored(draft, command)
     if any(choice.text is not None for _, choice in chosen):
         raise RpcError("invalid_params", "a discard takes no `text`")
-    drops_commits = command.files is None and repository and repository.record.pinned
+    drops_commits = (
+        command.files is None and repository and (repository.record.pinned or repository.stashes())
+    )
     if repository and drops_commits:
         check_version(draft, command.version, repository.record.revision, what="the draft's last commit")
     whole = [item for item, choice in chosen if _is_whole(choice) or _count(draft, item, choice) is None]
@@ -116,8 +125,11 @@ def discard(draft: Draft, command: DraftDiscard) -> str:
         edits.write(item.path, Content(comparison.keep(kept), after.mode if after else None))
     for path in ignored:
         draft.outputs.spend(path, taken=False)
-    if repository and drops_commits:
-        repository.restore({}, pinned=False)
+    if command.files is None:
+        draft.manifest.set_aside.clear()
+        _discard_git(draft)
+    elif chosen and repository:
+        _note_reviewed(draft, repository.head().commit)
     draft.show_edits()
     told = {
         "your changes to": [item.path for item in whole],
@@ -125,7 +137,17 @@ def discard(draft: Draft, command: DraftDiscard) -> str:
         "the ignored output": ignored,
     }
     news = [f"The user discarded {what} {named(paths)}." for what, paths in told.items() if paths]
-    return " ".join(news + ["The user discarded your commits."] * bool(drops_commits))
+    return " ".join(news + ["The user discarded your commits and stashes."] * bool(drops_commits))
+
+
+def _discard_git(draft: Draft) -> None:
+    """Or what it has staged would come back with its next commit, and a clone would keep its folder."""
+    repository = draft.repository
+    if repository:
+        repository.discard()
+    for path in [path for path in draft.outputs.known if git_folder(path)]:
+        if not (repository and lies_in(repository.location.own, f"{draft.key.root}/{path}")):
+            draft.outputs.spend(path, taken=False)
 
 
 def _chosen(draft: Draft, command: DraftAccept | DraftDiscard) -> list[tuple[Item, FileChoice]]:
@@ -161,9 +183,9 @@ def _find(draft: Draft, listed: dict[str, Item], path: str, version: str) -> Ite
 
 def _ignored(draft: Draft, command: DraftAccept | DraftDiscard) -> list[str]:
     paths = list(dict.fromkeys(path.rstrip("/") for path in command.ignored))
-    listed = draft.outputs.listed() if paths else {}
+    listed = draft.outputs.listed(afresh=paths) if paths else {}
     for path in paths:
-        revision = listed[path].revision if path in listed else draft.manifest.clock
+        revision = draft.outputs.known[path].revision if path in listed else draft.manifest.clock
         check_version(draft, command.version, revision, what=path)
         if path not in listed:
             raise RpcError("unknown_file", f"the draft has no ignored output {path!r}")

@@ -210,10 +210,11 @@ class Store:
         tail = f"AND state = 'expired' AND {kept} ORDER BY {time} DESC LIMIT ?"
         return self._changes(tail, chat, limit)[::-1]
 
-    def applied_changes(self, chat: str) -> list[Change]:
-        """All that are not undone, oldest first, but for transfers and what retention has removed."""
-        sets = (self.change_set(chat, row) for row in self.undoable_changes(chat, 0, -1)[::-1])
-        return [change for each in sets if each for change in each.changes]
+    def landed_work(self, chat: str) -> list[tuple[Change, bool]]:
+        """Oldest first, with False for what is undone. Without transfers and what retention has removed."""
+        rows = self._changes("AND state IN ('applied', 'undone') ORDER BY seq", chat)
+        sets = ((self.change_set(chat, row), row.state == "applied") for row in rows)
+        return [(change, stands) for each, stands in sets if each for change in each.changes]
 
     def content(self, chat: str, change: str) -> Change | None:
         body = self._content(chat, change)

@@ -37,6 +37,7 @@ class IgnoredOutput(Shape, kw_only=True):
     files: int
     bytes: int
     advice: str | None = None  # why it would not work in the real folder, and what to run instead
+    warning: str | None = None  # it is a credential or can run code, or to take it deletes real files
 
 
 class DraftPage(Shape, kw_only=True):
@@ -137,6 +138,7 @@ class DraftDiscard(ChatCommand[Done], kw_only=True):
 
 class Branched(Shape, kw_only=True):
     commit: str
+    left_out: list[str] = []  # changed files of submodules and nested repositories
 
 
 class DraftBranch(ChatCommand[Branched], kw_only=True):

@@ -48,7 +48,8 @@ def file_lines(detail: DraftDetail) -> list[Line]:
 def ignored(output: IgnoredOutput) -> list[Line]:
     size = f"  {counted(output.files, 'file')}, {_size(output.bytes)}"
     lines = [[("bold", "ignored"), ("bold", f" {output.path}"), ("", size)]]
-    return lines + (block(output.advice, "yellow", first="  ! ") if output.advice else [])
+    notes = filter(None, (output.warning, output.advice))
+    return lines + [line for note in notes for line in block(note, "yellow", first="  ! ")]
 
 
 def switched(draft: DraftPage) -> list[Line]:

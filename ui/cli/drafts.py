@@ -110,6 +110,12 @@ async def branch(client: Client, args: Namespace) -> int:
             drafts.DraftBranch(chat=chat, version=version, name=args.name, message=args.message)
         )
     say([[("green", "made branch"), ("", f" {args.name}"), ("dim", f"  {made.commit}")]])
+    say(
+        [
+            [("yellow", "left out"), ("", f" {path}"), ("dim", "  of a nested repository")]
+            for path in made.left_out
+        ]
+    )
     return 0
 
 

@@ -152,10 +152,10 @@ class DraftCalls:
         message = (command.message or "").strip() or shorten(row.title, 72) or "Changes from a draft"
         async with self.deciding:
             await ports.ask(lambda reply: self._ledger.send(reply, None))  # once the last accept is stored
-            landed = await query(ports.services.journal, lambda store: store.applied_changes(row.id))
-            tip = await ports.in_draft(lambda draft: exports.branch(draft, command, message, landed))
+            landed = await query(ports.services.journal, lambda store: store.landed_work(row.id))
+            made = await ports.in_draft(lambda draft: exports.branch(draft, command, message, landed))
         self._tell(f"The user made the branch {command.name} of your work, in their own repository.", None)
-        return calls.Branched(commit=tip)
+        return made
 
     def _tell(self, news: str, note: str | None) -> None:
         if news := f"{news}\nTheir note: {note}".strip() if note else news:

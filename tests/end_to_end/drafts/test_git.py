@@ -68,3 +68,45 @@ async def test_with_draft_off_commits_and_output_come_home_all_the_same(project)
         )
         await chat.accept(ignored=["out"])
         assert project.person("cat out/o") == "o\n"
+
+
+@one_kind
+async def test_the_last_commit_takes_back_nothing_that_the_drafts_commits_have(project):
+    project.person("sed -i 20s/.*/amended/ a; git commit -qam second; sed -i 10s/.*/mine/ a")
+    async with project.chat() as chat:
+        await chat.says("echo agent >b; git commit -q --amend -m amended b")
+        await chat.call("change.undo", id=await chat.accept())
+        await chat.says("sed -i 1s/.*/one/ a")
+        await chat.accept()
+        project.person("sed -i 1s/.*/mine/ a")
+        await chat.says("sed -i 5s/.*/five/ a")
+        await chat.decide("branch", name="work")
+    assert project.person("git show work:a | sed -n '1p;5p;10p;20p'") == "one\nfive\n10\namended\n"
+    assert project.person("git diff --name-only work~ work") == "a\n"
+
+
+@one_kind
+async def test_other_repositories_stay_out_of_a_branch_and_a_discard_leaves_no_git_state(project, tmp_path):
+    project.person(
+        f"git clone -q . {tmp_path}/lib; git -c protocol.file.allow=always submodule -q add {tmp_path}/lib;"
+        "git commit -qm lib; git init -q nested"
+    )
+    status = "git status --short; git stash list; git -C lib log --format=%s; ls"
+    async with project.chat() as chat:
+        await chat.says("echo agent | tee b lib/b nested/n")
+        assert (await chat.decide("branch", name="work"))["left_out"] == ["lib/b", "nested/n"]
+        assert project.person("git diff --name-only main work") == "b\n"
+        await chat.says("git -C lib commit -qam agent; git stash -q; echo x >x; git add x; git init -q new")
+        await chat.decide("discard")
+        assert await chat.says(status) == project.person(status)
+
+
+@one_kind
+async def test_commits_stop_waiting_for_review_once_their_last_file_is_decided(project):
+    async with project.chat() as chat:
+        for method in ("accept", "discard"):
+            await chat.says(f"echo {method} | tee a b; git commit -qam agent")
+            for path, is_waiting in (("a", True), ("b", False)):
+                await chat.decide(method, files=[{"path": path}])
+                (listed,) = (await chat.wire.call("chat.list"))["chats"]
+                assert bool(listed["draft"].get("commits")) == is_waiting

@@ -241,3 +241,43 @@ async def test_a_file_of_the_persons_that_the_drafts_work_would_replace_is_a_cla
         assert (await chat.decide("accept"))["result"] == "conflict"
         await chat.decide("discard")
         assert await chat.says(f"cat {hidden}") == "mine\n"
+
+
+@one_kind
+async def test_a_later_page_does_not_vouch_for_an_earlier_one(project):
+    async with project.chat() as chat:
+        await chat.says("seq 5001 | xargs touch")
+        first = await chat.call("draft.get")
+        await chat.says("echo unseen >1")
+        last = await chat.call("draft.get", cursor=first["next"])
+        assert len({each["path"] for each in first["files"] + last["files"]}) == 5001 and "next" not in last
+        assert await chat.refusal("draft.accept", version=last["version"]) == "stale_draft"
+
+
+async def test_ignored_output_is_flagged_and_taken_only_as_it_was_listed(project):
+    project.person("echo .envrc >>.gitignore; mkdir out; echo mine >out/mine")
+    async with project.chat() as chat:
+        await chat.says("echo x >.envrc; rm -r out; mkdir -p out/a/b; cd out; touch a/b/deep $(seq 1000)")
+        page = await chat.call("draft.get")
+        envrc, out = page["ignored"]
+        assert "run code" in envrc["warning"] and "deletes 1 of" in out["warning"]
+        await chat.says("echo unseen >out/a/b/deep")
+        assert await chat.refusal("draft.accept", version=page["version"], ignored=["out"]) == "stale_draft"
+        await chat.accept(ignored=["out"])
+
+
+@one_kind
+async def test_a_draft_is_as_it_was_once_the_person_or_the_folder_is_back(project):
+    project.person("git switch -qc other; git rm -q b; echo other >a; git commit -qam other; git switch -q -")
+    async with project.chat() as chat:
+        await chat.says("sed -i 1s/.*/one/ a; mv b .stagedoor-notes")
+        before = (await chat.call("draft.patch"))["patch"]
+        project.person("git switch -q other")
+        assert (await chat.files())["a"]["conflict"]
+        project.person("git switch -q main")
+        away = project.root.rename(project.root.with_name("away"))
+        assert await chat.refusal("draft.get") == "draft_failed"
+        away.rename(project.root)
+        assert (await chat.call("draft.patch"))["patch"] == before
+        await chat.accept()
+    assert project.person("head -1 a; cat .stagedoor-notes; ls") == "one\nb\na\nd\n"

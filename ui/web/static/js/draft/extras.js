@@ -97,7 +97,7 @@ export class Extras {
   }
 
   /** @param {import("../server/wire.js").DraftPage["ignored"][number]} output */
-  #output({ path, files, bytes, advice }) {
+  #output({ path, files, bytes, advice, warning }) {
     const onchange = () => {
       if (!this.taken.delete(path)) this.taken.add(path);
       this.#onChange();
@@ -114,6 +114,7 @@ export class Extras {
       h("label", "grow", box, line(path, "mono")),
       h("span", "standing", size(bytes)),
       h("small", "", `${plural(files, "file")}, not shown. Tick to take with the accept.`),
+      warning && h("small", "caution", spelled(warning)),
       advice && h("small", "caution", spelled(advice)),
     );
   }

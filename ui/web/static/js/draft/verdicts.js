@@ -150,11 +150,12 @@ export function openBranch(chat, shown, title, discardAll) {
     make.disabled = true;
     const params = { chat, version, name: name.value.trim(), message: message.value.trim() || undefined };
     try {
-      const { commit } = await connection.call("draft.branch", params);
+      const { commit, left_out = [] } = await connection.call("draft.branch", params);
+      const lacks = ` It lacks ${plural(left_out.length, "file")} of nested repositories.`;
       dialog.close();
       toast(`Made the branch ${params.name}`, {
-        detail: `Its tip is ${commit.slice(0, 7)}.`,
-        action: discardAll && { label: "Discard the draft", run: discardAll },
+        detail: `Its tip is ${commit.slice(0, 7)}.${left_out.length ? lacks : ""}`,
+        action: left_out.length ? undefined : discardAll && { label: "Discard the draft", run: discardAll },
       });
     } catch (error) {
       Object.assign(problem, { hidden: false, textContent: reason(error) });

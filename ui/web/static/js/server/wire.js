@@ -51,8 +51,8 @@
  *   removed?: number, conflict?: boolean, whole?: boolean, remarks?: string[], warning?: string,
  *   revision?: string, overlaps?: string[]}} DraftFile */
 /** @typedef {{version: string, files: DraftFile[], commits: {id: string, subject: string}[],
- *   ignored: {path: string, files: number, bytes: number, advice?: string}[], next?: string, stashes?: number,
- *   switched?: string, turns?: string[]}} DraftPage */
+ *   ignored: {path: string, files: number, bytes: number, advice?: string, warning?: string}[],
+ *   next?: string, stashes?: number, switched?: string, turns?: string[]}} DraftPage */
 /** @typedef {Omit<Sides, "kind"> & {version: string, file: DraftFile}} DraftDetail */
 /** @typedef {{path: string, hunks?: number[], text?: string}} FileChoice */
 
@@ -122,7 +122,7 @@
  *   "queue.list": {queue: Message[]}, "rule.list": {rules: Rule[]},
  *   "job.read": {running: boolean, latest?: string},
  *   "job.list": {jobs: {job: string, ports?: Port[]}[]}, "chat.fork": {chat: string},
- *   "draft.get": DraftPage, "draft.file": DraftDetail, "draft.branch": {commit: string},
+ *   "draft.get": DraftPage, "draft.file": DraftDetail, "draft.branch": {commit: string, left_out?: string[]},
  *   "draft.accept": {result: "applied" | "conflict" | "failed", id?: string, conflicts?: string[], text?: string},
  *   "agent.controls": Controls, "agent.set_option": Controls,
  * } & Record<
