@@ -83,14 +83,17 @@ class Adjustable(Protocol):
         """The chat's mode has changed."""
 
 
+_COMPACT = AgentCommand(
+    name="compact", description="summarise the conversation, to make room", hint="[WHAT TO KEEP]"
+)
+_BUILT_IN_CONTROLS, _NO_CONTROLS = Controls(commands=[_COMPACT]), Controls()
+
+
 def fixed_controls(settings: AgentSettings | None) -> Controls | None:
-    """None for an agent that tells its own."""
-    if isinstance(settings, ModelSettings):
-        compact = AgentCommand(
-            name="compact", description="summarise the conversation, to make room", hint="[WHAT TO KEEP]"
-        )
-        return Controls(commands=[compact])
-    return None if isinstance(settings, AcpSettings) else Controls()
+    """None for an agent that tells its own. All chats share the result."""
+    if isinstance(settings, AcpSettings):
+        return None
+    return _BUILT_IN_CONTROLS if isinstance(settings, ModelSettings) else _NO_CONTROLS
 
 
 class Surroundings(Struct, frozen=True, kw_only=True):

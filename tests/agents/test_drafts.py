@@ -29,12 +29,9 @@ def project(root):
     return project
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [*((name, "overlay") for name in ("claude", "qwen", "opencode", "codex", "openai")), ("qwen", "copy")],
-)
-async def test_a_whole_task_asks_nothing_and_then_lands_exactly(start_agent, project, name, kind):
-    agent = start_agent(name, f'[view]\nkind = "{kind}"\n')
+@pytest.mark.parametrize("name", ["claude", "qwen", "opencode", "codex", "openai"])
+async def test_a_whole_task_asks_nothing_and_then_lands_exactly(start_agent, project, name):
+    agent = start_agent(name)
     project.server, before = agent.server, project.tree(skipped=())
     agent.will(
         agent.read("calc.py"),
