@@ -3,23 +3,17 @@
 import hmac
 import ipaddress
 import re
-from collections.abc import Callable
+import secrets
+from collections.abc import Awaitable, Callable
 from functools import partial
 from urllib.parse import urlsplit
 
-import trio
-
 from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.door.config import ServerSection
-from stagedoor.actors.door.connection import serve_connection
-from stagedoor.actors.door.router import Router
-from stagedoor.actors.journal.actor import query
-from stagedoor.actors.journal.store import Store
 from stagedoor.protocol.commands.server import Tokens
-from stagedoor.protocol.errors import RpcError
-from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.http import Pages, Request, Response
 from stagedoor.runtime.listener import Upgrade
+from stagedoor.runtime.sockets import Socket
 
 # A browser cannot set a header on a websocket, so it offers its token as a second subprotocol.
 _SUBPROTOCOL = "stagedoor"
@@ -29,20 +23,21 @@ _UPGRADE_REQUIRED = Response(
     426, b"This path takes a websocket\n", headers={"Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
 )
 _CLIENT_NAME_CHARS = 60
-_HEALTH_SECONDS = 10
 
 
 class Gate:
     def __init__(
         self,
-        router: Router,
+        serve: Callable[[Caller, Socket], Awaitable[None]],
         section: ServerSection,
         host: str,
         tokens: Callable[[], Tokens],
         pages: Pages,
         metrics: Callable[[], str],
+        trouble: Callable[[], Awaitable[str | None]],
     ) -> None:
-        self._router = router
+        self._serve = serve
+        self._trouble = trouble
         self._tokens = tokens
         self._pages = pages
         self._metrics = metrics
@@ -65,7 +60,7 @@ class Gate:
             if not _is_websocket(request):
                 return _UPGRADE_REQUIRED
             return Upgrade(
-                partial(serve_connection, self._router, caller),
+                partial(self._serve, caller),
                 _SUBPROTOCOL if _SUBPROTOCOL in offered else None,
             )
         if request.method not in ("GET", "HEAD", "POST"):
@@ -85,14 +80,6 @@ class Gate:
             return Response(200, self._metrics().encode(), "text/plain; version=0.0.4; charset=utf-8")
         return await self._pages(request) or Response(404, b"Not found\n")
 
-    async def _trouble(self) -> str | None:
-        with trio.move_on_after(_HEALTH_SECONDS):
-            try:
-                return await query(self._router.services.journal, Store.trouble)
-            except (RpcError, ActorDied) as error:
-                return str(error)
-        return f"the journal did not answer in {_HEALTH_SECONDS} s"
-
     def _is_own_host(self, name: str) -> bool:
         """DNS rebinding needs a name, so any address passes."""
         try:
@@ -111,7 +98,7 @@ class Gate:
             return Caller(name or ("browser" if "origin" in request.headers else "client"))
         if hmac.compare_digest(secret, tokens.agent_token.encode()):
             name = f"agent token: {name}" if name else "agent token"
-            return Caller(name, agent_token=True, connection=self._router.services.new_id())
+            return Caller(name, agent_token=True, connection=secrets.token_hex(8))
         return None
 
 

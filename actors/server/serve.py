@@ -18,6 +18,7 @@ from msgspec import structs
 
 from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
 from stagedoor.actors.door.address import open_port
+from stagedoor.actors.door.connection import serve_connection
 from stagedoor.actors.door.gate import Gate
 from stagedoor.actors.door.router import Peer
 from stagedoor.actors.draft.choose import open_drafts
@@ -160,12 +161,13 @@ class _Server:
         self._folders = Folders(root, str(state.folder), open_folder)
         config, limits = options.config, options.config.limits
         gate = Gate(
-            root.router,
+            partial(serve_connection, root.router),
             config.server,
             options.host,
             lambda: self._tokens,
             options.pages,
             lambda: status.prometheus(root),
+            partial(status.trouble, root),
         )
         listener: Listener = Listener(
             gate,

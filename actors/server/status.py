@@ -1,4 +1,4 @@
-"""The server as an operator sees it: the live actor tree, and metrics."""
+"""The server as an operator sees it: its health, the live actor tree, and metrics."""
 
 import heapq
 import os
@@ -9,12 +9,27 @@ from contextlib import suppress
 
 import trio
 
+from stagedoor.actors.journal.actor import query
+from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server.root import Root
 from stagedoor.actors.shell.actor import ShellRunner
 from stagedoor.protocol.commands.server import ActorStatus, ChatUsage
+from stagedoor.protocol.errors import RpcError
+from stagedoor.runtime.actor import ActorDied
 from stagedoor.runtime.supervisor import Child, Supervised
 
 _SHOWN_CHATS = 20
+_HEALTH_SECONDS = 10
+
+
+async def trouble(root: Root) -> str | None:
+    """Why writes cannot be stored, if they cannot."""
+    with trio.move_on_after(_HEALTH_SECONDS):
+        try:
+            return await query(root.services.journal, Store.trouble)
+        except (RpcError, ActorDied) as error:
+            return str(error)
+    return f"the journal did not answer in {_HEALTH_SECONDS} s"
 
 
 def actor_tree(root: Root) -> ActorStatus:

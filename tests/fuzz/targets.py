@@ -95,8 +95,11 @@ def http_heads(data):
         assert request.method != "POST" or TOKEN.encode() in data
         return Response(200, request.body) if request.path == "/" else None
 
+    async def trouble():
+        return None
+
     tokens = Tokens(token=TOKEN, agent_token=f"{TOKEN}-of-agents")
-    gate = Gate(SimpleNamespace(serve=echo), ServerSection(), "127.0.0.1", lambda: tokens, pages, lambda: "")
+    gate = Gate(echo, ServerSection(), "127.0.0.1", lambda: tokens, pages, lambda: "", trouble)
     limits = ListenerLimits(
         connections=1, frame_bytes=100, handshake_seconds=1, send_seconds=1, keepalive_seconds=1
     )

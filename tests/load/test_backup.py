@@ -17,7 +17,7 @@ async def test_a_copy_of_a_busy_server_is_whole_and_its_work_goes_on(serve, mode
     model.script(Reply(text="A square."), Reply(text="Still a square."))
     picture = base64.b64encode(image()).decode()
     async with server.connect() as wire:
-        talk, busy = await wire.chat(agent="model", mode="auto"), await wire.chat(mode="auto")
+        talk, busy = await wire.chat(agent="model", mode="auto"), await wire.chat(draft=True)
         sent = await talk.call("input.send", text="look", attachments=[{"name": "a.png", "data": picture}])
         await talk.outcome(sent["op"])
         (change,) = (await talk.tool("write_file", path="a", content="x"))["changes"]
@@ -44,6 +44,7 @@ async def test_a_copy_of_a_busy_server_is_whole_and_its_work_goes_on(serve, mode
     async with server.connect() as wire:
         talk, busy = Chat(wire, talk.id), Chat(wire, busy.id)
         for event in ended_before:
+            assert (await busy.call("draft.file", path=event["outcome"]["path"]))["new_text"] == "x"
             assert await busy.outcome(event["op"]) == event["outcome"]
         assert (await wire.call("op.wait", chat=held["chat"], op=held["op"]))["status"] == "lost"
         await talk.call("change.undo", id=change)

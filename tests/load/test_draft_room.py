@@ -7,6 +7,7 @@ import httpx2
 import pytest
 
 from stagedoor.actors.draft.places import copies_folder
+from tests.actors.agent.acp.stage import Stage
 from tests.support.wire import eventually
 
 MIB = 1024 * 1024
@@ -74,6 +75,16 @@ async def test_a_draft_stops_at_its_limit_and_can_be_tidied(small_disk, serve, r
     server.start()
     await eventually(lambda: shown() == 4)  # the file, and its version
     assert "DRAFT_BYTES" in server.cli("status").stdout
+
+
+async def test_an_acp_agent_that_passes_the_limit_is_stopped_and_its_chat_goes_on(serve, tmp_path):
+    stage = Stage(serve, tmp_path)
+    async with stage.chat(f"[limits]\ndraft_bytes = {8 * MIB}", mode="auto", draft=True) as chat:
+        steps = ["shell", "echo work > earlier"], ["shell", "head -c 20M /dev/urandom > log; sleep 60"]
+        outcome = await stage.play(chat, *steps)
+        assert (outcome["status"], outcome["code"]) == ("failed", "draft_full"), outcome
+        assert [file["path"] for file in (await chat.call("draft.get"))["files"]] == ["earlier"]
+        assert (await stage.play(chat, ["say", "again"]))["status"] == "ok"
 
 
 async def test_a_copy_larger_than_the_free_space_is_refused_and_leaves_nothing(small_disk, serve, root):
