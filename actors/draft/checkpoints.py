@@ -62,6 +62,10 @@ def rewind(draft: Draft, turn: str) -> None:
     wanted = {path: each for path, each in start.changes.items() if has_content(each.draft)}
     now = edits.changes()
     same = {path for path, entry in now.items() if path in start.changes and entry.revision <= start.clock}
+    for new, old in edits.moves_among(start.changes).items():
+        if new not in wanted and new not in same:  # it is too large to come back, so its move is taken back
+            del wanted[old]
+            same.discard(old)
     edits.revert(now.keys() - same)
     manifest.set_aside = {path: each for path, each in manifest.set_aside.items() if path in start.changes}
     for path in sorted(wanted.keys() - same, key=lambda path: wanted[path].draft is not None):

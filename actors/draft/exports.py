@@ -2,13 +2,14 @@
 
 import os
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from stagedoor.actors.change import Change, Content
 from stagedoor.actors.draft.contents import examine, has_content
 from stagedoor.actors.draft.draft import Draft
 from stagedoor.actors.draft.git import GitFailed, Repository, run_git
 from stagedoor.actors.draft.listing import find, items
+from stagedoor.actors.draft.manifest import Landed, inherited
 from stagedoor.actors.draft.tree import Tree
 from stagedoor.actors.draft.verdicts import check_version
 from stagedoor.actors.workspace.ignores import Ignores
@@ -19,9 +20,6 @@ from stagedoor.runtime.paths import parents
 
 _NOBODY = {"GIT_%s_NAME": "Stagedoor", "GIT_%s_EMAIL": "stagedoor@localhost"}
 _SUBMODULE = "160000"
-
-# The chat's work that has reached the real folder, oldest first, and whether each is still not undone.
-Landed = Sequence[tuple[Change, bool]]
 
 
 def branch(draft: Draft, command: DraftBranch, message: str, landed: Landed) -> Branched:
@@ -53,8 +51,9 @@ def branch(draft: Draft, command: DraftBranch, message: str, landed: Landed) -> 
             # Names each object by its content, and refuses one that is malformed or points at nothing.
             run_git(top, "index-pack", "--stdin", "--strict", given=pack)
     run_git(top, "rev-list", "--objects", "--quiet", tip, "--not", "--all")
+    history = repository.history()
     run_git(top, "update-ref", "-m", "branch: from a Stagedoor draft", ref, tip, "")
-    repository.forget_history()
+    repository.came_home(history)
     draft.manifest.tick()
     return branched
 
@@ -89,8 +88,8 @@ def _commit_the_rest(
     at_tip = files_of(tip)
     at_origin = at_tip if origin == tip else files_of(origin)
     committed = {path for path, _ in at_tip.items() ^ at_origin.items()}
-    steps: dict[str, list[tuple[Change, bool]]] = {}
-    for change, stands in landed:
+    steps: dict[str, Landed] = {}
+    for change, stands in inherited(draft.folder) + landed:
         if stands or change.path in committed:
             steps.setdefault(change.path, []).append((change, stands))
     paths = {path for path in (*steps, *changes, *committed) if not path.startswith("/")}

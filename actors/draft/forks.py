@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from msgspec import structs
 
 from stagedoor.actors.draft import checkpoints, listing, space
+from stagedoor.actors.draft import manifest as stored
 from stagedoor.actors.draft.draft import Draft
 from stagedoor.actors.draft.overlaps import Overlaps
 from stagedoor.actors.draft.picture import Picture
@@ -16,7 +17,9 @@ from stagedoor.actors.draft.tree import Tree, guarded, is_folder, remove_folder
 from stagedoor.protocol.shapes import DraftInfo
 
 
-def fork(draft: Draft, *, chat: str, turn: str | None, overlaps: Overlaps) -> DraftInfo:
+def fork(
+    draft: Draft, *, chat: str, turn: str | None, landed: stored.Landed, overlaps: Overlaps
+) -> DraftInfo:
     """Its files, git state, ignored output and checkpoints. Nothing is left of a copy that fails."""
     draft.refresh()
     target = f"{draft.settings.folder}/{chat}"
@@ -25,6 +28,8 @@ def fork(draft: Draft, *, chat: str, turn: str | None, overlaps: Overlaps) -> Dr
         draft.save()
         with guarded(space.copy_guard(draft.settings, bool)):
             copy_stored(draft.folder, target)
+        if landed:
+            stored.store(f"{target}/inherited", [*stored.inherited(draft.folder), *landed])
         with closing(Draft(structs.replace(draft.key, chat=chat), draft.settings)) as copy:
             if turn:
                 checkpoints.rewind(copy, turn)
@@ -53,7 +58,8 @@ def copy_stored(source: str, target: str) -> None:
         if os.path.isdir(f"{source}/{name}"):
             _copy_picture(Picture(os.devnull, f"{source}/{name}"), f"{target}/{name}")
     original, copy = Tree(source), Tree(target)
-    for path in ("contents", "manifest", "changed", *(f"turns/{name}" for name in original.entries("turns"))):
+    turns = (f"turns/{name}" for name in original.entries("turns"))
+    for path in ("contents", "manifest", "changed", "inherited", *turns):
         if status := original.status(path):
             copy.copy(original, path, status)
 

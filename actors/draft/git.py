@@ -19,7 +19,7 @@ from stagedoor.actors.draft.reftable import Reftables
 from stagedoor.actors.draft.tree import Stamp, Tree, is_folder, stamp
 from stagedoor.actors.workspace.ignores import GIT_SECONDS, Ignores, git_folders
 from stagedoor.protocol.commands.drafts import DraftCommit
-from stagedoor.protocol.text import shorten
+from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.paths import join, lies_in
 
 MOST_COMMITS = 1000  # that are listed
@@ -58,6 +58,7 @@ class Standing(NamedTuple):
     head: Head | None = None
     origin: str | None = None
     stashes: int = 0
+    other_branches: list[str] = []
 
 
 def locate(root: str) -> Location | None:
@@ -107,6 +108,7 @@ class Repository:
         self.record = manifest.git = manifest.git or GitRecord()
         self._own, self._shared = (path[len(picture.real.top) + 1 :] for path in location[1:])
         self._history: tuple[object, History] = None, History()
+        self._others: tuple[object, list[str]] = None, []
         tables = Reftables(
             picture, [self._shared, self._own], lambda *args: run_git(*args, env=self.objects())
         )
@@ -127,7 +129,9 @@ class Repository:
         return Head(branch[1], line if _ID.fullmatch(line) else None)
 
     def standing(self) -> Standing:
-        return Standing(self.record.pinned, self.head(), self.history().origin, self.stashes())
+        return Standing(
+            self.record.pinned, self.head(), self.history().origin, self.stashes(), self.other_branches()
+        )
 
     def real_branch(self) -> str | None:
         branch, commit = self.head(self.picture.real)
@@ -153,8 +157,36 @@ class Repository:
             self._history = key, self._read_history(tip)
         return self._history[1]
 
-    def forget_history(self) -> None:
-        self._history = None, History()
+    def came_home(self, history: History) -> None:
+        """The real repository has these commits now. They are still the draft's work."""
+        self.record.origins |= {commit.id: history.origin for commit in history.commits}
+        self._history, self._others = (None, History()), (None, [])
+
+    def other_branches(self) -> list[str]:
+        """Those besides its current one on which the draft has commits. Packed refs are not looked at."""
+        own, heads = self.picture.own, join(self._shared, "refs/heads")
+        found = {
+            path[len(heads) + 1 :]: own.read(path, 100).decode(errors="replace").strip()
+            for path, _ in own.walk(heads)
+        }
+        tips = {name: id for name, id in found.items() if _ID.fullmatch(id) and clean(name) == name}
+        if tips:
+            tips.pop((self.head().branch or "").removeprefix("refs/heads/"), None)
+        if tips and self._others[0] != (key := (tips, self.head().commit)):
+            known = ("--not", "--all", *filter(None, key[1:]))
+            try:
+                new = run_git(
+                    self.location.top,
+                    "rev-list",
+                    "--ignore-missing",
+                    *tips.values(),
+                    *known,
+                    env=self.objects(),
+                ).split()
+            except GitFailed:  # its objects are damaged
+                new = []
+            self._others = key, sorted(name for name, id in tips.items() if id in new)
+        return self._others[1] if tips else []
 
     def objects(self, first: str | None = None) -> dict[str, str]:
         """An environment in which git also finds the draft's objects, after the real ones."""
@@ -214,6 +246,7 @@ class Repository:
         """Follow the person's again, in submodules too."""
         if self.picture.own.status(modules := join(self._own, "modules")):
             self.picture.reset(modules)
+        self.record.origins = {}
         if self.record.pinned or self.refs():
             self.restore({}, pinned=False)
 
@@ -228,6 +261,7 @@ class Repository:
         own = self.picture.own
         paths = [path for path in self._state_files() if not path.endswith(("index", "logs/HEAD"))]
         found = own.statuses([*paths, join(self._shared, "refs/stash")])
+        found |= dict(own.walk(join(self._shared, "refs/heads")))
         return _digest([(path, own.read(path, _REFS_BYTES)) for path in sorted(found)]) if found else b""
 
     def _pin(self) -> None:
@@ -254,7 +288,7 @@ class Repository:
             commits.append(DraftCommit(id=id, subject=shorten(subject, _SUBJECT_CHARS)))
             if id == origin:
                 origin = above.partition(" ")[0]
-        return History(commits[::-1], origin or None)
+        return History(commits[::-1], self.record.origins.get(origin, origin or None))
 
 
 def _digest(facts: object) -> bytes:

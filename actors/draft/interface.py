@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.draft.draft import Draft, Role
+from stagedoor.actors.draft.manifest import Landed
 from stagedoor.actors.draft.settings import DraftKey
 from stagedoor.actors.draft.surface import Access, Outlets
 from stagedoor.actors.workspace.changes import Refusal
@@ -107,7 +108,7 @@ class Drafts(Protocol):
     async def others(self, key: DraftKey) -> dict[str, set[str]]:
         """The paths that each other draft of the workspace changes."""
 
-    async def fork(self, key: DraftKey, chat: str, turn: str | None) -> DraftInfo:
+    async def fork(self, key: DraftKey, chat: str, turn: str | None, landed: Landed) -> DraftInfo:
         """Give a new chat a copy of the draft, as it is or as it was just before the turn."""
 
     async def forget(self, chat: str) -> None:

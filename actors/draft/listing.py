@@ -92,6 +92,7 @@ def page(draft: Draft, cursor: str | None, turn: str | None, others: Mapping[str
         ignored=ignored,
         next=f"{version}/{files[-1].path}" if len(listed) > PAGE_FILES else None,
         stashes=repository.stashes() if repository else 0,
+        branches=repository.other_branches() if repository else [],
         switched=_switched(draft),
         turns=list(draft.manifest.turns),
     )

@@ -6,10 +6,13 @@ from typing import Any, TypeVar
 
 from msgspec import DecodeError, Struct, msgpack
 
+from stagedoor.actors.change import Change
 from stagedoor.actors.draft.contents import Contents, Version
 from stagedoor.actors.draft.tree import UNSURE, Stamp
 
 T = TypeVar("T")
+# A chat's work that has reached the real folder, oldest first, with False for what is undone.
+Landed = list[tuple[Change, bool]]
 
 
 class Clash(Struct, frozen=True, array_like=True):
@@ -86,6 +89,9 @@ class GitRecord(Struct, omit_defaults=True):
     real_mark: bytes = b""
     revision: int = 0
     reviewed: str | None = None  # its tip when its last file was decided
+    origins: dict[
+        str, str | None
+    ] = {}  # for each commit that a branch took home, the real one that it stood on
 
 
 class Manifest(Struct, omit_defaults=True):
@@ -124,6 +130,11 @@ def load(path: str, kind: type[T] | Any) -> T | None:
     except FileNotFoundError:
         return None
     return value
+
+
+def inherited(folder: str) -> Landed:
+    """What had landed of the chats from which a draft was forked."""
+    return load(f"{folder}/inherited", Landed) or []
 
 
 def load_manifest(path: str, contents: Contents) -> Manifest:

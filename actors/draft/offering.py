@@ -191,6 +191,10 @@ class Offering:
                 "Commits and branches stay in this chat's draft. The user's repository gets them only when "
                 "the user makes a branch of the draft."
             )
+        if left := set(now.other_branches) - set(old.other_branches):
+            notes.append(
+                f"The commits on {named(left)} reach the user only while that branch is checked out."
+            )
         if now.stashes > old.stashes:
             notes.append("The stash stays in this chat's draft, and the user's repository does not have it.")
             return _STASHED, notes

@@ -11,7 +11,6 @@ from stagedoor.actors.draft.draft import Draft, named
 from stagedoor.actors.draft.listing import Item, find, items
 from stagedoor.actors.draft.tree import UNSURE, Tree, remove_folder
 from stagedoor.actors.workspace.changes import Refusal
-from stagedoor.actors.workspace.ignores import git_folder
 from stagedoor.actors.workspace.text.edits import replace_text
 from stagedoor.actors.workspace.text.hunks import Comparison
 from stagedoor.protocol.commands.drafts import DraftAccept, DraftDiscard, FileChoice
@@ -107,9 +106,8 @@ def discard(draft: Draft, command: DraftDiscard) -> str:
     chosen, ignored = _chosen(draft, command), _ignored(draft, command)
     if any(choice.text is not None for _, choice in chosen):
         raise RpcError("invalid_params", "a discard takes no `text`")
-    drops_commits = (
-        command.files is None and repository and (repository.record.pinned or repository.stashes())
-    )
+    git = draft.git_standing()
+    drops_commits = command.files is None and (git.pinned or git.stashes or git.other_branches)
     if repository and drops_commits:
         check_version(draft, command.version, repository.record.revision, what="the draft's last commit")
     whole = [item for item, choice in chosen if _is_whole(choice) or _count(draft, item, choice) is None]
@@ -126,8 +124,7 @@ def discard(draft: Draft, command: DraftDiscard) -> str:
     for path in ignored:
         draft.outputs.spend(path, taken=False)
     if command.files is None:
-        draft.manifest.set_aside.clear()
-        _discard_git(draft)
+        _discard_unlisted(draft)
     elif chosen and repository:
         _note_reviewed(draft, repository.head().commit)
     draft.show_edits()
@@ -140,12 +137,13 @@ def discard(draft: Draft, command: DraftDiscard) -> str:
     return " ".join(news + ["The user discarded your commits and stashes."] * bool(drops_commits))
 
 
-def _discard_git(draft: Draft) -> None:
-    """Or what it has staged would come back with its next commit, and a clone would keep its folder."""
+def _discard_unlisted(draft: Draft) -> None:
+    """What no call can name: what it has staged, a clone's `.git`, ignored files that it only deleted."""
     repository = draft.repository
+    draft.manifest.set_aside.clear()
     if repository:
         repository.discard()
-    for path in [path for path in draft.outputs.known if git_folder(path)]:
+    for path in draft.outputs.known.keys() - draft.outputs.listed().keys():
         if not (repository and lies_in(repository.location.own, f"{draft.key.root}/{path}")):
             draft.outputs.spend(path, taken=False)
 

@@ -18,6 +18,7 @@ from stagedoor.actors.draft.disk import DraftDisk
 from stagedoor.actors.draft.draft import Draft, Role
 from stagedoor.actors.draft.forks import fork
 from stagedoor.actors.draft.interface import Collected, DraftNews, View
+from stagedoor.actors.draft.manifest import Landed
 from stagedoor.actors.draft.offering import Offering
 from stagedoor.actors.draft.overlaps import Overlaps
 from stagedoor.actors.draft.room import Overflow, Room
@@ -135,8 +136,9 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
     async def others(self, key: DraftKey) -> dict[str, set[str]]:
         return await self._offload(partial(self._around.overlaps.others, key))
 
-    async def fork(self, key: DraftKey, chat: str, turn: str | None) -> DraftInfo:
-        info = await self.ask(key, partial(fork, chat=chat, turn=turn, overlaps=self._around.overlaps))
+    async def fork(self, key: DraftKey, chat: str, turn: str | None, landed: Landed) -> DraftInfo:
+        overlaps = self._around.overlaps
+        info = await self.ask(key, partial(fork, chat=chat, turn=turn, landed=landed, overlaps=overlaps))
         self._stored.add(chat)
         self._room.changed(Place(structs.replace(key, chat=chat), self.settings))
         return info

@@ -47,6 +47,7 @@ class DraftPage(Shape, kw_only=True):
     ignored: list[IgnoredOutput]
     next: str | None = None
     stashes: int = 0
+    branches: list[str] = []  # besides its current one, with commits that only the draft has
     switched: str | None = None  # for a person: the real folder is on another branch than the draft began on
     turns: list[str] = []  # that have a checkpoint, oldest first
 

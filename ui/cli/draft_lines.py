@@ -21,6 +21,8 @@ def summary(draft: DraftPage) -> Iterator[Line]:
         ]
     if draft.stashes:
         yield [("bold magenta", "stashes"), ("", f" {draft.stashes}")]
+    for name in draft.branches:
+        yield [("bold magenta", "branch"), ("", f" {name}"), ("dim", "  not checked out in the draft")]
     for output in draft.ignored:
         yield from ignored(output)
     yield from switched(draft)

@@ -11,7 +11,7 @@ from stagedoor.actors.chat.conversation.controls import CONTROLS_KEY
 from stagedoor.actors.chat.conversation.history import TurnMark, copy_history, load_marks, mark_of
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger
-from stagedoor.actors.journal.actor import Commit
+from stagedoor.actors.journal.actor import Commit, query
 from stagedoor.actors.journal.rows import ChatRow, Entry, OpRow, Step
 from stagedoor.actors.journal.store import Store
 from stagedoor.protocol import events
@@ -53,7 +53,8 @@ async def fork(ledger: Ledger, ports: Ports, turn: str | None) -> ChatCreated:
     attachments = f"{services.attachments}/{id}"
     try:
         if ports.has_draft:
-            info = await ports.drafts.fork(ports.draft_key, id, turn if source.draft else None)
+            landed = await query(services.journal, lambda store: store.landed_work(source.id))
+            info = await ports.drafts.fork(ports.draft_key, id, turn if source.draft else None, landed)
             row.draft = row.draft and info
         if row.agent:
             await services.offload(partial(_link_folder, f"{services.attachments}/{source.id}", attachments))

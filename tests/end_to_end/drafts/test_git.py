@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.end_to_end.drafts.project import Working
+
 one_kind = pytest.mark.parametrize("kind", ["overlay"])
 STANDING = "cat .git/HEAD .git/config; git ls-files --stage; git stash list; ls .git/hooks"
 
@@ -89,14 +91,16 @@ async def test_the_last_commit_takes_back_nothing_that_the_drafts_commits_have(p
 async def test_other_repositories_stay_out_of_a_branch_and_a_discard_leaves_no_git_state(project, tmp_path):
     project.person(
         f"git clone -q . {tmp_path}/lib; git -c protocol.file.allow=always submodule -q add {tmp_path}/lib;"
-        "git commit -qm lib; git init -q nested"
+        "git commit -qm lib; git init -q nested; echo mine >my.local"
     )
     status = "git status --short; git stash list; git -C lib log --format=%s; ls"
     async with project.chat() as chat:
         await chat.says("echo agent | tee b lib/b nested/n")
         assert (await chat.decide("branch", name="work"))["left_out"] == ["lib/b", "nested/n"]
         assert project.person("git diff --name-only main work") == "b\n"
-        await chat.says("git -C lib commit -qam agent; git stash -q; echo x >x; git add x; git init -q new")
+        await chat.says(
+            "git -C lib commit -qam agent; git stash -q; echo x >x; git add x; git init -q new; rm my.local"
+        )
         await chat.decide("discard")
         assert await chat.says(status) == project.person(status)
 
@@ -110,3 +114,30 @@ async def test_commits_stop_waiting_for_review_once_their_last_file_is_decided(p
                 await chat.decide(method, files=[{"path": path}])
                 (listed,) = (await chat.wire.call("chat.list"))["chats"]
                 assert bool(listed["draft"].get("commits")) == is_waiting
+
+
+@one_kind
+async def test_a_branch_of_a_fork_and_a_second_branch_have_all_of_the_work(project):
+    async with project.chat() as chat:
+        await chat.says("echo agent | tee b new; git add new; git commit -qm new new")
+        await chat.accept(files=[{"path": "b"}])
+        for _ in range(2):
+            chat = Working(chat.wire, (await chat.call("chat.fork"))["chat"])
+        await chat.decide("branch", name="one")
+        await chat.says("rm new")
+        await chat.decide("branch", name="two")
+    assert project.person("git diff --name-only main one; git diff --name-only main two") == "b\nnew\nb\n"
+
+
+@one_kind
+async def test_commits_on_a_branch_that_the_agent_has_left_are_told_of(project):
+    async with project.chat() as chat:
+        version = await chat.version()
+        outcome = await chat.run(
+            "git branch same; git switch -qc side; echo x >b; git commit -qam x; git switch -q -"
+        )
+        assert "commits on side" in outcome["text"] and outcome["kept"] == [".git"]
+        assert (await chat.call("draft.get"))["branches"] == ["side"]
+        assert await chat.refusal("draft.discard", version=version) == "stale_draft"
+        await chat.decide("discard")
+        assert "branches" not in await chat.call("draft.get")

@@ -123,3 +123,12 @@ async def test_a_fork_goes_its_own_way(project, model):
         assert said == ["alpha", "go on"]
         await earlier.call("chat.rewind", op=first)
         assert await earlier.files() == {}
+
+
+@one_kind
+async def test_a_rewind_leaves_no_half_of_a_large_files_move(project, model):
+    project.person("head -c 300000 /dev/zero >large")
+    async with project.chat(agent="model") as chat:
+        await turn(chat, model, "alpha", "mv large moved")
+        await chat.call("chat.rewind", op=await turn(chat, model, "beta", "echo more >>moved"))
+        assert await chat.files() == {}

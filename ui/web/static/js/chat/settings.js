@@ -37,7 +37,12 @@ export function openChatSettings(live) {
       "Its work is cancelled, and its history, its undo and its child chats are removed. Your files stay as they are.";
     const draft = await connection.call("draft.get", { chat }).catch(() => null);
     const files = Math.max(now().draft?.files ?? 0, draft?.files.length ?? 0);
-    const counts = { "changed file": files, commit: draft?.commits.length, "stashed change": draft?.stashes };
+    const counts = {
+      "changed file": files,
+      commit: draft?.commits.length,
+      "stashed change": draft?.stashes,
+      "other branch tip": draft?.branches?.length,
+    };
     const work = Object.entries(counts).flatMap(([noun, count]) => (count ? [plural(count, noun)] : []));
     const lost = `Its draft holds ${work.join(" and ")} that you have not taken. That work is lost for good.`;
     const verb = work.length ? "Delete with its draft" : "Delete";

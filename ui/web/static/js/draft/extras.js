@@ -54,7 +54,7 @@ export class Extras {
   }
 
   /** @param {import("../server/wire.js").DraftPage} page @param {Item[]} items */
-  draw({ commits, ignored, stashes = 0 }, items) {
+  draw({ commits, ignored, stashes = 0, branches = [] }, items) {
     for (const path of this.taken)
       if (!ignored.some((output) => output.path === path)) this.taken.delete(path);
     const [comments, commands] = [this.#comments.all(), lastCommands(items)];
@@ -78,6 +78,9 @@ export class Extras {
       ),
       part("Stashes", stashes ? [stashes] : [], (count) =>
         h("li", "", `${plural(count, "stashed change")}, in the draft only`),
+      ),
+      part("Other branches", branches, (name) =>
+        h("li", "", line(name, "mono"), h("small", "", "In the draft only, and not checked out there")),
       ),
       part("Ignored output", ignored, (output) => this.#output(output)),
     );

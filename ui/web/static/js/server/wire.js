@@ -52,7 +52,7 @@
  *   revision?: string, overlaps?: string[]}} DraftFile */
 /** @typedef {{version: string, files: DraftFile[], commits: {id: string, subject: string}[],
  *   ignored: {path: string, files: number, bytes: number, advice?: string, warning?: string}[],
- *   next?: string, stashes?: number, switched?: string, turns?: string[]}} DraftPage */
+ *   next?: string, stashes?: number, branches?: string[], switched?: string, turns?: string[]}} DraftPage */
 /** @typedef {Omit<Sides, "kind"> & {version: string, file: DraftFile}} DraftDetail */
 /** @typedef {{path: string, hunks?: number[], text?: string}} FileChoice */
 
