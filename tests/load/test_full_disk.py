@@ -46,3 +46,23 @@ async def test_on_a_full_disk_health_fails_the_server_starts_and_deleting_makes_
         await wire.call("chat.delete", chat=large.id)
         assert health(server) == (200, "ok\n")
         assert (await Chat(wire, other.id).tool("write_file", path="b", content="x"))["status"] == "ok"
+
+
+async def test_on_a_full_disk_a_draft_can_be_seen_discarded_and_deleted(small_disk, serve):
+    server = serve(disk=small_disk)
+    async with server.connect() as wire:
+        chats = [await wire.chat(mode="sandboxed", draft=True) for _ in range(2)]
+        for chat in chats:
+            assert (await chat.tool("run_shell", command="head -c 2M /dev/urandom > a"))["exit_code"] == 0
+        small_disk.fill()
+        refused = await chats[0].tool("write_file", path="a2", content="x")
+        assert (refused["status"], refused["code"]) == ("failed", "draft_full")
+        page = await chats[0].call("draft.get")
+        assert [file["path"] for file in page["files"]] == ["a"]
+        for make_room in (
+            chats[0].call("draft.discard", version=page["version"]),
+            chats[1].call("chat.delete"),
+        ):
+            small_disk.fill()
+            await make_room
+            assert health(server) == (200, "ok\n")
