@@ -16,9 +16,9 @@ from tests.ui.helpers import BOTH, FIRST, OLD, complaint
 
 
 @asynccontextmanager
-async def bridge(server, mode="auto"):
+async def bridge(server, mode="auto", options=()):
     command = StdioServerParameters(
-        command=STAGEDOOR, args=["mcp", "--state", str(server.state)], env=dict(os.environ)
+        command=STAGEDOOR, args=["mcp", "--state", str(server.state), *options], env=dict(os.environ)
     )
     async with server.connect() as wire, Client(command, mode=mode) as agent:
         await wire.call("inbox.watch")
@@ -118,3 +118,10 @@ async def test_an_agent_that_goes_away_leaves_nothing_waiting(server):
 
 def test_a_wrong_workspace_is_reported_at_the_start(server):
     assert "it has project" in complaint(server.cli("mcp", "--workspace", "nowhere", input=""))
+
+
+async def test_with_draft_a_write_returns_at_once_and_is_ready_for_review(server, root):
+    async with bridge(server, options=["--draft"]) as (wire, agent):
+        assert not (await agent.call_tool("write_file", {"path": "a", "content": "a\n"})).is_error
+        (info,) = (await wire.call("chat.list"))["chats"]
+        assert (info["needs"], info["draft"]["files"]) == ("ready", 1) and not (root / "a").exists()

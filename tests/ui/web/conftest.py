@@ -7,14 +7,14 @@ from tests.ui.web.driving import PATIENCE_MS, Program, launch_chromium, launch_f
 
 
 # Not for the whole session: Playwright holds an asyncio loop in this thread, which other tests would meet.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def driver():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium(driver):
     with launch_chromium(driver) as browser:
         yield browser

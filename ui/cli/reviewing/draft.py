@@ -27,7 +27,8 @@ async def review_draft(client: Client, dialogue: Dialogue, chat: str, place: str
     """False if the accept did not land. On `Quit`, what was decided so far is still offered."""
     try:
         draft = await read_draft(client, chat)
-        dialogue.say([[], plain(place, "dim"), *draft_lines.summary(draft)])
+        summary = list(draft_lines.summary(draft)) or [plain("The folder has all of it by now.")]
+        dialogue.say([[], plain(place, "dim"), *summary])
         if draft.commits:
             dialogue.say([plain(f"To keep the commits: stagedoor draft branch {chat} NAME", "dim")])
         with HunkWalk(dialogue) as walk:
