@@ -70,6 +70,7 @@ def test_a_clash_stops_an_accept_and_the_editor_gets_both_sides(agent_server, tu
     env = {**os.environ, "VISUAL": "sed -i.bak '/^[<=>]/d'"}
     output(agent_server.cli("review", input="e\ny\ny\n", env=env))
     assert (root / "notes.txt").read_text() == BOTH.replace("line two", "mine\nline two")
+    assert agent_server.cli("draft").stdout == ""
     assert "1 commit" in output(agent_server.cli("draft", "discard", chat, "--yes"))
 
 

@@ -98,6 +98,16 @@ class Chat:
             self.tool("read_file", path=file.name)
         return self.stage("write_file", path=file.name, content=new)
 
+    def propose_by_command(self, file, old, new):
+        """The same for a file that is too large to be read whole, as `write_file` would need."""
+        file.write_text(old)
+        file.with_suffix(".new").write_text(new)
+        command = self.stage("run_shell", command=f"cp {file.stem}.new {file.name}")
+        self.call("pending.resolve", id=command["id"], action="accept")
+        return wait_until(lambda: [pending for pending in self.waiting() if pending["op"] == command["op"]])[
+            0
+        ]
+
 
 def numbered(count, **changed):
     """`line 1` and so on; `numbered(9, at3="x")` has `x` as its third line."""

@@ -62,7 +62,7 @@ def main(home):
             )
             chat = program.chat()
             for every in (20, 1):
-                pending = chat.propose(root / "big.py", big("old"), big("new", every))
+                pending = chat.propose_by_command(root / "big.py", big("old"), big("new", every))
                 name = f"4 MB, {pending['hunk_count']} hunks"
                 measure(browser, server, name, "inbox", ".diff .line", ".diff", 700)
                 chat.call("pending.resolve_all", action="reject")

@@ -136,6 +136,7 @@ def test_the_agent_is_handed_both_sides_of_a_clash(agent_server, draft, model, r
     expect(card(page)).not_to_contain_text("Clashes with an edit")
     button(page, "Accept file").click()
     expect(transcript(page).locator("summary").last).to_have_text("Acceptnotes.txtApplied")
+    expect(page).to_have_title("Fix it · Stagedoor")
     assert (root / "notes.txt").read_text() == OLD.replace("line 2\n", "both\n")
 
 

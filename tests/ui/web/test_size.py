@@ -14,7 +14,7 @@ def elements(page):
 
 
 def test_a_large_diff_of_many_hunks(server, chat, root, visit):
-    pending = chat.propose(root / "a.txt", big("old"), big("new", every=20))
+    pending = chat.propose_by_command(root / "a.txt", big("old"), big("new", every=20))
     page = visit(server)
     ready(page, "a.txt")
     page.get_by_role("group", name="Diff").evaluate(TO_END)
@@ -29,8 +29,8 @@ def test_a_large_diff_of_many_hunks(server, chat, root, visit):
 
 
 def test_one_huge_hunk_and_one_huge_line(server, chat, root, visit):
-    chat.propose(root / "a.txt", big("old"), big("new"))
-    chat.propose(root / "b.txt", "x " * 500_000 + "old y", "x " * 500_000 + "new y")
+    chat.propose_by_command(root / "a.txt", big("old"), big("new"))
+    chat.propose_by_command(root / "b.txt", "x " * 500_000 + "old y", "x " * 500_000 + "new y")
     page = visit(server)
     ready(page, "a.txt")
     for rest in ("120,000", "40,000"):
