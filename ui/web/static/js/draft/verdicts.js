@@ -116,7 +116,8 @@ export async function discard({ chat, version, files, ignored, note }, { hunks, 
   const parts = [subject(files, ignored), commits && plural(commits, "commit")].filter(Boolean).join(" and ");
   const what = (hunks ? `${plural(hunks.length, "hunk")} of ` : "") + parts;
   const text = "It leaves the draft, and cannot be brought back by an undo. Your folder stays as it is.";
-  if (!(await confirmed(`Discard ${what}?`, text, "Discard"))) return false;
+  const more = commits === undefined ? [] : ["Any stashes of the draft go too."];
+  if (!(await confirmed(`Discard ${what}?`, [text, ...more], "Discard"))) return false;
   const choices = commits === undefined ? files.map(({ path }) => ({ path, hunks })) : undefined;
   const params = { chat, version, files: choices, ignored, note: note.trim() || undefined };
   if (!(await attempt("Nothing was discarded", connection.call("draft.discard", params)))) return false;
