@@ -112,11 +112,15 @@ async def cancel(client: Client, args: Namespace) -> int:
 
 async def _ask_if_unreviewed(client: Client, chat: str) -> None:
     draft = (await chat_snapshot(client, chat)).info.draft
-    if draft is None and at_terminal():  # a chat that is reviewed step by step can still hold commits
+    aside = 0
+    if draft or at_terminal():  # a chat that is reviewed step by step can still hold commits
         with suppress(RpcError):
-            draft = DraftInfo(files=0, commits=len((await client.call(DraftGet(chat=chat))).commits))
-    if draft and has_work(draft):
-        loss = f"draft has work that nobody has reviewed ({describe_draft(draft)})"
+            page = await client.call(DraftGet(chat=chat))
+            draft = draft or DraftInfo(files=0, commits=len(page.commits))
+            aside = page.stashes + len(page.branches)
+    if draft and (has_work(draft) or aside):
+        work = describe_draft(draft) if has_work(draft) else "in a stash or on another branch"
+        loss = f"draft has work that nobody has reviewed ({work})"
         if not at_terminal():
             raise Failure(f"its {loss}; give --yes to delete that too")
         await confirm(f"Its {loss}. Delete that too")

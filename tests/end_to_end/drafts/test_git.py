@@ -1,8 +1,11 @@
 """The agent's commits come home as a branch."""
 
+import subprocess
+
 import pytest
 
 from tests.end_to_end.drafts.project import Working
+from tests.support.server import STAGEDOOR
 
 one_kind = pytest.mark.parametrize("kind", ["overlay"])
 STANDING = "cat .git/HEAD .git/config; git ls-files --stage; git stash list; ls .git/hooks"
@@ -138,6 +141,12 @@ async def test_commits_on_a_branch_that_the_agent_has_left_are_told_of(project):
         )
         assert "commits on side" in outcome["text"] and outcome["kept"] == [".git"]
         assert (await chat.call("draft.get"))["branches"] == ["side"]
+        refused = subprocess.run(
+            [STAGEDOOR, "chats", "delete", "--state", project.server.state, chat.id],
+            input=b"",
+            capture_output=True,
+        )
+        assert refused.returncode and b"on another branch" in refused.stderr
         assert await chat.refusal("draft.discard", version=version) == "stale_draft"
         await chat.decide("discard")
         assert "branches" not in await chat.call("draft.get")
