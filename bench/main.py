@@ -10,15 +10,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from bench import report
+from bench import page, report
 from bench.peers.install import installed
 from bench.process import REPOSITORY
 from bench.rows import ROWS
 from bench.run import Figure, Run
 
+_PAGE = REPOSITORY / "docs" / "performance.md"
+_LOOK_SECONDS = 1
 _TIMEOUT_SECONDS = 1200
 _QUICK_TIMEOUT_SECONDS = 90
 
@@ -46,7 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
                 if not console.is_terminal:
                     console.print(f"{name}: {step}", highlight=False)
 
-            measured[name] = report.Result.now(_measure(name, Run(args.quick, Path(scratch), say)))
+            others_percent = psutil.cpu_percent(_LOOK_SECONDS) if not args.quick else 0
+            figures = _measure(name, Run(args.quick, Path(scratch), say, args.rounds))
+            measured[name] = report.Result.now(others_percent, figures)
+            if args.document:
+                _PAGE.write_text(page.with_result(_PAGE.read_text(), name, measured[name]))
             stored = report.store(folder / "results.json", name, measured[name])
             progress.advance(task)
     console.print(report.table(measured, judged=not args.quick))
@@ -58,6 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from bench.chart import draw  # late, so that matplotlib does not weigh on the load generator
 
     draw([figure for name in ROWS if name in stored for figure in stored[name].figures], folder / "chart.png")
+    if args.document:
+        shutil.copyfile(folder / "chart.png", _PAGE.with_name("images") / "bench.png")
     console.print(f"Wrote results.json and chart.png in {folder}", highlight=False)
     return 0
 
@@ -67,7 +76,12 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     names: dict[str, Any] = {"action": "append", "choices": list(ROWS), "metavar": "NAME", "default": []}
     parser.add_argument("--only", **names, help=f"run this one, of: {', '.join(ROWS)}; may be repeated")
     parser.add_argument("--skip", **names, help="leave this one out; churn alone takes ten minutes")
-    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that the benchmarks work")
+    parser.add_argument(
+        "--rounds", type=int, choices=range(1, 10), default=3, metavar="N", help="of each comparison"
+    )
+    purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument("--quick", action="store_true", help="tiny sizes, to check that the benchmarks work")
+    purpose.add_argument("--document", action="store_true", help="put the figures in docs/performance.md")
     parser.add_argument("--out", type=Path, help="for results and scratch files (default: build/bench)")
     return parser.parse_args(argv)
 

@@ -19,11 +19,12 @@ from bench.run import Figure
 class Result(Struct, frozen=True):
     measured: datetime
     machine: str
+    others_percent: float  # of all cores, just before it
     figures: list[Figure]
 
     @classmethod
-    def now(cls, figures: list[Figure]) -> "Result":
-        return cls(datetime.now(UTC), machine(), figures)
+    def now(cls, others_percent: float, figures: list[Figure]) -> "Result":
+        return cls(datetime.now(UTC), machine(), others_percent, figures)
 
 
 def machine() -> str:
@@ -53,13 +54,18 @@ def amount(value: float, unit: str) -> str:
     return f"{number} {unit}".strip()
 
 
+def verdict(figure: Figure, met: str, missed: str) -> str:
+    """In one of two formats."""
+    return {None: "", True: met.format("met"), False: missed.format("missed")}[figure.met]
+
+
 def table(results: dict[str, Result], *, judged: bool) -> Table:
     shown = Table("Benchmark", "What", "Figure", "Target", "", caption=machine())
     for name, result in results.items():
         for number, figure in enumerate(result.figures):
-            verdict = {None: "", True: "[green]met", False: "[red]missed"}[figure.met if judged else None]
+            word = verdict(figure, "[green]{}", "[red]{}") if judged else ""
             shown.add_row(
-                "" if number else name, figure.what, amount(figure.value, figure.unit), figure.bound, verdict
+                "" if number else name, figure.what, amount(figure.value, figure.unit), figure.bound, word
             )
         shown.add_section()
     return shown

@@ -47,6 +47,7 @@ class Run:
     quick: bool
     folder: Path  # for scratch folders
     say: Callable[[str], None]  # names the present step in the progress display
+    round_count: int = 3
 
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
@@ -54,7 +55,7 @@ class Run:
     @property
     def rounds(self) -> range:
         """A comparison takes its sides in turn so many times, and gives the `medians`."""
-        return range(self.size(3, 1))
+        return range(self.size(self.round_count, 1))
 
     def scratch(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))

@@ -8,9 +8,11 @@ import pytest
 
 from bench.files import Files, content_of
 from bench.load import accept_latencies
+from bench.page import with_result
 from bench.process import REPOSITORY
+from bench.report import Result
 from bench.rows import ROWS
-from bench.run import Broken, percentile
+from bench.run import Broken, Figure, percentile
 
 
 @pytest.mark.timeout(300)
@@ -55,6 +57,17 @@ def test_a_stall_counts_against_every_accept_that_was_due_in_it():
 
     latencies = asyncio.run(accept_latencies([StallsOnce()], rate=100, seconds=0.2))
     assert len(latencies) == 20 and min(latencies) >= 100
+
+
+def test_each_result_replaces_its_own_table_on_the_page_and_nothing_else():
+    page = (REPOSITORY / "docs" / "performance.md").read_text()
+    for name in ROWS:
+        changed = with_result(page, name, Result.now(90, [Figure("A \\1 figure", 3, "ms", target=2)]))
+        head = "| What | Figure, on a busy machine | Target | |\n|---|---|---|---|\n"
+        before, table, after = changed.partition(f"{head}| A \\1 figure | 3 ms | ≤ 2 | **missed** |\n")
+        assert table and page.startswith(before) and page.endswith(after)
+        assert f"(`{name}`)" in before.rpartition("\n## ")[2]
+        assert all(line.startswith("|") for line in page[len(before) : len(page) - len(after)].splitlines())
 
 
 def test_percentiles_are_by_nearest_rank():
