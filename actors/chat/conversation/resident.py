@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
-from operator import methodcaller
 from typing import cast
 
 import trio
@@ -17,7 +16,8 @@ from stagedoor.actors.chat.conversation.attachments import MAX_SOURCE_BYTES, pre
 from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, sniff
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger
-from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.changes import Reading, Refusal
+from stagedoor.actors.workspace.files import Files
 from stagedoor.actors.workspace.text.encoding import digest
 from stagedoor.protocol.commands.conversation import Attach
 from stagedoor.protocol.errors import RpcError
@@ -109,13 +109,11 @@ class ResidentAgent:
         return self._resident[0]
 
     async def _instructions(self) -> str | None:
-        for tool in _INSTRUCTIONS:
-            try:
-                return str((await self._host().look(methodcaller("read", tool))).text)
-            except Refusal as refusal:
-                if refusal.code != "not_found":
-                    break
-        return None
+        try:
+            reading = await self._host().look(_read_instructions)
+        except Refusal:
+            return None
+        return reading.text if reading else None
 
     @property
     def _store(self) -> str:
@@ -163,3 +161,14 @@ async def _hold_nursery(ended: trio.Event, task_status: trio.TaskStatus[trio.Nur
             await trio.sleep_forever()
     finally:
         ended.set()
+
+
+def _read_instructions(files: Files) -> Reading | None:
+    for tool in _INSTRUCTIONS:
+        try:
+            files.read_start(tool.path, 1)  # `read` would search the whole folder for a name to suggest
+        except Refusal as refusal:
+            if refusal.code == "not_found":
+                continue
+        return files.read(tool)
+    return None
