@@ -11,7 +11,7 @@ run: .venv/runnable
 
 test: setup
 	tests/install-programs.sh
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 # As an ordinary user: with user namespaces, and with them refused.
 OTHER_MACHINE = $(BIN)/python tests/runtime/sandbox/other_machine.py $(if $(filter 0,$(shell id -u)),nobody)

@@ -4,7 +4,10 @@ from typing import NamedTuple, Self
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.workspace.changes import Reading, Refusal
+from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.tools import ReadFile
+
+_LONG_LINE_BYTES = Limits().line_chars
 
 
 class Known(NamedTuple):
@@ -52,9 +55,15 @@ def objection(path: str, known: Known | None, found: str, replacement: Change | 
 
 
 def _takes_part_for_whole(known: Known, change: Change) -> bool:
-    """Who asks for a part knows that there is more, and may replace it all with something else."""
+    """A program that knows the file by other means may still edit all of it, or put another in its place."""
     if not (change.before and change.after):
         return False
     old, new = change.before.data.splitlines(), set(change.after.data.splitlines())
+    unseen = old[known.lines :]
+    dropped = [line for line in unseen if line not in new]
     is_what_it_saw = 2 * len(new.intersection(old[: known.lines])) > len(new)
-    return (known.was_cut or is_what_it_saw) and not new.issuperset(old[known.lines :])
+    has_shrunk = known.was_cut and len(change.after.data) < len(change.before.data)
+    if 2 * sum(map(len, dropped)) > sum(map(len, unseen)):
+        return is_what_it_saw or has_shrunk
+    # A line that was shown only in part, and comes back so.
+    return known.was_cut and any(len(line) > _LONG_LINE_BYTES for line in dropped)

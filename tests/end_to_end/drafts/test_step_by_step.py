@@ -147,7 +147,8 @@ async def test_writing_back_a_cut_read_is_refused(project, text):
         await chat.tool("read_file", path="big")
         refused = await chat.tool("write_file", path="big", content=numbered[:2000])
         assert (refused.get("code"), (project.root / "big").read_text()) == ("not_read", numbered)
-        assert (await chat.tool("write_file", path="big", content=f"{numbered}more\n"))["status"] == "ok"
+        known_otherwise = numbered.replace("4000 ", "").replace("end", "END")
+        assert (await chat.tool("write_file", path="big", content=known_otherwise))["status"] == "ok"
 
 
 @one_kind
