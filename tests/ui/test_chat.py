@@ -241,5 +241,5 @@ def test_a_commands_many_changes_are_told_and_answered_as_one(serve, model, root
         terminal.sees("then 15 more")
         terminal.type("/accept all\r")
         terminal.sees("applied 30 of 30 files")
-        terminal.sees("It left a process running, which was stopped.")
+        terminal.sees("It left 1 process running, which was stopped.")
         assert len(list(root.iterdir())) == 30 and "f29" not in terminal.text

@@ -258,7 +258,7 @@ class CommandRun:
             lines += hints(output, self._ports.services.protection, has_credentials=self._access.credentials)
         remarks = []
         if finished.leftovers and finished.ending == "exited":
-            left = "a process" if finished.leftovers == 1 else f"{finished.leftovers} processes"
+            left = "1 process" if finished.leftovers == 1 else f"{finished.leftovers} processes"
             remarks.append(
                 f"It left {left} running, which {'was' if finished.leftovers == 1 else 'were'} stopped."
             )

@@ -4,6 +4,7 @@ import os
 import time
 
 import pytest
+import trio
 
 from tests.end_to_end.drafts.project import LINES
 from tests.support.conversation import say, waiting
@@ -107,10 +108,20 @@ async def test_what_was_killed_or_discarded_is_said_and_the_streams_keep_their_o
         assert "stopped" in (await chat.run("sleep 779 & echo started"))["remarks"][0]
         assert "discarded" in (await chat.run("echo x >x; sleep 779", timeout_seconds=0.3))["remarks"][0]
 
-        flood = "yes o | head -c 900000; yes e | head -c 900000 >&2"
-        steps = "for n in 1 2; do sleep 0.1; echo out$n; sleep 0.1; echo err$n >&2; done"
-        job = (await chat.run(f"{flood}; {steps}", background=True))["job"]
-        assert (await chat.outcome(job))["latest"].endswith("e\nout1\nerr1\nout2\nerr2\n")
+        # Two pipes have no order of their own, so each step waits until the last has been read.
+        steps = ["yes o | head -c 900000; echo out0", "yes e | head -c 900000 >&2; echo err0 >&2"]
+        steps += ["echo out1", "echo err1 >&2", "echo out2", "echo err2 >&2"]
+        script = "; ".join(
+            f"{step}; until test -e go{n}; do sleep 0.01; done" for n, step in enumerate(steps)
+        )
+        job = (await chat.run(script, background=True))["job"]
+        for n in range(len(steps)):
+            last = f"{'err' if n % 2 else 'out'}{n // 2}\n"
+            with trio.fail_after(60):
+                while not (await chat.call("job.read", job=job)).get("latest", "").endswith(last):
+                    await trio.sleep(0.01)
+            (project.root / f"go{n}").touch()
+        assert (await chat.outcome(job))["latest"].endswith("e\nerr0\nout1\nerr1\nout2\nerr2\n")
         assert (await chat.call("job.read", job=job))["latest"].endswith("out2\nerr2\n")
 
 
