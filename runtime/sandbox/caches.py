@@ -1,6 +1,7 @@
 """The folders in which package managers keep what they have fetched, and how a confined command uses them."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -53,8 +54,7 @@ def cache_environment(
     if repository := moved.pop(_MAVEN, None):
         tail = f" -D{_MAVEN}.tail={warm[_MAVEN]}/repository" if " " not in warm.get(_MAVEN, " ") else ""
         extend("MAVEN_OPTS", f"-D{_MAVEN}={repository}{tail}")
-    if "GOMODCACHE" in warm:
-        proxies = env.get("GOPROXY") or _go_setting(env, "GOPROXY") or "https://proxy.golang.org,direct"
+    if "GOMODCACHE" in warm and (proxies := env.get("GOPROXY") or _go_setting(env, "GOPROXY")):
         moved["GOPROXY"] = f"file://{warm['GOMODCACHE']}/cache/download,{proxies}"
     if "GRADLE_USER_HOME" in warm:
         moved["GRADLE_RO_DEP_CACHE"] = f"{warm['GRADLE_USER_HOME']}/caches"
@@ -99,11 +99,16 @@ def _places(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _go_setting(env: Mapping[str, str], name: str) -> str | None:
-    """What `go env -w` has stored."""
+    """What `go env -w` has stored, or else the default that comes with Go."""
     home = env.get("HOME") or os.path.expanduser("~")
-    for folder in (env.get("XDG_CONFIG_HOME") or f"{home}/.config", f"{home}/Library/Application Support"):
-        with suppress(OSError), open(env.get("GOENV") or f"{folder}/go/env", errors="replace") as file:
-            return dict(line.strip().partition("=")[::2] for line in file).get(name)
+    folders = (env.get("XDG_CONFIG_HOME") or f"{home}/.config", f"{home}/Library/Application Support")
+    paths = [env.get("GOENV") or f"{folder}/go/env" for folder in folders]
+    if go := shutil.which("go", path=env.get("PATH")):
+        paths.append(f"{env.get('GOROOT') or os.path.dirname(os.path.realpath(go)) + '/..'}/go.env")
+    for path in paths:
+        with suppress(OSError), open(path, errors="replace") as file:
+            if value := dict(line.strip().partition("=")[::2] for line in file).get(name):
+                return value
     return None
 
 
