@@ -119,8 +119,10 @@ export class Review {
   }
 
   #settleTime() {
+    // The time comes first, or a pause in between would leave the buttons locked after the timer.
+    const settles = performance.now() + SETTLE_MS;
     setTimeout(() => this.#refresh(), SETTLE_MS + 10);
-    return performance.now() + SETTLE_MS;
+    return settles;
   }
 
   /** @param {Pending | undefined} pending */
