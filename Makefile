@@ -46,7 +46,9 @@ bench-peers: setup
 docs: setup
 	$(BIN)/python docs/generate.py
 
+# The tests start some two thousand processes, and PYTHONDONTWRITEBYTECODE would have each compile its code.
 setup: .venv/installed build/src/stagedoor
+	@$(BIN)/python -m compileall -q $(SOURCES) bench tests/support
 
 .venv/installed: EXTRAS := [dev,bench]
 .venv/runnable .venv/installed: pyproject.toml constraints.txt

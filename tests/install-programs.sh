@@ -13,7 +13,11 @@ have zsh || missing+=(zsh)
 have fish || missing+=(fish)
 # For a disk that ignores letter case, which only root can mount.
 if [ "$(id -u)" = 0 ] && have apt-get; then have mount.exfat-fuse || missing+=(exfat-fuse exfatprogs); fi
-have "${CHROMIUM:-chromium}" chromium-browser google-chrome google-chrome-stable || missing+=(chromium)
+if [ -z "${CHROMIUM:-}" ] && grep -qsx ID=debian /etc/os-release; then
+    have chromium-headless-shell || missing+=(chromium-headless-shell)
+else
+    have "${CHROMIUM:-chromium}" chromium-browser google-chrome google-chrome-stable || missing+=(chromium)
+fi
 have "${FIREFOX:-firefox-esr}" firefox || missing+=(firefox-esr)
 [ ${#missing[@]} -gt 0 ] || exit 0
 

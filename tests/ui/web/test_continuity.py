@@ -188,6 +188,7 @@ def test_a_page_in_the_background_notifies(server, chat, root, visit):
         window.shown = [];
         document.hasFocus = () => false;
         window.Notification = class extends Notification {
+            static permission = "granted"; // the headless shell says "denied", whatever it was granted
             constructor(title, options) { super(title, options); shown.push([title, options.body]); }
         };
     """
