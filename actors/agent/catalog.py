@@ -52,13 +52,13 @@ class Catalog:
         self._limits = limits
         self._models: dict[str, Model] = {}
         for settings_type, model in _DEFAULT_MODELS.items():
-            kind = _kind(settings_type)
+            kind, key_name = _kind(settings_type), _usual_key(settings_type)
             prefix = kind.upper()
-            if kind not in self.settings and environ.get(f"{prefix}_API_KEY", "").strip():
+            if kind not in self.settings and environ.get(key_name, "").strip():
                 self.settings[kind] = settings_type(
                     model=environ.get(f"{prefix}_MODEL") or model,
                     base_url=environ.get(f"{prefix}_BASE_URL") or None,
-                    api_key_env=f"{prefix}_API_KEY",
+                    api_key_env=key_name,
                     context_tokens=IMPLIED_CONTEXT_TOKENS,
                 )
         self._configured = set(configured)
@@ -79,12 +79,12 @@ class Catalog:
 
     def sought(self) -> list[AgentSought]:
         """What it looks for by itself."""
-        keys = [sought_key(kind, f"{kind.upper()}_API_KEY") for kind in map(_kind, _DEFAULT_MODELS)]
+        keys = [sought_key(_kind(each), _usual_key(each)) for each in _DEFAULT_MODELS]
         return keys if self._environ.get(NO_PRESETS_VARIABLE) else sought_programs() + keys
 
     def secret_names(self) -> list[str]:
         """The environment variables that hold keys."""
-        names = {f"{_kind(settings_type).upper()}_API_KEY" for settings_type in _DEFAULT_MODELS}
+        names = set(map(_usual_key, _DEFAULT_MODELS))
         models = (each for each in self.settings.values() if isinstance(each, ModelSettings))
         names.update(*(each.pass_env for each in self.settings.values() if isinstance(each, AcpSettings)))
         names.update(*(each.pass_env for each in self.mcp.values()))
@@ -126,7 +126,7 @@ class Catalog:
             from stagedoor.actors.agent.models.model import Model
 
             # The provider's usual key goes to the provider alone, unless the config names it.
-            usual_key = None if settings.base_url else f"{_kind(type(settings)).upper()}_API_KEY"
+            usual_key = None if settings.base_url else _usual_key(type(settings))
             key_name = settings.api_key_env or usual_key
             self._models[name] = Model(settings, key_name, self._environ, self._limits)
         return self._models[name]
@@ -144,3 +144,7 @@ class _Unavailable:
 
 def _kind(settings_type: type[AgentSettings | ModelSettings]) -> str:
     return str(settings_type.__struct_config__.tag)
+
+
+def _usual_key(settings_type: type[ModelSettings]) -> str:
+    return f"{_kind(settings_type).upper()}_API_KEY"

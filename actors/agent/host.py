@@ -1,5 +1,6 @@
 """A chat, as an agent with tools of its own knows it."""
 
+import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -23,7 +24,7 @@ from stagedoor.protocol.shapes import (
     Question,
     Tally,
 )
-from stagedoor.protocol.text import shorten
+from stagedoor.protocol.text import clean, shorten
 from stagedoor.runtime.offload import Offload
 from stagedoor.runtime.sandbox.hosts import Host as NetworkHost
 from stagedoor.runtime.sandbox.processes import Launch, Processes
@@ -81,6 +82,11 @@ class Bounds(NamedTuple):
 
     gated: bool
     credentials: bool
+
+
+def mcp_rule(server: str, tool: str) -> str:
+    """An MCP tool, as the rules for commands see it."""
+    return clean(shlex.join(["mcp", server, tool]))
 
 
 class AgentOp(Protocol):

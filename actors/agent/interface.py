@@ -12,6 +12,8 @@ from stagedoor.actors.agent.settings import AcpSettings, AgentSettings, ModelSet
 from stagedoor.protocol.events import Notice, PlanChanged, Usage
 from stagedoor.protocol.shapes import AgentCommand, Attachment, Controls
 
+Stream = Literal["text", "reasoning"]
+
 # What every agent is told in a chat with `draft` on.
 IN_DRAFT = """\
 You work in a private draft of the project. Your writes go into it at once, and your commands see them. The \
@@ -59,7 +61,7 @@ class Turn(Protocol):
     async def call(self, calls: Sequence[Call]) -> list[ResultEntry]:
         """Run the calls of a recorded entry. Writes that follow each other are staged together."""
 
-    def stream(self, stream: Literal["text", "reasoning"], text: str) -> None: ...
+    def stream(self, stream: Stream, text: str) -> None: ...
 
     def report(self, event: Usage | Notice | PlanChanged) -> None: ...
 

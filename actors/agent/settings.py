@@ -131,6 +131,14 @@ class McpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             raise ValueError("`url` must start with http:// or https://")
         _check_headers(self.headers)
 
+    def key(self, environ: Mapping[str, str]) -> str:
+        return environ.get(self.api_key_env or "", "").strip()
+
+    def key_problem(self, key: str) -> str | None:
+        if self.api_key_env and not (key and key.isascii() and key.isprintable()):
+            return f"set {self.api_key_env} to its key in the server's environment"
+        return None
+
 
 _PROVIDER_LIMITS = (
     "image_base64_bytes",

@@ -12,6 +12,7 @@ from stagedoor.actors.agent.acp.process import AgentProcess
 from stagedoor.actors.agent.acp.program import prepare
 from stagedoor.actors.agent.acp.session import Session
 from stagedoor.actors.agent.acp.unheard import Unheard
+from stagedoor.actors.agent.attached import label_of
 from stagedoor.actors.agent.history import Entry, UserEntry
 from stagedoor.actors.agent.interface import IN_DRAFT, OptionRefused, Surroundings, Turn, TurnFailed
 from stagedoor.actors.agent.settings import AcpSettings, McpSettings
@@ -45,7 +46,6 @@ class AcpAgent:
         environ: Mapping[str, str],
         surroundings: Surroundings,
     ) -> None:
-        assert surroundings.host is not None
         self._name = name
         self._settings = settings
         self._mcp = mcp
@@ -239,8 +239,8 @@ class AcpAgent:
     def _keep_for_later(self, entries: list[UserEntry]) -> None:
         for entry in entries:
             news = f"The user wrote this earlier, and it did not reach you: {entry.text}"
-            if names := ", ".join(each.path or each.name for each in entry.attachments):
+            if names := ", ".join(map(label_of, entry.attachments)):
                 news += f"\nIt had these attachments, which are not included: {names}"
-            elif entry.text.startswith("[") and entry.text.endswith("]"):
+            elif entry.is_news:
                 news = entry.text[1:-1]
             self._chat.tell_agent(news)

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from stagedoor.actors.agent.acp.schema import PromptCapabilities
+from stagedoor.actors.agent.attached import EMPTY_MESSAGE, as_left_out, as_text, is_media, label_of
 from stagedoor.actors.agent.history import AssistantEntry, Entry, UserEntry
 from stagedoor.actors.agent.models.spliced import Base64
 from stagedoor.protocol.shapes import Attachment
@@ -34,23 +35,21 @@ class BlockMaker:
             if entry.text.strip():
                 blocks.append(_text(entry.text))
             blocks += [await self._attach(each) for each in entry.attachments]
-        return blocks or [_text("(an empty message)")]
+        return blocks or [_text(EMPTY_MESSAGE)]
 
     async def _attach(self, attachment: Attachment) -> dict[str, Any]:
-        label, media_type = attachment.path or attachment.name, attachment.media_type
+        label, media_type = label_of(attachment), attachment.media_type
         data = None if attachment.dropped else await self._load(attachment)
         if data is None:
-            return _text(
-                f"[Attachment {label} is left out: {attachment.dropped or 'it is no longer stored'}.]"
-            )
+            return _text(as_left_out(attachment, attachment.dropped))
         uri = f"file://{quote(os.path.join(self._root, label))}"
         if not attachment.path:
             uri = f"attachment:{quote(label)}"
-        if attachment.kind not in ("image", "pdf"):
-            text = data.decode(errors="replace")
+        if not is_media(attachment):
             if self._takes.embedded_context:
+                text = data.decode(errors="replace")
                 return {"type": "resource", "resource": {"uri": uri, "mimeType": "text/plain", "text": text}}
-            return _text(f"[Attachment {label}]\n{text}\n[End of {label}]")
+            return _text(as_text(attachment, data))
         if attachment.kind == "image" and self._takes.image:
             return {"type": "image", "mimeType": media_type, "data": Base64(data)}
         if attachment.path:  # more agents can open a PDF than take an embedded one
@@ -61,7 +60,7 @@ class BlockMaker:
                 "resource": {"uri": uri, "mimeType": media_type, "blob": Base64(data)},
             }
         self._warn(f"{label} was left out: this agent does not take {media_type}.")
-        return _text(f"[Attachment {label} is left out: you do not take {media_type}.]")
+        return _text(as_left_out(attachment, f"you do not take {media_type}"))
 
 
 def recap(history: Sequence[Entry]) -> UserEntry:

@@ -46,7 +46,7 @@ class Request(msgspec.Struct, frozen=True):
 
 
 class Listener(Protocol):
-    """Both methods are called in the order of the lines, and may raise `Breach`."""
+    """Called in the order of the lines. `notified` and `requested` may raise `Breach`."""
 
     def notified(self, method: str, params: Any) -> None: ...
 

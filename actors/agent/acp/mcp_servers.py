@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,11 +15,6 @@ from stagedoor.actors.agent.settings import McpSettings
 class McpTool(Struct, frozen=True):
     server: str
     tool: str
-
-    @property
-    def rule(self) -> str:
-        """As the rules for commands see it."""
-        return shlex.join(["mcp", self.server, self.tool])
 
 
 class PassedServer(Struct, frozen=True, kw_only=True):
@@ -51,9 +45,8 @@ def passed_server(name: str, settings: McpSettings, environ: Mapping[str, str]) 
         }
         argv = [program, *settings.command[1:]]
         return PassedServer(name=name, argv=argv, variables=passed | settings.env, keys=[*passed.values()])
-    key = environ.get(settings.api_key_env or "", "").strip()
-    if settings.api_key_env and not (key and key.isascii() and key.isprintable()):
-        problem = f"set {settings.api_key_env} to its key in the server's environment"
+    key = settings.key(environ)
+    if problem := settings.key_problem(key):
         return PassedServer(name=name, problem=problem)
     headers = ({"Authorization": f"Bearer {key}"} if key else {}) | settings.headers
     return PassedServer(name=name, url=settings.url, variables=headers, keys=[key])

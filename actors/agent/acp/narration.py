@@ -1,12 +1,12 @@
 """What an agent says in a turn, as our events."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from stagedoor.actors.agent.acp import schema
 from stagedoor.actors.agent.acp.lenient import if_sound
 from stagedoor.actors.agent.history import AssistantEntry
-from stagedoor.actors.agent.interface import Turn
+from stagedoor.actors.agent.interface import Stream, Turn
 from stagedoor.actors.agent.redact import Redactor
 from stagedoor.protocol.events import Notice, PlanChanged, PlanEntry, Usage
 from stagedoor.protocol.text import shorten
@@ -24,7 +24,7 @@ class Narration:
         self._message: str | None = None
         self._context: schema.ContextUse | None = None
         self._counted = False
-        self._stream: Literal["text", "reasoning"] = "text"
+        self._stream: Stream = "text"
         self._redactor = Redactor(())
 
     def hide(self, keys: Sequence[str]) -> None:
@@ -67,7 +67,7 @@ class Narration:
         elif tokens and not counted:
             self._turn.report(self._usage(tokens, None))
 
-    def _say(self, stream: Literal["text", "reasoning"], chunk: schema.Chunk | None) -> None:
+    def _say(self, stream: Stream, chunk: schema.Chunk | None) -> None:
         if chunk is None:
             return
         if tokens := if_sound((chunk.meta or {}).get("usage"), schema.Tokens):  # Qwen's, for each request

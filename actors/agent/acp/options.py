@@ -23,11 +23,11 @@ _LINE_CHARS = 200
 _NAMED_CHOICES = 20
 _COMMANDS_SECONDS = 3  # agents list them unasked, soon after a session begins, or never
 
-Call = Callable[[str, dict[str, Any]], Awaitable[schema.SessionState]]
+Setter = Callable[[str, dict[str, Any]], Awaitable[schema.SessionState]]
 
 
 class Options:
-    def __init__(self, program: Program, chat: Host, call: Call) -> None:
+    def __init__(self, program: Program, chat: Host, call: Setter) -> None:
         self.shown: list[AgentOption] = []
         self.commands: list[AgentCommand] = []
         self._program = program

@@ -17,7 +17,7 @@ from stagedoor.actors.agent.acp.session import Session
 from stagedoor.actors.agent.acp.unheard import Unheard
 from stagedoor.actors.agent.acp.withdrawal import Withdrawal
 from stagedoor.actors.agent.acp.writes import Writes
-from stagedoor.actors.agent.host import AgentOp, Host, Permit
+from stagedoor.actors.agent.host import AgentOp, Host, Permit, mcp_rule
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.paths import is_under_git
 from stagedoor.actors.workspace.refusals import secret
@@ -111,8 +111,9 @@ class Permissions:
     async def _decide(self, call: Call, op: AgentOp, overruled: set[str]) -> Permit:
         kind, paths = call.kind, call.paths
         if mcp := call.mcp_tool:
-            description = f"{mcp.rule} {msgspec.json.encode(call.input).decode()}"
-            return await op.permit_tool(description, [_MCP], in_every_mode=False, rule=mcp.rule)
+            rule = mcp_rule(mcp.server, mcp.tool)
+            description = f"{rule} {msgspec.json.encode(call.input).decode()}"
+            return await op.permit_tool(description, [_MCP], in_every_mode=False, rule=rule)
         if plan := call.plan:
             return await op.permit_plan(plan)
         if kind == "execute":

@@ -73,12 +73,11 @@ class Writes:
             pass
 
     async def refresh(self, decided: list[str] | None = None) -> None:
-        """An agent whose view cannot follow the disk would undo people's work, so it is stopped."""
         if self._view:
             try:
                 await self._view.refresh(decided or ())
             except Refusal as refusal:
-                self._process.kill(refusal.code, f"lost its view of the workspace ({refusal.text})")
+                self._lose_view(refusal)
 
     async def sweep(self) -> None:
         """After a prompt: offer whatever is left, whoever wrote it."""
@@ -106,6 +105,10 @@ class Writes:
         if report.surprises:
             self._unheard.add_news("\n".join(report.surprises), urgent=must_hear and not told)
 
+    def _lose_view(self, refusal: Refusal) -> None:
+        """An agent whose view cannot follow the disk would undo people's work, so it is stopped."""
+        self._process.kill(refusal.code, f"lost its view of the workspace ({refusal.text})")
+
     def _take_written(self) -> list[Call]:
         calls, self._calls.written = self._calls.written, []
         return calls
@@ -117,7 +120,7 @@ class Writes:
                 edited = [path for call in calls if call.kind != "execute" for path in call.paths]
                 collected = await view.collect(edited)
             except Refusal as refusal:
-                self._process.kill(refusal.code, f"lost its view of the workspace ({refusal.text})")
+                self._lose_view(refusal)
                 for call in calls:
                     self._calls.conclude(call, ("failed", f"Nothing that it wrote landed: {refusal.text}"))
                 return

@@ -14,11 +14,10 @@ from stagedoor.actors.agent.builtin.calls import CallRunner
 from stagedoor.actors.agent.builtin.instructions import own_tools, system_prompt
 from stagedoor.actors.agent.builtin.messages import DECLINED, MessageBuilder, Omissions, without_declined
 from stagedoor.actors.agent.history import AssistantEntry, Call, Entry, SummaryEntry, UserEntry
-from stagedoor.actors.agent.interface import Surroundings, Turn, TurnFailed
+from stagedoor.actors.agent.interface import Stream, Surroundings, Turn, TurnFailed
 from stagedoor.actors.agent.models.dialect import Answer, Prompt, ToolSpec, UserMessage
 from stagedoor.actors.agent.models.errors import ModelError
 from stagedoor.actors.agent.models.model import Model
-from stagedoor.actors.agent.models.response import Stream
 from stagedoor.actors.agent.settings import McpSettings
 from stagedoor.protocol.events import Notice, Usage
 from stagedoor.protocol.limits import Limits

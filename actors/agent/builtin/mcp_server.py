@@ -43,7 +43,7 @@ class McpServer:
         self._root = root
         self._nursery = nursery
         self._passed = {name: environ[name] for name in settings.pass_env if name in environ}
-        self._key = environ.get(settings.api_key_env or "", "").strip()
+        self._key = settings.key(environ)
         self._redactor = Redactor([self._key, *self._passed.values()])
         self._client: Client | None = None
         self._connection = trio.CancelScope()
@@ -127,8 +127,8 @@ class McpServer:
             async with Client(stdio_client(process, stderr), client_info=us) as client:
                 yield client
             return
-        if settings.api_key_env and not (self._key and self._key.isascii() and self._key.isprintable()):
-            raise McpFailure(f"set {settings.api_key_env} to its key in the server's environment")
+        if problem := settings.key_problem(self._key):
+            raise McpFailure(problem)
         headers = ({"authorization": f"Bearer {self._key}"} if self._key else {}) | settings.headers
         tls = await trio.to_thread.run_sync(httpx2.create_ssl_context)
         http = httpx2.AsyncClient(headers=headers, verify=tls, mounts=DIRECT_TO_LOOPBACK, timeout=None)

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -13,14 +12,14 @@ import trio
 from mcp import types
 
 from stagedoor.actors.agent.builtin.mcp_server import McpFailure, McpServer
-from stagedoor.actors.agent.host import AgentOp
+from stagedoor.actors.agent.host import AgentOp, mcp_rule
 from stagedoor.actors.agent.interface import Surroundings
 from stagedoor.actors.agent.models.dialect import ToolSpec, accepted_name
 from stagedoor.actors.agent.settings import McpSettings
 from stagedoor.protocol.lifecycle import Status
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Attachment, Outcome
-from stagedoor.protocol.text import clean, shorten
+from stagedoor.protocol.text import shorten
 
 MAX_TOOLS = 100  # chat completions take 128, with ours
 MAX_DESCRIPTION_CHARS = 4000
@@ -78,7 +77,7 @@ class McpTools:
     async def run(self, op: AgentOp, name: str, arguments: dict[str, Any]) -> Outcome:
         """What `op` is to end with. If it was not permitted, it has ended."""
         server, tool = self._tools[name]
-        rule = clean(shlex.join(["mcp", server.name, tool]))
+        rule = mcp_rule(server.name, tool)
         description = f"{rule} {json.dumps(arguments, ensure_ascii=False)}"
         if len(description.encode()) > self._limits.command_bytes:  # a reviewer would see only a part
             text = f"Not run: the arguments are over {self._limits.command_bytes} bytes."

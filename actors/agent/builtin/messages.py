@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
+from stagedoor.actors.agent.attached import EMPTY_MESSAGE, as_left_out, as_text, is_media, label_of
 from stagedoor.actors.agent.history import AssistantEntry, Entry, ResultEntry, SummaryEntry, UserEntry
 from stagedoor.actors.agent.models.dialect import Media, Message, ToolResult, UserMessage
 from stagedoor.protocol.limits import base64_size
@@ -54,7 +55,7 @@ class Omissions:
         answered = max((i for i, entry in enumerate(history) if isinstance(entry, AssistantEntry)), default=0)
         out = _refused_before(history) | self.media.keys()
         for part in (history[answered:], history):
-            suspects = [a for a in _attachments(part) if _is_media(a) and a.sha256 not in out]
+            suspects = [a for a in _attachments(part) if is_media(a) and a.sha256 not in out]
             named = [each for each in suspects if each.kind in complaint.lower()]
             if suspects:
                 self.media |= {each.sha256: each for each in named or suspects}
@@ -84,7 +85,7 @@ class MessageBuilder:
         size = media = 0
         while attachments:
             size += base64_size(attachments[-1].size)
-            media += _is_media(attachments[-1])
+            media += is_media(attachments[-1])
             if size > self._max_base64_bytes or media > self._max_media:
                 break
             attachments.pop()
@@ -127,7 +128,7 @@ class MessageBuilder:
         parts = self._attached(entry, left_out)
         if entry.text.strip():
             parts.append(entry.text)
-        return parts or ["(an empty message)"]
+        return parts or [EMPTY_MESSAGE]
 
     def _result(self, entry: ResultEntry, left_out: dict[int, str]) -> ToolResult:
         parts = self._attached(entry, left_out)
@@ -137,25 +138,21 @@ class MessageBuilder:
     def _attached(self, entry: UserEntry | ResultEntry, left_out: dict[int, str]) -> list[str | Media]:
         parts: list[str | Media] = []
         for attachment in entry.attachments:
-            label = attachment.path or attachment.name
             data = self._data.get(attachment.sha256)
             reason = attachment.dropped or left_out.get(id(attachment))
             if reason or data is None:
-                parts.append(f"[Attachment {label} is left out: {reason or 'it is no longer stored'}.]")
-            elif _is_media(attachment):
-                parts += [f"[Attachment {label}]", Media(attachment.name, attachment.media_type, data)]
+                parts.append(as_left_out(attachment, reason))
+            elif is_media(attachment):
+                media = Media(attachment.name, attachment.media_type, data)
+                parts += [f"[Attachment {label_of(attachment)}]", media]
             else:
-                parts.append(f"[Attachment {label}]\n{data.decode(errors='replace')}\n[End of {label}]")
+                parts.append(as_text(attachment, data))
         return parts
 
 
 def _attachments(history: Sequence[Entry]) -> list[Attachment]:
     holders = (entry for entry in history if isinstance(entry, UserEntry | ResultEntry))
     return [each for entry in holders for each in entry.attachments if not each.dropped]
-
-
-def _is_media(attachment: Attachment) -> bool:
-    return attachment.kind in ("image", "pdf")
 
 
 def _refused_before(history: Sequence[Entry]) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from stagedoor.actors.agent.attached import is_media
 from stagedoor.actors.agent.history import AssistantEntry, Entry, ResultEntry, SummaryEntry, UserEntry
 from stagedoor.actors.agent.models.errors import ModelError
 
@@ -34,8 +35,8 @@ def estimate_tokens(history: Sequence[Entry], *, counted: bool = True) -> int:
             chars += sum(len(call.arguments) for call in entry.calls)
         elif isinstance(entry, UserEntry | ResultEntry):
             sent = [each for each in entry.attachments if not each.dropped]
-            chars += sum(each.size for each in sent if each.kind not in ("image", "pdf"))
-            tokens += sum(MEDIA_TOKENS for each in sent if each.kind in ("image", "pdf"))
+            chars += sum(each.size for each in sent if not is_media(each))
+            tokens += sum(MEDIA_TOKENS for each in sent if is_media(each))
         tokens += chars // CHARS_PER_TOKEN
     return tokens
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from stagedoor.actors.agent.history import AssistantEntry, Call
+from stagedoor.actors.agent.interface import Stream
 from stagedoor.actors.agent.models.spliced import Base64, SplicedJson
 from stagedoor.protocol.text import clean_json
 
@@ -74,7 +75,7 @@ class AskedCall:
 class Answer:
     """Filled in as a stream arrives."""
 
-    fresh: list[tuple[Literal["text", "reasoning"], str]] = field(default_factory=list)  # not yet shown
+    fresh: list[tuple[Stream, str]] = field(default_factory=list)  # not yet shown
     calls: list[AskedCall] = field(default_factory=list)
     echo: dict[str, Any] = field(default_factory=dict)
     stop: Stop | None = None

@@ -7,11 +7,12 @@ import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from itertools import groupby
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import msgspec
 import trio
 
+from stagedoor.actors.agent.interface import Stream
 from stagedoor.actors.agent.models.dialect import Answer, Reader
 from stagedoor.actors.agent.models.errors import ModelError, provider_error
 from stagedoor.actors.agent.redact import Redactor
@@ -26,7 +27,6 @@ MAX_EVENT_BYTES = 16 * MIB
 MAX_ERROR_BYTES = 64 * KIB
 LINGER_SECONDS = 1  # after the last event, for the response to end so that its connection can be kept
 
-Stream = Literal["text", "reasoning"]
 Show = Callable[[Stream, str], None]
 
 _EVENTS = {"content-type": "text/event-stream"}
