@@ -21,6 +21,7 @@ from stagedoor.runtime.sandbox.launcher import (
     SETUP_FAILED,
     STOP_SIGNALS,
     call,
+    describe,
     drop_privileges,
     end_like,
     execute,
@@ -91,6 +92,5 @@ def main() -> None:
         restrict(options, theirs)
         execute(sys.argv[end + 1 :], environment)
     except OSError as error:
-        reason = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        os.write(2, os.fsencode(f"stagedoor: cannot confine the command: {reason}\n"))
+        os.write(2, b"stagedoor: cannot confine the command: " + describe(error) + b"\n")
         os._exit(SETUP_FAILED)

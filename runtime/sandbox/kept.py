@@ -22,6 +22,7 @@ import trio
 from stagedoor.runtime.offload import Threads, give_way
 from stagedoor.runtime.sandbox import keeper
 from stagedoor.runtime.sandbox.processes import Exit, Launch, Tree
+from stagedoor.runtime.sandbox.programs import program_environment
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +34,6 @@ _FLOOD_READ_BYTES = 256 * 1024
 _ABANDON_SECONDS = 60
 # An import, unlike a script, is compiled only once.
 _BOOT = f"import sys; sys.path.append({os.path.dirname(keeper.__file__)!r}); import keeper; keeper.main()"
-# All that Python may need to start. The command's own environment travels in the request.
-_KEEPER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 class RealProcesses:
@@ -148,7 +147,7 @@ class _KeptTree:
             passed = (theirs.enter_context(far).fileno(), lifeline, start)
             # Tracking needs psutil, and so the `site` that the subreaper saves itself.
             argv = [sys.executable, "-I" if self._mark else "-IS", "-c", _BOOT, *map(str, passed)]
-            env = {name: os.environ[name] for name in _KEEPER_VARIABLES if name in os.environ}
+            env = program_environment()  # the command's own travels in the request
             self._keeper = await self._threads(
                 lambda: subprocess.Popen(
                     argv,

@@ -72,9 +72,7 @@ def _shown_in_temp(readable: Sequence[str], root: str, hidden: Sequence[str]) ->
     return sorted(
         entry
         for entry in entries
-        if os.path.exists(entry)
-        and not os.path.islink(entry)
-        and not any(lies_in(entry, folder) for folder in (root, *hidden))
+        if os.path.exists(entry) and not os.path.islink(entry) and not _lies_in_any(entry, (root, *hidden))
     )
 
 

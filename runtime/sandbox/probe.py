@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from stagedoor.runtime.sandbox.processes import Launch
-from stagedoor.runtime.sandbox.programs import program
+from stagedoor.runtime.sandbox.programs import program, program_environment
 
 PROBE_SECONDS = 20
 TRIAL_NEEDS = (sys.executable, sys.base_prefix, __file__)  # which must be in its sight
@@ -67,8 +67,7 @@ def _is_marked(path: str) -> bool:
 
 
 def _run(wrap: Callable[[Launch], Launch], attempts: list[str]) -> list[str]:
-    env = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
-    launch = wrap(Launch(program("trial", *attempts), "/", env))
+    launch = wrap(Launch(program("trial", *attempts), "/", program_environment()))
     done = subprocess.run(
         launch.argv, input=b"", capture_output=True, cwd=launch.cwd, env=launch.env, timeout=PROBE_SECONDS
     )

@@ -12,12 +12,11 @@ import os
 from _struct import unpack_from
 
 from stagedoor.runtime.sandbox.held import Held, failure, next_held, signed
-from stagedoor.runtime.sandbox.launcher import AT_FDCWD, call
-from stagedoor.runtime.sandbox.seccomp import ATTRIBUTE_CALLS
+from stagedoor.runtime.sandbox.launcher import AT_FDCWD, AT_SYMLINK_NOFOLLOW, call
+from stagedoor.runtime.sandbox.seccomp import ATTRIBUTE_CALLS, TIOCGPTPEER
 from stagedoor.runtime.sandbox.tcp_table import listening_sockets
 
-_AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = 0x100, 0x1000
-_TIOCGPTPEER = 0x5441
+_AT_EMPTY_PATH = 0x1000
 _ADDRESS_BYTES, _XATTR_BYTES = 128, 65536
 # Of the calls that take a folder and a path: which argument has their flags.
 _AT_CALLS = {"fchmodat": None, "fchmodat2": 3, "fchownat": 4, "futimesat": None, "utimensat": 3}
@@ -63,7 +62,7 @@ class Referee:
         elif held.name == "ioctl":
             # The other end of a terminal that the caller has made. It can open none by name.
             flags = signed(held.arguments[2])
-            peer = fcntl.ioctl(held.borrow(held.arguments[0]), _TIOCGPTPEER, flags | os.O_NOCTTY)
+            peer = fcntl.ioctl(held.borrow(held.arguments[0]), TIOCGPTPEER, flags | os.O_NOCTTY)
             return held.lend(held.own(peer), flags)
         else:
             _check_target(signed(held.arguments[2 if held.name == "fcntl" else 0]))
@@ -86,7 +85,7 @@ class Referee:
             path = held.text(address) if address else b""
             if address and not path and not flags & _AT_EMPTY_PATH:
                 raise failure(errno.ENOENT)
-            file = held.find(signed(first), path, follow=not flags & _AT_SYMLINK_NOFOLLOW)
+            file = held.find(signed(first), path, follow=not flags & AT_SYMLINK_NOFOLLOW)
         elif name.startswith("f"):
             file = held.find(signed(first), b"")
         elif path := held.text(first):

@@ -46,7 +46,7 @@ _DATAGRAM, _UDP, _IP, _IPV6 = 2, 17, 0, 41
 # To join a multicast group is to send a packet that names it.
 _JOINS = {_IP: (35, 39, 42, 46), _IPV6: (20, 27, 42, 46)}
 _SIGURG, _F_SETOWN, _F_SETOWN_EX, _MSG_FASTOPEN = 23, 8, 15, 0x20000000
-_TIOCGPTPEER, _SET_OWNER_IOCTLS = 0x5441, (0x8901, 0x8902)
+TIOCGPTPEER, _SET_OWNER_IOCTLS = 0x5441, (0x8901, 0x8902)
 # Typing into a terminal; and a file's flags, version and fs-verity, which need no descriptor that can write.
 _REFUSED_IOCTLS = (0x5412, 0x541C, 0x40086602, 0x401C5820, 0x40087602, 0x40086604, 0x40806685)
 
@@ -84,7 +84,7 @@ def _file_rules() -> list[Rule]:
         *((name, [], _HOLD) for name in ATTRIBUTE_CALLS),
         *((name, [], _MISSING) for name in missing),
         *(("ioctl", [(1, _ALL, request)], _REFUSE) for request in _REFUSED_IOCTLS),
-        ("ioctl", [(1, _ALL, _TIOCGPTPEER)], _HOLD),
+        ("ioctl", [(1, _ALL, TIOCGPTPEER)], _HOLD),
         ("seccomp", [(1, _NEW_LISTENER, _NEW_LISTENER)], _REFUSE),  # it would answer in the referee's place
         ("prlimit64", [(0, _ALL, 0)], _ALLOW),
         ("prlimit64", [], _HOLD),  # a limit can end another process
