@@ -12,6 +12,7 @@ Action = Literal["accept", "reject"]
 Resolution = Literal["accepted", "merged", "rejected", "withdrawn", "expired"]
 Result = Literal["applied", "started", "rejected", "conflict", "failed"]
 PendingKind = Literal["create", "edit", "delete", "command"]
+DiskState = Literal["unchanged", "mergeable", "conflict"]
 ChatStatus = Literal["idle", "working", "waiting", "failed"]
 # Why a chat needs a person. ready: its draft can be reviewed. cut_off: a restart ended its work.
 Need = Literal["waiting", "cut_off", "failed", "ready"]
@@ -153,7 +154,7 @@ class PendingDetail(Pending, kw_only=True):
     new_text: str
     old_data: bytes | None = None
     new_data: bytes | None = None
-    disk: Literal["unchanged", "mergeable", "conflict"] | None = None  # the file now, against the base
+    disk: DiskState | None = None  # the file now, against the base
     conflict: str | None = None
     clashes: list[int] = []  # the hunks that conflict with the disk; with `base`, that replace an edit there
     move_hunks: list[Hunk] | None = None  # with `moved_from`: how the file differs from what was there
@@ -164,7 +165,7 @@ class PendingDetail(Pending, kw_only=True):
 class Standing(Shape, kw_only=True):
     """How a change stands to its file now. `conflict` is the cause, for a person."""
 
-    disk: Literal["unchanged", "mergeable", "conflict"]
+    disk: DiskState
     conflict: str | None = None
     clashes: list[int] = []  # the indexes of all hunks that conflict with the disk
 

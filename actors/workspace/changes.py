@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stagedoor.actors.change import Change, ChangeSet
-from stagedoor.protocol.shapes import Hunk
+from stagedoor.protocol.shapes import DiskState, Hunk
 
 
 class Refusal(Exception):
@@ -104,7 +104,7 @@ class Detail(Struct, frozen=True, kw_only=True):
     old_text: str
     new_text: str
     binary: bool
-    disk: Literal["unchanged", "mergeable", "conflict"]
+    disk: DiskState
     conflict: str | None = None
     clashes: list[int] = []
 

@@ -59,7 +59,7 @@ class Folder:
         self._disk = disk
         self._paths = self._paths.over(disk)
         self._reader = Reader(self._paths, disk, self._limits)
-        self._review = Planner(self._paths, disk, self._limits)
+        self._planner = Planner(self._paths, disk, self._limits)
         self._writer = Writer(self._paths, disk, self._limits.file_bytes)
 
     def read(self, tool: ReadingTool) -> Reading:
@@ -79,46 +79,38 @@ class Folder:
             return self._reader.read_whole(path)
 
     def read_start(self, path: str, max_bytes: int) -> tuple[str, bytes]:
-        try:
+        with _refusing(path):
             return self._reader.read_start(path, max_bytes)
-        except OSError as error:
-            raise from_os_error(error, path) from None
 
     def propose(self, tool: WritingTool) -> Proposal:
         with self._explaining(tool.path):
-            return self._review.propose(tool)
+            return self._planner.propose(tool)
 
     def describe(self, change: Change) -> Proposal:
-        return self._review.describe(change)
+        return self._planner.describe(change)
 
     def standing(
         self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None
     ) -> Standing:
-        return self._review.standing(change, hunks, text)
+        return self._planner.standing(change, hunks, text)
 
     def rebased(self, change: Change) -> Rebased:
-        try:
-            return self._review.rebased(change)
-        except OSError as error:
-            raise from_os_error(error, change.path) from None
+        with _refusing(change.path):
+            return self._planner.rebased(change)
 
     def detail(self, change: Change) -> Detail:
-        return self._review.detail(change)
+        return self._planner.detail(change)
 
     def plan(self, change: Change, hunks: Sequence[int] | None = None, text: str | None = None) -> Plan:
-        try:
-            return self._review.plan(change, hunks, text)
-        except OSError as error:
-            raise from_os_error(error, change.path) from None
+        with _refusing(change.path):
+            return self._planner.plan(change, hunks, text)
 
     def write(self, writes: Sequence[Write]) -> list[bool | Refusal]:
         return self._writer.write(writes)
 
     def recover(self, change: Change, ticket: str) -> bool:
-        try:
+        with _refusing(change.path):
             return self._writer.recover(change, ticket)
-        except OSError as error:
-            raise from_os_error(error, change.path) from None
 
     def plan_set(self, wishes: Sequence[Wish], transfers: Sequence[Transfer]) -> SetPlan:
         def plan_on(disk: Disk, wish: Wish) -> Plan:
@@ -146,6 +138,14 @@ class Folder:
             if refusal.code == "not_found" and (near := self._paths.nearest(path)):
                 raise Refusal("not_found", f"{refusal.text} Did you mean {shown(near)}?") from None
             raise
+
+
+@contextmanager
+def _refusing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise from_os_error(error, path) from None
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from stagedoor.actors.workspace.disk import RealDisk
+from stagedoor.actors.workspace.leftovers import CACHES
 
 if TYPE_CHECKING:
     from stagedoor.actors.workspace.globs import Rules
@@ -19,18 +20,7 @@ GIT_SECONDS = 60
 RULES_BYTES = 1024 * 1024
 SETTINGS_SECONDS = 60  # how long a change to the system's git config, or to an included one, can go unseen
 # Tools fill these unasked. Most bring a `.gitignore` of their own, which does not count: it is in the draft.
-TOOL_FOLDERS = frozenset(
-    (
-        "__pycache__",
-        ".pytest_cache",
-        ".mypy_cache",
-        ".ruff_cache",
-        ".hypothesis",
-        ".tox",
-        ".venv",
-        "node_modules",
-    )
-)
+TOOL_FOLDERS = CACHES | {".tox", ".venv", "node_modules"}
 
 
 def git_folder(path: str) -> str | None:
