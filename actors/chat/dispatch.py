@@ -57,7 +57,6 @@ class Dispatch:
         "draft",
         "queue",
         "seal_step",
-        "sets",
         "turns",
         "visits",
     )
@@ -76,7 +75,6 @@ class Dispatch:
         offers = Offers(ledger, ports, approvals, staging)
         self._answers = Answers(offers, lane)
         self._reports = reports.Reports(ledger, ports, approvals)
-        self.sets = Sets(ledger, ports, lane)
         self._commands = Commands(offers, self._jobs, queue.tell_agent)
         self.children = Children(ledger, ports, approvals)
         self.calls = Calls(ledger, ports, files, self._commands, self._jobs, self.children)
@@ -85,7 +83,7 @@ class Dispatch:
         host = partial(ChatHost, offers, queue, self._controls, files)
         self.turns = Turns(ledger, ports, queue, self.calls.from_agent, host)
         self._inputs = Inputs(ledger, ports, queue, self.turns, self._commands, stored.receipts)
-        self.draft = DraftCalls(ledger, ports, self.sets, queue.tell_agent)
+        self.draft = DraftCalls(ledger, ports, Sets(ledger, ports, lane), queue.tell_agent)
         self.visits = Visits(ledger, ports)
 
     def settle(self) -> None:

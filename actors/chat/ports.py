@@ -77,7 +77,7 @@ class Ports:
     @property
     def drafts(self) -> Drafts:
         if (root := self._ledger.row.root) not in self.services.workspaces:
-            raise Refusal("unknown_workspace", f"The server was not started on {root}.")
+            raise not_served(root)
         if self.services.drafts is None:
             raise Refusal("no_view", "A draft needs a view of the folder, and views are off here.")
         return self.services.drafts
@@ -118,7 +118,7 @@ class Ports:
         if workspace := self.services.workspaces.get(row.root):
             workspace.mailbox.post(job)
         else:
-            job.reply.fail(Refusal("unknown_workspace", f"The server was not started on {row.root}."))
+            job.reply.fail(not_served(row.root))
 
     def look(
         self,
@@ -128,7 +128,7 @@ class Ports:
         *,
         slow: bool = False,
     ) -> None:
-        self.disk(Look(work, self.reply(then, lambda error: refused(as_refusal(error))), slow))
+        self.disk(Look(work, self.reply(then, lambda error: refused(_as_refusal(error))), slow))
         self.result_is_near = not slow
 
     def look_in_draft(
@@ -186,7 +186,7 @@ class Ports:
         try:
             return await future.wait()
         except Exception as error:
-            raise as_refusal(error) from None
+            raise _as_refusal(error) from None
 
     async def looked_in_draft(self, work: Callable[[Files], R], *, slow: bool = False) -> R:
         if not self.has_draft:
@@ -206,7 +206,11 @@ class Ports:
         self.tasks -= 1
 
 
-def as_refusal(error: Exception) -> Refusal:
+def not_served(root: str) -> Refusal:
+    return Refusal("unknown_workspace", f"The server was not started on {root}.")
+
+
+def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     return Refusal("internal", f"Stagedoor failed ({error}). Nothing was changed; try again.")

@@ -28,3 +28,7 @@ def sniff(data: bytes) -> tuple[AttachmentKind, str]:
         if re.match(signature, head, re.DOTALL):
             return kind, media_type
     return ("text", "text/plain") if sniff_start(head) else ("binary", "application/octet-stream")
+
+
+def is_media(data: bytes) -> bool:
+    return sniff(data)[0] in ("image", "pdf")

@@ -31,7 +31,7 @@ class Unfit(Exception):
 
 
 class _Shrinker:
-    """Remembers its last results, since a UI parses a draft, with its pasted paths, at each pause."""
+    """Remembers its last results, since a UI parses an unsent message, with its paths, at each pause."""
 
     def __init__(self) -> None:
         self._results: dict[tuple[bytes, int], bytes | None] = {}

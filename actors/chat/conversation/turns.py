@@ -292,6 +292,6 @@ class Turns:
 
     async def stop_agent(self) -> None:
         """End whatever the agent keeps running between turns."""
-        host, self._resident = self._resident, None
-        if host:
-            await host.stop()
+        resident, self._resident = self._resident, None
+        if resident:
+            await resident.stop()

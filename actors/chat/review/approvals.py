@@ -13,7 +13,7 @@ from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.shell.rules.book import make_rule
-from stagedoor.actors.workspace.changes import Proposal, Wish
+from stagedoor.actors.workspace.changes import Proposal, Refusal, Wish
 from stagedoor.protocol.commands.review import Answered, PendingResolve, PendingResolveAll, Results
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import PendingAdded, PendingResolved
@@ -109,8 +109,15 @@ class Approvals:
         own = [approval.pending for approval in self.held.values()]
         return sorted([*own, *self.mirrored.values()], key=lambda p: p.time) if self.mirrored else own
 
-    def holder_of(self, path: str) -> str | None:
-        return self._paths.get(path)
+    def path_busy(self, path: str) -> Refusal | None:
+        if holder := self._paths.get(path):
+            return Refusal("path_busy", f"A change to {path} already waits ({holder}). Wait for its outcome.")
+        return None
+
+    def no_room(self, size: int, count: int = 1) -> Refusal | None:
+        if shortage := self.account.shortage(size, count):
+            return Refusal("too_many_pending", f"Not staged: {shortage}. Wait for answers first.")
+        return None
 
     def lets_through(self, op: Op) -> bool:
         """Whether this operation's ordinary writes need no approval."""
@@ -189,7 +196,7 @@ class Approvals:
             approvals = [approval for approval in approvals if not approval.pending.question]
         if not approvals:
             self._ledger.send(reply, Results(results=[]))
-        for approval, part in zip(approvals, gather(len(approvals), reply), strict=True):
+        for approval, part in zip(approvals, _gather(len(approvals), reply), strict=True):
             self._decide(approval, verdict, caller, part)
         for approval in approvals:
             self._decide_twin(approval, verdict, caller)
@@ -236,8 +243,7 @@ class Approvals:
         answers = self._checked_answers(approval.pending, command)
         if hunks is None and text is None:
             return Verdict(command.action, note=note, answers=answers)
-        if hunks is not None and text is not None:
-            raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+        check_hunks_or_text(hunks, text)
         if command.action == "reject":
             raise RpcError("merge_not_applicable", "a reject takes no `hunks` or `text`")
         if proposal and command.base is not None:  # they speak of another diff, which only the workspace has
@@ -298,7 +304,12 @@ class Approvals:
         ]
 
 
-def gather(count: int, reply: Reply[Results]) -> list[Reply[Answered]]:
+def check_hunks_or_text(hunks: list[int] | None, text: str | None) -> None:
+    if hunks is not None and text is not None:
+        raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+
+
+def _gather(count: int, reply: Reply[Results]) -> list[Reply[Answered]]:
     """Replies for `count` answers, which together answer `reply`, in order."""
     results: dict[int, Answered] = {}
 

@@ -9,7 +9,7 @@ from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import inline
 from stagedoor.actors.chat.review.answers import as_shown
-from stagedoor.actors.chat.review.approvals import Approvals
+from stagedoor.actors.chat.review.approvals import Approvals, check_hunks_or_text
 from stagedoor.actors.chat.review.sets import kind_in
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.journal.rows import ChangeRow
@@ -109,8 +109,7 @@ class Reports:
         return await inline.look(self._ports, describe, slow=command.rebased or change.size > _SLOW_BYTES)
 
     async def _check_pending(self, command: PendingCheck) -> Standing:
-        if command.hunks is not None and command.text is not None:
-            raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+        check_hunks_or_text(command.hunks, command.text)
         _, change, _ = await self._find(command.id)
         if change is None:
             return Standing(disk="unchanged")

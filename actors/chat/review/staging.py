@@ -120,13 +120,12 @@ class Staging:
         """Let them all through, or hold them all, or say why neither can be. Each ends with a `then`."""
         approvals, changes = self._approvals, [offer.proposal.change for offer in offers]
         for change in changes:
-            if holder := approvals.holder_of(change.path):
-                text = f"A change to {change.path} already waits ({holder}). Wait for its outcome."
-                return Refusal("path_busy", text)
+            if refusal := approvals.path_busy(change.path):
+                return refusal
         passes = may_pass and self.passes(op, offers)
         size = sum(change.size for change in changes)
-        if not passes and (shortage := approvals.account.shortage(size, len(changes))):
-            return Refusal("too_many_pending", f"Not staged: {shortage}. Wait for answers first.")
+        if not passes and (refusal := approvals.no_room(size, len(changes))):
+            return refusal
         if not passes and op.state == "queued":
             self._ledger.move(op, "held")
             op.on_cancel = partial(approvals.withdraw, op)

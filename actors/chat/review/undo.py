@@ -13,6 +13,7 @@ from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import inline
 from stagedoor.actors.chat.review.answers import as_shown
+from stagedoor.actors.chat.review.approvals import check_hunks_or_text
 from stagedoor.actors.chat.review.landing import Landed, Lander, Lane
 from stagedoor.actors.chat.review.sets import Sets
 from stagedoor.actors.chat.step import Ledger, Op
@@ -53,8 +54,7 @@ class Undo:
         self, command: ChangeUndo | ChangeRedo | PendingApply, caller: Caller, reply: Reply[Any]
     ) -> None:
         if isinstance(command, PendingApply):
-            if command.hunks is not None and command.text is not None:
-                raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+            check_hunks_or_text(command.hunks, command.text)
             if command.hunks == []:
                 raise RpcError("invalid_params", "`hunks` is empty, so there is nothing to apply")
         elif isinstance(command, ChangeRedo):

@@ -251,10 +251,9 @@ class HostedOp:
         self, text: str, remarks: list[str], suggested: list[str], reply: Reply[Permit], **asked: Any
     ) -> None:
         approvals, op = self._offers.approvals, self._op
-        if shortage := approvals.account.shortage(len(text)):
-            refusal = f"Not staged: {shortage}. Wait for answers first."
-            self._ledger.refuse(op, "too_many_pending", refusal)
-            return reply.send(Permit(allowed=False, news=refusal))
+        if refusal := approvals.no_room(len(text)):
+            self._ledger.refuse(op, refusal.code, refusal.text)
+            return reply.send(Permit(allowed=False, news=refusal.text))
         id = self._ports.services.new_id()
         pending = approvals.command_pending(
             id, op, text, turn=self._turn, remarks=remarks, suggested=suggested

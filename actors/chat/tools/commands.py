@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from stagedoor.actors.chat.ports import not_served
 from stagedoor.actors.chat.review.approvals import Approval, Verdict
 from stagedoor.actors.chat.review.offers import Offers
 from stagedoor.actors.chat.step import Op
@@ -71,7 +72,7 @@ class Commands:
         if (tool.timeout_seconds or 0) > limits.command_max_seconds:
             return Refusal("too_large", f"timeout_seconds may be at most {limits.command_max_seconds:g}.")
         if root not in self._ports.services.workspaces:
-            return Refusal("unknown_workspace", f"The server was not started on {root}.")
+            return not_served(root)
         if tool.background and self._jobs.full():
             return Refusal("too_many_jobs", f"This chat already has {limits.jobs_per_chat} jobs. Stop one.")
         return None
@@ -117,8 +118,8 @@ class Commands:
     ) -> None:
         """Hold a queued operation. `accepted` gets the note, and a function to call once it has started."""
         approvals, ledger = self._offers.approvals, self._ledger
-        if shortage := approvals.account.shortage(len(command)):
-            return ledger.refuse(op, "too_many_pending", f"Not staged: {shortage}. Wait for answers first.")
+        if refusal := approvals.no_room(len(command)):
+            return ledger.refuse(op, refusal.code, refusal.text)
         id = self._ports.services.new_id()
 
         def decide(verdict: Verdict, answer: Reply[Answered]) -> None:

@@ -97,8 +97,8 @@ class FileTools:
     def _objection(
         self, tool: WritingTool, path: str, digest: str | None, result: Proposal | Refusal
     ) -> Refusal | None:
-        if holder := self._approvals.holder_of(path):
-            return Refusal("path_busy", f"A change to {path} already waits ({holder}). Wait for its outcome.")
+        if refusal := self._approvals.path_busy(path):
+            return refusal
         change = result.change if isinstance(result, Proposal) else Change(path, None, None)
         replacement = change if isinstance(tool, WriteFile) else None
         return objection(path, self._seen(path), digest, replacement) if digest else None

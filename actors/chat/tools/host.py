@@ -115,7 +115,7 @@ class ChatHost:
         chat = self._ledger.row.id
 
         def look_up(reply: Reply[bytes | None]) -> None:
-            self._ports.serve(reply, lambda store: store.records(chat, "chat", SESSION_KEY).get(SESSION_KEY))
+            self._ports.serve(reply, lambda store: store.record(chat, "chat", SESSION_KEY))
 
         stored = await self._ports.ask(look_up)
         return None if stored is None else stored.decode()
