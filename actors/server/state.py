@@ -58,7 +58,10 @@ class State:
             tokens = msgspec.json.decode(path.read_bytes(), type=Tokens)
         except FileNotFoundError:
             tokens = Tokens(token=new_token(), agent_token=new_token())
-            self.save_tokens(tokens)
+            try:
+                self.save_tokens(tokens)
+            except OSError as error:
+                raise StartError(f"cannot write {path}: {error.strerror}") from error
         except (OSError, msgspec.DecodeError) as error:
             raise StartError(f"cannot read {path} ({error}); delete it to get new tokens") from error
         if not tokens.token.strip() or not tokens.agent_token.strip():
