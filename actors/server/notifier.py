@@ -37,13 +37,15 @@ class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True):
 def notices_of(entry: Entry) -> Iterator[Notice]:
     row = entry.chat
     about: dict[str, Any] = {"chat": row.id, "title": row.title, "workspace": row.workspace}
+    # A turn ends in a chat's first step only in the transcript that a fork has copied.
+    tells_turns = row.parent is None and row.seq != len(entry.step.events)
     for event in entry.step.events:
         if isinstance(event, PendingAdded) and event.pending.chat == row.id:
             pending = event.pending
             kind = "question" if pending.question else "plan" if pending.plan else pending.kind
             summary = _line(f"Waiting: {kind} {pending.path or pending.command}")
             yield Notice(event="waiting", summary=summary, pending=pending.id, **about)
-        elif isinstance(event, OpEnded) and row.parent is None and entry.step.ops[event.op].tool == "turn":
+        elif isinstance(event, OpEnded) and tells_turns and entry.step.ops[event.op].tool == "turn":
             status, draft = event.outcome.status, row.draft if row.is_ready else None
             ready = f", ready for review ({_counts(draft)})" if draft else ""
             summary = _line(f"Turn ended ({status}){ready}: {event.outcome.text}")

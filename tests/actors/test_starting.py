@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.conversation import say
 from tests.support.server import STAGEDOOR
 from tests.support.wire import eventually
 
@@ -97,3 +98,29 @@ async def test_the_notify_command_gets_the_details_as_data(serve, tmp_path):
     assert (waiting["event"], waiting["pending"]) == ("waiting", pending["id"])
     assert (ended["event"], ended["status"], ended["chat"]) == ("turn_ended", "ok", chat.id)
     assert "}Waiting: create $(id) `id`\n" in heard.read_text()
+
+
+@pytest.mark.parametrize("renames", [0, 5000], ids=["whole", "cut inside an operation"])
+async def test_a_forks_copied_transcript_is_no_news(serve, tmp_path, renames):
+    heard = tmp_path / "heard"
+    command = json.dumps(["sh", "-c", 'echo "$STAGEDOOR_EVENT $STAGEDOOR_CHAT" >> "$0"', str(heard)])
+    server = serve(f'[notify]\ncommand = {command}\n[agents.demo]\nkind = "scripted"')
+    async with server.connect() as wire:
+        chat = await wire.chat(agent="demo")
+        pending = await chat.stage("write_file", path="a", content="x")
+        for _ in range(renames // 50):
+            for call in [await wire.send("chat.rename", chat=chat.id, title=str(n)) for n in range(50)]:
+                await wire.result(call)
+        await chat.answer(pending)
+        await say(chat, "hello")
+        await chat.call("chat.fork")
+        last = await wire.chat()
+        await last.stage("write_file", path="b", content="x")
+        await eventually(lambda: heard.exists() and last.id in heard.read_text())
+    assert heard.read_text() == f"waiting {chat.id}\nturn_ended {chat.id}\nwaiting {last.id}\n"
+
+
+def test_tokens_that_cannot_be_stored_are_refused_in_one_line(root, tmp_path):
+    state = tmp_path / "blocked"
+    (state / "tokens.new").mkdir(parents=True)
+    assert "tokens.json" in refusal(root, "--state", state)
