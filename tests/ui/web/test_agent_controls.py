@@ -39,7 +39,11 @@ def test_options_commands_a_question_and_a_plan(serve, tmp_path, connect, visit)
 
     ready(page, "Plan")
     expect(card(page).get_by_role("heading", name="Paint")).to_be_visible()
-    button(card(page), "Approve").click()
+    expect(button(card(page), "Approve")).to_be_enabled()
+    note = card(page).get_by_label("Note for the agent")
+    note.focus()
+    note.dispatch_event("blur")  # a visit to another window
+    note.press("Control+Enter")
     said = chat.outcome(turn)
     assert said["status"] == "ok" and '"optionId": "yes"' in said["text"]
     answers = {"count": 3, "colour": "r", "name": "<b>", "sure": False}

@@ -72,6 +72,8 @@ def test_after_a_stop_the_chat_stands_out_and_its_changes_can_be_applied(server,
     page.get_by_role("main").get_by_role("link", name="Cut off by a restart").click()
     expect(page.get_by_text("2 changes expired at a restart")).to_be_visible()
     button(page, "Show what expired").click()
+    expect(button(page, "Accept all")).to_be_enabled()
+    card(page).dispatch_event("keydown", {"key": "A"})  # with Caps Lock on
     page.get_by_label("Keep hunk 2").uncheck()
     button(page, "Apply 2 of 3").click()
     ready(page, "b.txt")

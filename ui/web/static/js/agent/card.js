@@ -1,12 +1,12 @@
 /** An agent's question or plan, and the means to answer it. The review holds it in place of a `Card`. */
 
-import { fitHeight, h, keyButton } from "../base/dom.js";
+import { h, keyButton } from "../base/dom.js";
 import { spelled, visibleName } from "../base/text.js";
 import { Markdown } from "../chat/markdown.js";
 import { answer, answering } from "../review/answers.js";
 import { Choices } from "../review/choices.js";
+import { Note } from "../review/note.js";
 import { connection } from "../server/connection.js";
-import { directory } from "../state/directory.js";
 import { Form } from "./form.js";
 
 /** @import { Action, Pending } from "../server/wire.js" */
@@ -14,10 +14,8 @@ import { Form } from "./form.js";
 export class AskingCard {
   change = null;
   #locked = false;
-  #strayTyping = false;
   #form;
   #body;
-  #note = h("textarea", { rows: 1, "aria-label": "Note for the agent", "data-key": "m" });
   #reject;
   #accept;
 
@@ -25,6 +23,7 @@ export class AskingCard {
   constructor(pending, context) {
     const { id, chat, time, question, plan = "" } = (this.pending = pending);
     this.choices = new Choices(id, { chat, time });
+    this.note = new Note(this.choices, question ? undefined : "What to change, or a note");
     this.#form = question && new Form(id, question, () => this.refresh());
     const [name, heading, no, yes] = question
       ? ["Question", "The agent asks", "Decline", question.fields ? "Answer" : "Agree"]
@@ -40,19 +39,11 @@ export class AskingCard {
     );
     this.element = h(
       "article",
-      { class: "card", "aria-label": name, onkeydown: (event) => this.#keydown(event) },
+      { class: "card", "aria-label": name, onkeydown: (event) => this.note.acceptByKey(event, this.#accept) },
       h("header", "", h("div", "what", h("h2", "", heading), context)),
       h("div", "card-body", this.#body),
-      h("footer", "", this.#note, h("div", "verdicts", this.#reject, this.#accept)),
+      h("footer", "", this.note.element, h("div", "verdicts", this.#reject, this.#accept)),
     );
-    this.#note.placeholder = question ? "Note for the agent" : "What to change, or a note";
-    this.#note.value = this.choices.now.note;
-    if (directory.facts) this.#note.maxLength = directory.limit("note_chars");
-    this.#note.addEventListener("input", () => {
-      this.choices.store({ note: this.#note.value });
-      fitHeight(this.#note);
-    });
-    this.#note.addEventListener("blur", () => (this.#strayTyping = document.activeElement === this.#note));
   }
 
   /** @param {boolean} locked whether answers must wait */
@@ -67,18 +58,7 @@ export class AskingCard {
     this.#body.focus({ preventScroll: true });
   }
 
-  /** Catch keys that were meant for the approval before this one. They cannot accept this one. */
-  catchTyping() {
-    this.#strayTyping = true;
-    this.#note.focus();
-  }
-
   close() {}
-
-  /** @param {KeyboardEvent} event */
-  #keydown({ key, ctrlKey, metaKey, repeat }) {
-    if (key === "Enter" && (ctrlKey || metaKey) && !repeat && !this.#strayTyping) this.#accept.click();
-  }
 
   /** @param {Action} action */
   #answer(action) {

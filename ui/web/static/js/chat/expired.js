@@ -7,6 +7,7 @@ import { Signal } from "../base/signal.js";
 import { load, save } from "../base/storage.js";
 import { plural } from "../base/text.js";
 import { attempt, toast } from "../base/toasts.js";
+import { mayBeCommand } from "../frame/keys.js";
 import { Review } from "../review/review.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
@@ -42,7 +43,7 @@ export class Expired {
     const review = new Review({ chat: this.#chat, context: () => null }, closing(dialog));
     const show = () => (this.#pendings.length ? review.show(this.#pendings) : dialog.close());
     dialog.addEventListener("keydown", (event) => {
-      const plain = !event.ctrlKey && !event.metaKey && !(event.target instanceof HTMLTextAreaElement);
+      const plain = mayBeCommand(event) && !(event.target instanceof HTMLTextAreaElement);
       if (plain && review.press(event)) event.preventDefault();
     });
     this.#changed.listen(show, closing(dialog));

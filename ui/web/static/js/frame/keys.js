@@ -64,6 +64,15 @@ export function showKeys() {
   openDialog("Keyboard shortcuts", [h("div", "key-list", groups), hint], "medium");
 }
 
+/** @param {KeyboardEvent} event */
+export function mayBeCommand({ key, metaKey, ctrlKey, altKey, shiftKey }) {
+  // Some layouts need Alt or AltGr for a bracket; a letter with a modifier is the browser's.
+  const modified = metaKey || (ctrlKey && !altKey) || (altKey && /^[a-z]/i.test(key));
+  // With Caps Lock on, `a` must not accept all.
+  const capsLocked = /^[A-Z]$/.test(key) && !shiftKey;
+  return !modified && !capsLocked;
+}
+
 /** @param {(event: KeyboardEvent) => boolean} press says whether it used the key
  * @param {() => void} leaveField */
 export function listenForKeys(press, leaveField) {
@@ -86,15 +95,10 @@ export function listenForKeys(press, leaveField) {
     const field = /** @type {HTMLElement} */ (event.target).closest(
       "textarea, select, input:not([type=checkbox])",
     );
-    // Some layouts need Alt or AltGr for a bracket; a letter with a modifier is the browser's.
-    const modified =
-      event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /^[a-z]/i.test(event.key));
-    // With Caps Lock on, `a` must not accept all.
-    const capsLocked = /^[A-Z]$/.test(event.key) && !event.shiftKey;
     if (field instanceof HTMLElement) {
       if (event.key !== "Escape") return;
       field.blur();
       leaveField();
-    } else if (!modified && !capsLocked) command(event);
+    } else if (mayBeCommand(event)) command(event);
   });
 }

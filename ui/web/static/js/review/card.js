@@ -1,14 +1,13 @@
 /** One approval: what it would do, and the means to answer it. */
 
 import { confirmed } from "../base/dialog.js";
-import { fill, fitHeight, h, keyButton } from "../base/dom.js";
+import { fill, h, keyButton } from "../base/dom.js";
 import { capital, lineCounts, pathLabel, visibleName } from "../base/text.js";
-import { toast } from "../base/toasts.js";
 import { connection } from "../server/connection.js";
-import { directory } from "../state/directory.js";
 import { answer, answering } from "./answers.js";
 import { banner, commandBody } from "./bodies.js";
 import { Choices } from "./choices.js";
+import { Note } from "./note.js";
 import { Proposal } from "./proposal.js";
 import { madeBy } from "./rows.js";
 
@@ -31,17 +30,10 @@ export const fileHeading = ({ path = "", kind, added = 0, removed = 0 }, from) =
 export class Card {
   /** @type {Proposal | null} */ #proposal = null;
   #locked = false;
-  #strayTyping = false;
   #closed = new AbortController();
 
   #banners = h("div", { class: "banners", role: "status" });
   #body = h("div", "card-body");
-  #note = h("textarea", {
-    rows: 1,
-    "aria-label": "Note for the agent",
-    placeholder: "Note for the agent",
-    "data-key": "m",
-  });
   #acceptLabel = h("span");
   #rejectButton = keyButton(["Reject"], "r", () => this.#answer("reject"), "reject");
   #acceptButton = keyButton([this.#acceptLabel], "a", () => this.#answer("accept"), "primary");
@@ -51,6 +43,7 @@ export class Card {
   constructor(pending, context) {
     const { id, chat, path, time, host, expired } = (this.pending = pending);
     this.choices = new Choices(id, { chat, path, time, expired });
+    this.note = new Note(this.choices);
     if (pending.kind !== "command")
       this.#proposal = new Proposal(
         pending,
@@ -58,7 +51,7 @@ export class Card {
         (shown) => this.#follow(shown),
         this.#closed.signal,
       );
-    this.#note.hidden = this.#rejectButton.hidden = Boolean(expired);
+    this.note.element.hidden = this.#rejectButton.hidden = Boolean(expired);
     if (pending.turn && !expired && pending.kind !== "command") {
       const trust = keyButton(
         ["Accept, trust this turn"],
@@ -79,13 +72,16 @@ export class Card {
       : h("h2", "", host ? ["Connect to ", ...visibleName(host), "?"] : "Run this command?");
     this.element = h(
       "article",
-      { class: "card", "aria-label": path ?? host ?? "Command", onkeydown: (event) => this.#keydown(event) },
+      {
+        class: "card",
+        "aria-label": path ?? host ?? "Command",
+        onkeydown: (event) => this.note.acceptByKey(event, this.#acceptButton),
+      },
       h("header", "", h("div", "what", heading, context, madeBy(pending)), this.#proposal?.tools),
       this.#banners,
       this.#body,
-      h("footer", "", this.#note, h("div", "verdicts", this.#rejectButton, this.#accepts)),
+      h("footer", "", this.note.element, h("div", "verdicts", this.#rejectButton, this.#accepts)),
     );
-    this.#setUpNote();
     const remarks = pending.remarks?.map((remark) => banner("", "", capital(remark)));
     fill(this.#banners, this.#proposal?.banner, remarks);
     fill(this.#body, this.#proposal?.element ?? commandBody(pending));
@@ -117,33 +113,8 @@ export class Card {
     });
   }
 
-  /** Catch keys that were meant for the approval before this one. They cannot accept this one. */
-  catchTyping() {
-    this.#strayTyping = true;
-    this.#note.focus();
-    const left = () => (this.#strayTyping = document.activeElement === this.#note);
-    this.#note.addEventListener("blur", left, { signal: this.#closed.signal });
-  }
-
   close() {
     this.#closed.abort();
-  }
-
-  #setUpNote() {
-    this.#note.value = this.choices.now.note;
-    if (directory.facts) this.#note.maxLength = directory.limit("note_chars");
-    this.#note.addEventListener("input", () => {
-      this.choices.store({ note: this.#note.value });
-      fitHeight(this.#note);
-    });
-    if (this.#note.value) requestAnimationFrame(() => fitHeight(this.#note));
-  }
-
-  /** @param {KeyboardEvent} event */
-  #keydown(event) {
-    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat) return;
-    if (this.#strayTyping) toast("Nothing was accepted: this is another approval than you were writing in");
-    else this.#acceptButton.click();
   }
 
   /** @param {Action} action @param {import("./answers.js").Extras} [extras] */

@@ -134,7 +134,7 @@ export class Review {
     const Kind = pending?.question || pending?.plan ? AskingCard : Card;
     this.#card = pending ? new Kind(pending, this.#options.context(pending)) : null;
     this.#slot.replaceChildren(this.#card?.element ?? "");
-    if (typing) this.#card?.catchTyping();
+    if (typing) this.#card?.note.catchTyping();
     else if (focused) this.focus();
   }
 
