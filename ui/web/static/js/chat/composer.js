@@ -122,7 +122,7 @@ export class Composer {
   draw() {
     this.#options.draw();
     this.#commands.draw();
-    const busy = [...this.#chat.ops.values()].some(({ tool }) => tool === "turn");
+    const busy = this.#chat.inTurn;
     const idle = this.#chat.snapshot?.info.agent ? "Message the agent, or $ command" : "$ to run a command";
     this.#area.placeholder = busy ? "Steer the agent, or queue more" : idle;
     const offerReal = this.#chat.snapshot?.info.draft && !this.#route.querySelector("[value=real]");

@@ -38,7 +38,6 @@ export function itemView(item, surroundings) {
           item.problem ? "notice problem" : "notice",
           item.problem && icon("warning"),
           h("span", "", spelled(item.text)),
-          item.kind === "kept" && button("Show", surroundings.showDraft, { class: "rest" }),
         ),
       };
     case "text": {

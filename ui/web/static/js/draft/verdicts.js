@@ -7,7 +7,7 @@ import { attempt, complain, reason, toast, withdraw } from "../base/toasts.js";
 import { amendedText, keptHunks, openClashes, unresolved } from "../review/amend.js";
 import { decide, decisionFor, forget, rescueTyped } from "../review/decisions.js";
 import { undo } from "../review/undo.js";
-import { connection, failedWith } from "../server/connection.js";
+import { connection, inDoubt } from "../server/connection.js";
 import { decisionKey } from "./marks.js";
 
 /** @import { DraftDetail, DraftFile, DraftPage, FileChoice } from "../server/wire.js" */
@@ -102,9 +102,8 @@ export async function accept(
     return true;
   } catch (error) {
     if (error instanceof Unready) show(error.path);
-    const unknown = failedWith(error, "offline", "still_running", "internal");
     const title = error instanceof Unready ? `Look at ${error.path} first` : "Nothing was accepted";
-    complain(unknown ? "The accept may not have arrived" : title, error, TOPIC);
+    complain(inDoubt(error) ? "The accept may not have arrived" : title, error, TOPIC);
     return false;
   }
 }

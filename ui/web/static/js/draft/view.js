@@ -312,7 +312,6 @@ export class DraftView {
     const { page, problem } = this.#draft;
     if (this.element.hidden) return;
     const [files, turn] = [this.#files, this.#turn];
-    const working = [...this.#chat.ops.values()].some(({ tool }) => tool === "turn");
     fill(
       this.#banners,
       problem && banner("bad", "The draft cannot be read.", problem),
@@ -321,12 +320,12 @@ export class DraftView {
     );
     if (!page) return;
     const viewed = turn ? 0 : files.filter((file) => this.#marks.of(file).viewed).length;
-    const facts = [viewed > 0 && `${number(viewed)} viewed`, working && "still working"].filter(Boolean);
+    const facts = [viewed > 0 && `${number(viewed)} viewed`, this.#chat.inTurn && "still working"];
     fill(
       this.#summary,
       plural(files.length, "file"),
       totalCounts(files),
-      h("span", "hint", facts.join(" · ")),
+      h("span", "hint", facts.filter(Boolean).join(" · ")),
     );
     const place = files.findIndex(({ path }) => path === this.#card?.file.path) + 1;
     this.#place.textContent = `${place ? `${number(place)} of ` : ""}${plural(files.length, "file")}`;

@@ -4,7 +4,7 @@ import { Lines } from "../diff/lines.js";
 
 /** @import { Sides } from "../server/wire.js" */
 
-export const MARKERS = { start: "<<<<<<< on disk", middle: "=======", end: ">>>>>>> proposed" };
+const MARKERS = { start: "<<<<<<< on disk", middle: "=======", end: ">>>>>>> proposed" };
 const ENDINGS = /(\r\n|\r|\n)/;
 
 /** The proposal without its dropped hunks, and with both sides of the `clashes` that are kept.

@@ -1,9 +1,9 @@
-/** Sending answers and undos, and saying what came of them. */
+/** Sending answers, and saying what came of them. */
 
 import { Signal } from "../base/signal.js";
 import { oneLine, plural, shorten } from "../base/text.js";
 import { complain, toast, withdraw } from "../base/toasts.js";
-import { connection, failedWith } from "../server/connection.js";
+import { connection, failedWith, inDoubt } from "../server/connection.js";
 import { inbox } from "../state/inbox.js";
 import { offerBack, release } from "../state/rescued.js";
 import { amendment, keptHunks, openClashes, unresolved } from "./amend.js";
@@ -57,8 +57,9 @@ export async function answer(pendings, action, extras = {}, { groups = false, ov
       else results.push(await sendOne(batch[0], action, extras, overwrite));
     } catch (error) {
       if (failedWith(error, "unknown_pending")) continue;
-      const unknown = failedWith(error, "offline", "still_running", "internal");
-      const title = unknown ? "The answer may not have arrived" : `Could not ${action} ${subject(batch[0])}`;
+      const title = inDoubt(error)
+        ? "The answer may not have arrived"
+        : `Could not ${action} ${subject(batch[0])}`;
       complain(title, error, batch[0].id);
       if (!results.length) return settle(sent, results);
       break; // what follows may depend on this one

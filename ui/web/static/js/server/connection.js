@@ -40,6 +40,9 @@ class CallError extends Error {
 /** @param {unknown} error @param {string[]} codes */
 export const failedWith = (error, ...codes) => error instanceof CallError && codes.includes(error.code);
 
+/** Whether the call may have had its effect all the same. @param {unknown} error */
+export const inDoubt = (error) => failedWith(error, "offline", "still_running", "internal");
+
 class Connection {
   /** @type {"connecting" | "online" | "offline" | "signed-out"} */ state = "connecting";
   /** Why it is signed out, if it has tried a token. */ refusal = "";

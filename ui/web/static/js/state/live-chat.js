@@ -35,6 +35,10 @@ export class LiveChat {
     if (connection.online) this.#watch();
   }
 
+  get inTurn() {
+    return [...this.ops.values()].some(({ tool }) => tool === "turn");
+  }
+
   async loadOlder() {
     if (this.#loading || !this.hasOlder || !this.#watching || !connection.online) return;
     this.#loading = true;

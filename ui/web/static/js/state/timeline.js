@@ -5,7 +5,7 @@
 /** `stamp` is the `seq` of the last event that changed the item. @typedef {{key: string, stamp: number}} Base */
 /** @typedef {Base & {type: "message", message: Message, turn?: string}} MessageItem `turn` is the one that it began */
 /** @typedef {Base & {type: "text" | "reasoning", text: string}} TextItem */
-/** @typedef {Base & {type: "notice", text: string, kind?: string, problem?: boolean}} NoticeItem */
+/** @typedef {Base & {type: "notice", text: string, problem?: boolean}} NoticeItem */
 /** @typedef {Base & {type: "plan", entries: PlanEntry[]}} PlanItem */
 /** @typedef {{pending: Pending, resolution?: Resolution, note?: string, hunks?: number[]}} Approval */
 /** `landed` has the file of each applied change, by its id.
@@ -108,7 +108,7 @@ export class Timeline {
       case "notice":
         if (event.kind === "retry") this.#discardStreamed(event.op);
         this.#markLeftOut(event.attachments ?? [], event.seq);
-        this.items.push({ ...base, type: "notice", text: event.text, kind: event.kind });
+        this.items.push({ ...base, type: "notice", text: event.text });
         break;
       case "host_reached":
         if (tool && !tool.hosts.includes(event.host)) tool.hosts.push(event.host);
