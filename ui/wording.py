@@ -1,7 +1,7 @@
 """Phrases that the terminal and the editors share."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 from stagedoor.protocol.shapes import DraftInfo, Group, Pending, Tally
 from stagedoor.protocol.text import shorten
@@ -49,6 +49,11 @@ def subject(pending: Pending) -> str:
     return pending.path or pending.host or one_line(pending.command or "")
 
 
+def shared_group(pending: Pending) -> Group | None:
+    """Its group, unless it is alone there."""
+    return pending.group if pending.group and pending.group.files > 1 else None
+
+
 def describe_group(group: Group) -> str:
     by = f" by `{shorten(one_line(group.command), CALL_CHARS)}`" if group.command else ""
     return f"{counted(group.files, 'file')} changed{by}" + f" (exit {group.exit_code})" * bool(
@@ -73,7 +78,7 @@ def decisions(waiting: Iterable[Pending]) -> list[Pending]:
     return [pending for pending in waiting if not pending.moved_to]
 
 
-def has_work(draft: DraftInfo | None) -> bool:
+def has_work(draft: DraftInfo | None) -> TypeGuard[DraftInfo]:
     return draft is not None and bool(draft.files or draft.commits)
 
 

@@ -219,7 +219,7 @@ class Session:
             await self.show({"sessionUpdate": "config_option_update", "configOptions": self.config_options()})
 
     async def _show_draft(self) -> None:
-        if self._draft and has_work(self._draft):
+        if has_work(self._draft):
             await self.show(aside(f"The draft has {describe_draft(self._draft)}. [Review it]({self._page})"))
 
     def _request(self, pending: Pending) -> None:

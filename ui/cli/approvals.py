@@ -8,13 +8,13 @@ from stagedoor.protocol.shapes import Action, Pending
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.connecting import client_command
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.groups import answer_group, by_group, is_grouped
+from stagedoor.ui.cli.groups import answer_group, by_group
 from stagedoor.ui.cli.history import read_history
 from stagedoor.ui.cli.lookup import Unknown, by_prefix, find_chat, find_pending, list_pending
 from stagedoor.ui.cli.printing import Span, age, plain, remark, say, say_json, say_table
 from stagedoor.ui.cli.reviewing.question import given_answers
 from stagedoor.ui.client import Client
-from stagedoor.ui.wording import decisions, describe_group, kind_of, subject
+from stagedoor.ui.wording import decisions, describe_group, kind_of, shared_group, subject
 
 _COLUMNS = ("ID", "CHAT", "AGE", "KIND", "LINES", "WHAT")
 _LISTED_OF_A_GROUP = 20
@@ -141,9 +141,9 @@ async def _answer(client: Client, found: Pending, resolve: PendingResolve | Pend
 
 def _rows(members: list[Pending], most: int | None) -> list[list[Span]]:
     first = members[0]
-    if first.group is None or not is_grouped(first):
+    if (group := shared_group(first)) is None:
         return [_row(first)]
-    head = [*_row(first)[:3], ("bold", "group"), ("", ""), ("bold", describe_group(first.group))]
+    head = [*_row(first)[:3], ("bold", "group"), ("", ""), ("bold", describe_group(group))]
     rows = [head, *map(_row, members[:most])]
     if unlisted := len(members[most:]) if most else 0:
         rows.append([*head[:2], *[("", "")] * 3, ("dim", f"… and {unlisted:,} more; --chat lists all")])

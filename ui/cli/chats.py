@@ -130,7 +130,7 @@ def _row(info: ChatInfo) -> list[Span]:
     style, status = _STATES[info.needs or info.status]
     status += f" ({info.pending_count})" * bool(info.pending_count)
     title = f"↳ {info.title}" if info.parent else info.title
-    if info.draft and has_work(info.draft):
+    if has_work(info.draft):
         title = f"[{describe_draft(info.draft)}] {title}"
     return [
         ("cyan", info.chat),

@@ -7,7 +7,7 @@ from stagedoor.protocol.commands.review import Answered
 from stagedoor.protocol.shapes import Hunk, Pending, PendingDetail, Question
 from stagedoor.ui.cli.printing import Line, block, plain
 from stagedoor.ui.cli.prose import Prose
-from stagedoor.ui.wording import describe_group, kind_of, subject
+from stagedoor.ui.wording import describe_group, kind_of, shared_group, subject
 
 MARKED_LINE_CHARS = 1000
 PLAN_COLUMNS = 76
@@ -73,8 +73,8 @@ def headline(pending: Pending) -> list[Line]:
     notes = list(pending.remarks)
     if isinstance(pending, PendingDetail):
         notes += _detail_notes(pending)
-        if pending.group and pending.group.files > 1:
-            lines.append(plain(f"  one of {describe_group(pending.group)}", "dim"))
+        if group := shared_group(pending):
+            lines.append(plain(f"  one of {describe_group(group)}", "dim"))
     return lines + [line for note in notes for line in block(note, "yellow", first="  ! ")]
 
 

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from stagedoor.protocol.commands.drafts import Accepted, DraftDetail, DraftFile, DraftPage, IgnoredOutput
 from stagedoor.ui.cli import diffs
-from stagedoor.ui.cli.printing import Line, block, plain
+from stagedoor.ui.cli.printing import SHORT_ID_CHARS, Line, block, plain
 from stagedoor.ui.wording import counted
-
-_SHORT_ID_CHARS = 8
 
 
 def summary(draft: DraftPage) -> Iterator[Line]:
@@ -17,7 +15,7 @@ def summary(draft: DraftPage) -> Iterator[Line]:
         yield [
             ("bold magenta", "commit"),
             ("", f" {commit.subject}"),
-            ("dim", f"  {commit.id[:_SHORT_ID_CHARS]}"),
+            ("dim", f"  {commit.id[:SHORT_ID_CHARS]}"),
         ]
     if draft.stashes:
         yield [("bold magenta", "stashes"), ("", f" {draft.stashes}")]
@@ -38,7 +36,7 @@ def headline(file: DraftFile) -> list[Line]:
         notes.append(("red", "It clashes with an edit in the real folder."))
     notes += [("yellow", remark) for remark in file.remarks]
     if file.overlaps:
-        chats = ", ".join(chat[:_SHORT_ID_CHARS] for chat in file.overlaps)
+        chats = ", ".join(chat[:SHORT_ID_CHARS] for chat in file.overlaps)
         notes.append(("yellow", f"Other drafts change it too: {chats}"))
     return lines + [line for style, note in notes for line in block(note, style, first="  ! ")]
 

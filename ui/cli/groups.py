@@ -8,20 +8,15 @@ from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.printing import Line, plain
 from stagedoor.ui.client import Client
-from stagedoor.ui.wording import counted, decisions, describe_group, subject
-
-
-def is_grouped(pending: Pending) -> bool:
-    return pending.group is not None and pending.group.files > 1
+from stagedoor.ui.wording import counted, decisions, describe_group, shared_group, subject
 
 
 def by_group(waiting: Iterable[Pending]) -> list[list[Pending]]:
     """An approval outside any group is alone in its list."""
     groups: dict[object, list[Pending]] = {}
     for pending in waiting:
-        groups.setdefault((pending.chat, pending.op) if is_grouped(pending) else pending.id, []).append(
-            pending
-        )
+        key = (pending.chat, pending.op) if shared_group(pending) else pending.id
+        groups.setdefault(key, []).append(pending)
     return list(groups.values())
 
 

@@ -9,11 +9,16 @@ import secrets
 import sys
 import threading
 import time
+from urllib.parse import urlencode
 
 from stagedoor.runtime.http import Pages, Request, Response
 
 _VALID_SECONDS = 120
 _BROWSER_SECONDS = 30
+
+
+def sign_in_link(page: str, token: str, **more: str) -> str:
+    return f"{page}#{urlencode({'token': token, **more})}"
 
 
 class Opener:
@@ -33,7 +38,7 @@ class Opener:
         if not request.path.startswith("/open-"):
             return await self._pages(request)
         token, deadline = self._unused.pop(request.path, ("", 0))
-        location = f"./#token={token}" if time.monotonic() < deadline else "./"
+        location = sign_in_link("./", token) if time.monotonic() < deadline else "./"
         return Response(303, headers={"Location": location, "Cache-Control": "no-store"})
 
 

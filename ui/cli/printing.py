@@ -18,7 +18,7 @@ Line = list[Span]
 
 _CODES = {"bold": 1, "dim": 2, "reverse": 7, "red": 31, "green": 32, "yellow": 33, "magenta": 35, "cyan": 36}
 _NARROWEST_CELL_CHARS = 20
-_SHORT_ID_CHARS = 8
+SHORT_ID_CHARS = 8
 # Chinese and Japanese have no spaces, and may break after any character.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = f" *[{_UNSPACED}][\u3001\u3002\uff01\uff0c\uff1f]*| *[^ {_UNSPACED}]+| +"
@@ -113,9 +113,9 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
 def _abbreviate(rows: list[Line], column: int) -> None:
     """Cut a column of ids short, if that still tells them apart. Every command takes a prefix."""
     ids = {row[column][1] for row in rows}
-    if len({id[:_SHORT_ID_CHARS] for id in ids}) == len(ids):
+    if len({id[:SHORT_ID_CHARS] for id in ids}) == len(ids):
         for row in rows:
-            row[column] = row[column][0], row[column][1][:_SHORT_ID_CHARS]
+            row[column] = row[column][0], row[column][1][:SHORT_ID_CHARS]
 
 
 def wrap(line: Line, columns: int | None, indent: str = "") -> list[Line]:

@@ -21,7 +21,7 @@ from stagedoor.ui.cli.uploads import upload
 from stagedoor.ui.client import ChatFeed, ClientError, HistoryGone, RpcError
 from stagedoor.ui.delivery import Delivery
 from stagedoor.ui.tasks import open_nursery
-from stagedoor.ui.wording import describe_draft, describe_group, has_work, kind_of, subject
+from stagedoor.ui.wording import describe_draft, describe_group, has_work, kind_of, shared_group, subject
 
 PATIENCE_SECONDS = 60
 
@@ -60,11 +60,7 @@ async def _run(args: Namespace, prompt: str) -> int:
             )
             outcome = await _Turn(delivery, chat, args).run(feed)
         with suppress(RpcError, ClientError):  # the outcome stands, whatever has become of the chat
-            if (
-                snapshot.info.draft
-                and (draft := (await chat_snapshot(client, chat)).info.draft)
-                and has_work(draft)
-            ):
+            if info.draft and has_work(draft := (await chat_snapshot(client, chat)).info.draft):
                 how = command_line(args, "review", "--chat", chat)
                 remark(f"ready for review: {describe_draft(draft)} ({how})", "green")
     if outcome.status != "ok":
@@ -156,11 +152,11 @@ class _Turn:
         what, how = f"{kind_of(pending)} {subject(pending)}", f"stagedoor accept {pending.id}, or "
         if pending.question and pending.question.fields:
             how = f"stagedoor accept {pending.id} --answer NAME=VALUE, or "
-        if pending.group and pending.group.files > 1:
+        if group := shared_group(pending):
             if pending.op in self._told_groups:
                 return
             self._told_groups.add(pending.op)
-            what, how = describe_group(pending.group), ""
+            what, how = describe_group(group), ""
         say(
             [plain(f"waiting for you: {what}", "yellow") + plain(f" ({how}stagedoor review)", "dim")],
             sys.stderr,

@@ -30,9 +30,10 @@ from stagedoor.protocol.text import visible
 from stagedoor.runtime.config import StartError
 from stagedoor.runtime.logs import log_to_stderr
 from stagedoor.ui.cli.failure import Failure
-from stagedoor.ui.cli.opening import Opener
+from stagedoor.ui.cli.opening import Opener, sign_in_link
 from stagedoor.ui.folders import default_config, default_state
 from stagedoor.ui.web.pages import make_pages
+from stagedoor.ui.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ def backup(args: argparse.Namespace) -> int:
         chats = back_up(Path(args.state or default_state()), args.copy)
     except BackupError as error:
         raise Failure(str(error)) from error
-    print(visible(f"Copied {chats:,} chat{'s' * (chats != 1)} to {args.copy}. Serve it with --state."))
+    print(visible(f"Copied {counted(chats, 'chat')} to {args.copy}. Serve it with --state."))
     return 0
 
 
@@ -114,7 +115,7 @@ def _greet(args: argparse.Namespace, opener: Opener, url: str, tokens: Tokens, f
     sys.setswitchinterval(_SWITCH_SECONDS)
     log.info("listening", extra={"url": url, "protection": facts.protection.kind})
     page = url.replace("ws", "http", 1).removesuffix("ws")
-    link = f"{page}#token={tokens.token}"
+    link = sign_in_link(page, tokens.token)
     # `serve` often writes to a log, where no token belongs.
     shown = (
         link if args.command != "serve" or sys.stdout.isatty() else f"{page} (the token is in server.json)"

@@ -4,13 +4,13 @@ import io
 import ipaddress
 import sys
 from argparse import Namespace
-from urllib.parse import urlencode
 
 import segno
 
 from stagedoor.protocol.commands.server import RuleList, TokenRotate
 from stagedoor.ui.cli.connecting import client_command, token_of
 from stagedoor.ui.cli.failure import Failure
+from stagedoor.ui.cli.opening import sign_in_link
 from stagedoor.ui.cli.printing import plain, remark, say, say_json, wants_colour
 from stagedoor.ui.client import Client
 from stagedoor.ui.client.address import parse_address
@@ -23,7 +23,7 @@ async def link(client: Client, args: Namespace) -> int:
     address = parse_address(page if "://" in page else f"https://{page}", token_of(args))
     if not address.secure and not _only_here(address.host):
         raise Failure(f"{address.page_url} would send the token unencrypted; give an https:// address")
-    url = _sign_in_link(address.page_url, address.token)
+    url = sign_in_link(address.page_url, address.token)
     say([plain(url)])
     _draw_code(url)
     if _only_here(address.host):
@@ -44,12 +44,8 @@ async def rotate_tokens(client: Client, args: Namespace) -> int:
         say_json(tokens)  # a remote caller has no other way to learn them
     if args.which != "agent_token":
         stream = sys.stdout if args.url is None else sys.stderr
-        say([plain(f"Open {_sign_in_link(client.page_url, tokens.token)}")], stream)
+        say([plain(f"Open {sign_in_link(client.page_url, tokens.token)}")], stream)
     return 0
-
-
-def _sign_in_link(page: str, token: str) -> str:
-    return f"{page}#{urlencode({'token': token})}"
 
 
 def _only_here(host: str) -> bool:

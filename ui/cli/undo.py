@@ -1,7 +1,6 @@
 """`stagedoor undo` and `redo`."""
 
 from argparse import Namespace
-from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from stagedoor.protocol.commands.review import ChangeList, ChangeRedo, ChangeUndo
@@ -99,23 +98,17 @@ async def _chats(client: Client, prefix: str | None) -> dict[str, float]:
     return {info.chat: info.updated for info in sorted(active, key=lambda info: -info.updated)}
 
 
-async def _pages(client: Client, chat: str) -> AsyncIterator[list[AppliedChange]]:
-    before = None
-    while True:
-        try:
-            changes = (await client.call(ChangeList(chat=chat, before=before))).changes
-        except RpcError as error:
-            if error.code != "unknown_chat":  # deleted since it was listed
-                raise
-            return
-        if not changes:
-            return
-        yield changes
-        before = changes[-1].seq
-
-
 async def _changes(client: Client, chat: str) -> list[Landed]:
-    return [Landed(chat, change) async for page in _pages(client, chat) for change in page]
+    changes: list[AppliedChange] = []
+    before = None
+    try:
+        while page := (await client.call(ChangeList(chat=chat, before=before))).changes:
+            changes += page
+            before = page[-1].seq
+    except RpcError as error:
+        if error.code != "unknown_chat":  # deleted since it was listed
+            raise
+    return [Landed(chat, change) for change in changes]
 
 
 async def _newest(client: Client, updated: dict[str, float], undone: bool) -> Landed:

@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from urllib.parse import urlencode
 
 import trio
 
@@ -10,7 +9,7 @@ from stagedoor.protocol.commands.server import WorkspaceAdd, WorkspaceRemove
 from stagedoor.ui.cli.connecting import client_command, token_of
 from stagedoor.ui.cli.failure import Failure
 from stagedoor.ui.cli.new_chat import current_folder, workspace_holding
-from stagedoor.ui.cli.opening import open_from_client
+from stagedoor.ui.cli.opening import open_from_client, sign_in_link
 from stagedoor.ui.cli.printing import plain, remark, say, say_json, say_table
 from stagedoor.ui.client import Client, ConnectionFailed, RpcError, connect
 
@@ -53,7 +52,7 @@ def join_running_server(args: Namespace) -> bool:
         return False
     except RpcError as error:
         raise Failure(str(error)) from error
-    link = f"{page}#{urlencode({'token': token_of(args), 'workspace': name})}"
+    link = sign_in_link(page, token_of(args), workspace=name)
     say([plain(f"The Stagedoor that is running serves this folder as {name}"), plain(f"Open {link}")])
     if unused := [f"--{option.replace('_', '-')}" for option in _START_OPTIONS if getattr(args, option)]:
         remark(

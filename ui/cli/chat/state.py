@@ -16,6 +16,7 @@ from stagedoor.ui.wording import (
     describe_group,
     has_work,
     kind_of,
+    shared_group,
     subject,
 )
 
@@ -105,8 +106,8 @@ class ChatState:
             return []
         first = waiting[0]
         more = f", then {len(waiting) - 1} more" if len(waiting) > 1 else ""
-        if first.group and first.group.files > 1:
-            more += f" · {fit(describe_group(first.group), SUBJECT_CHARS)}"
+        if group := shared_group(first):
+            more += f" · {fit(describe_group(group), SUBJECT_CHARS)}"
         what = f"? {kind_of(first)} {fit(subject(first), SUBJECT_CHARS)}"
         keys = "  Ctrl-O answers · /reject" if first.question else "  Ctrl-O reviews · /accept · /reject"
         return [[("bold yellow", what), ("yellow", more), ("dim", keys)]]
@@ -119,7 +120,7 @@ class ChatState:
             return "yellow", "Waiting for you · Esc cancels"
         if self.working:
             return "cyan", f"Working {duration(time.time() - self._busy_since)} · Esc cancels"
-        if self.info.draft and has_work(self.info.draft):
+        if has_work(self.info.draft):
             return (
                 "bold green",
                 f"Ready for review: {describe_draft(self.info.draft)} · Ctrl-O reviews · /diff",

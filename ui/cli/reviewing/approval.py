@@ -9,7 +9,7 @@ from stagedoor.ui.cli.reviewing.dialogue import Dialogue
 from stagedoor.ui.cli.reviewing.hunks import HunkWalk, Proposal
 from stagedoor.ui.cli.reviewing.question import answer_question
 from stagedoor.ui.client import Client, RpcError
-from stagedoor.ui.wording import kind_of, subject
+from stagedoor.ui.wording import kind_of, shared_group, subject
 
 
 async def review_approval(client: Client, dialogue: Dialogue, pending: Pending, place: str) -> bool:
@@ -67,7 +67,7 @@ def _proposal(detail: PendingDetail, rebased: PendingDetail | None = None) -> Pr
         more["w"] = f"accept, and always allow: {', '.join(detail.suggested_rules)}"
     if rebased and rebased.base:
         more["o"] = "accept it whole, over the edits on disk that clash with it"
-    if detail.group and detail.group.files > 1:
+    if shared_group(detail):
         more["g"] = "accept it whole, with all that waits of the same command"
         more["x"] = "reject it, with all that waits of the same command"
     return Proposal(
