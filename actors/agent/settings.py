@@ -104,6 +104,9 @@ class ScriptedSettings(BaseSettings, frozen=True, kw_only=True, tag="scripted"):
 AgentSettings = OpenAISettings | AnthropicSettings | AcpSettings | ScriptedSettings
 
 
+_SECRET_HEADER = re.compile("authorization|key|token|secret", re.IGNORECASE)
+
+
 class McpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A server of tools: a `command` that speaks MCP on stdio, or a `url`."""
 
@@ -131,13 +134,30 @@ class McpSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
             raise ValueError("`url` must start with http:// or https://")
         _check_headers(self.headers)
 
-    def key(self, environ: Mapping[str, str]) -> str:
-        return environ.get(self.api_key_env or "", "").strip()
-
-    def key_problem(self, key: str) -> str | None:
-        if self.api_key_env and not (key and key.isascii() and key.isprintable()):
+    def key_problem(self, environ: Mapping[str, str]) -> str | None:
+        if self.api_key_env and not ((key := self._key(environ)) and key.isascii() and key.isprintable()):
             return f"set {self.api_key_env} to its key in the server's environment"
         return None
+
+    def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The environment for a `command`, or the headers for a `url`."""
+        if self.url is None:
+            return self._passed(environ) | self.env
+        if (key := self._key(environ)) and "authorization" not in map(str.lower, self.headers):
+            return {"Authorization": f"Bearer {key}", **self.headers}
+        return self.headers
+
+    def secrets(self, environ: Mapping[str, str]) -> list[str]:
+        headers = [value for name, value in self.headers.items() if _SECRET_HEADER.search(name)]
+        without_scheme = [value.rpartition(" ")[2] for value in headers]
+        return [*filter(None, (self._key(environ), *self._passed(environ).values(), *without_scheme))]
+
+    def _key(self, environ: Mapping[str, str]) -> str:
+        return environ.get(self.api_key_env or "", "").strip()
+
+    def _passed(self, environ: Mapping[str, str]) -> dict[str, str]:
+        names = (name for name in self.pass_env if name in environ and not name.startswith("STAGEDOOR_"))
+        return {name: environ[name] for name in names}
 
 
 _PROVIDER_LIMITS = (

@@ -6,7 +6,7 @@ import secrets
 import signal
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -214,9 +214,11 @@ class _Server:
         tokens = structs.replace(self._tokens, **{name: new_token() for name in names})
         try:
             # On the loop: it is rare and small, and so no connection slips in between.
-            self._state.save_tokens(tokens)
             self._state.announce(self._url, tokens)
+            self._state.save_tokens(tokens)  # last, since it decides what the next start takes
         except OSError as error:
+            with suppress(OSError):
+                self._state.announce(self._url, self._tokens)
             raise RpcError("internal", f"cannot store the new tokens: {error.strerror}") from error
         self._tokens = tokens
         for other in self.root.router.connections:

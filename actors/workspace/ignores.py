@@ -203,7 +203,9 @@ def _settings(folder: str, config_stamps: object) -> dict[str, str]:
         lines = _git(folder, "config", "-z", "--get-regexp", r"^core\.(excludesfile|ignorecase)$")
     except (OSError, subprocess.SubprocessError):  # also where neither is set
         return {}
-    return {key: value for key, _, value in (line.partition("\n") for line in lines)}
+    return {
+        key: value if equals else "true" for key, equals, value in (line.partition("\n") for line in lines)
+    }
 
 
 def _git(folder: str, *args: str) -> list[str]:

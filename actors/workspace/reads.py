@@ -4,10 +4,7 @@ from typing import NamedTuple, Self
 
 from stagedoor.actors.change import Change
 from stagedoor.actors.workspace.changes import Reading, Refusal
-from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.tools import ReadFile
-
-_LONG_LINE_BYTES = Limits().line_chars
 
 
 class Known(NamedTuple):
@@ -39,13 +36,15 @@ def after_reading(known: Known | None, tool: ReadFile, reading: Reading) -> Know
     return Known(known.digest, lines, was_cut) if lines < count else Known(known.digest)
 
 
-def objection(path: str, known: Known | None, found: str, replacement: Change | None) -> Refusal | None:
+def objection(
+    path: str, known: Known | None, found: str, replacement: Change | None, line_chars: int
+) -> Refusal | None:
     """To changing a file that exists. An edit needs no fresh read, but a `replacement` of it all does."""
     if known is None:
         return Refusal("not_read", f"{path} exists, and this chat has not read it. Read it first.")
     if replacement and known.digest != found:
         return Refusal("stale_read", f"{path} has changed since you read it. Read it again.")
-    if replacement and known.lines is not None and _takes_part_for_whole(known, replacement):
+    if replacement and known.lines is not None and _takes_part_for_whole(known, replacement, line_chars):
         return Refusal(
             "not_read",
             f"You were not shown all of {path} from line {known.lines + 1:,} on, and this would drop some "
@@ -54,7 +53,7 @@ def objection(path: str, known: Known | None, found: str, replacement: Change | 
     return None
 
 
-def _takes_part_for_whole(known: Known, change: Change) -> bool:
+def _takes_part_for_whole(known: Known, change: Change, line_chars: int) -> bool:
     """A program that knows the file by other means may still edit all of it, or put another in its place."""
     if not (change.before and change.after):
         return False
@@ -66,4 +65,4 @@ def _takes_part_for_whole(known: Known, change: Change) -> bool:
     if 2 * sum(map(len, dropped)) > sum(map(len, unseen)):
         return is_what_it_saw or has_shrunk
     # A line that was shown only in part, and comes back so.
-    return known.was_cut and any(len(line) > _LONG_LINE_BYTES for line in dropped)
+    return known.was_cut and any(len(line) > line_chars for line in dropped)

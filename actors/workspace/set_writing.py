@@ -316,9 +316,12 @@ def remove_tree(top: str) -> None:
     with suppress(OSError):
         if os.path.islink(top) or not os.path.isdir(top):
             return os.unlink(top)
-        for folder, _, _ in os.walk(top):
-            if not os.access(folder, os.W_OK):
-                os.chmod(folder, 0o700)
+        if not os.access(top, os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(top, 0o700)
+        for folder, inside, _ in os.walk(top):
+            for path in (f"{folder}/{name}" for name in inside):
+                if not (os.path.islink(path) or os.access(path, os.R_OK | os.W_OK | os.X_OK)):
+                    os.chmod(path, 0o700)
     shutil.rmtree(top, ignore_errors=True)
 
 

@@ -18,7 +18,7 @@ from stagedoor.runtime.sandbox.caches import cache_environment, cache_folders
 from stagedoor.runtime.sandbox.holding import GRACE_SECONDS, KILL_SECONDS, end_members
 from stagedoor.runtime.sandbox.mounts import mounts_below, plan_view
 from stagedoor.runtime.sandbox.processes import Launch
-from stagedoor.runtime.sandbox.programs import program
+from stagedoor.runtime.sandbox.programs import program, program_environment
 from stagedoor.runtime.sandbox.ssh_config import copy_included
 
 ANSWER_SECONDS = 20
@@ -76,7 +76,7 @@ class Holder:
                     stdout=subprocess.DEVNULL,
                     stderr=theirs.fileno(),
                     cwd="/",
-                    env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                    env=program_environment(),
                     start_new_session=True,
                 )
             except OSError:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stagedoor.actors.agent.builtin.demo import create_sample
+from stagedoor.actors.agent.builtin.sample import create_sample
 from tests.support.conversation import say, send, streamed, waiting
 
 

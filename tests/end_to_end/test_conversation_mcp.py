@@ -84,6 +84,15 @@ async def test_rules_allow_and_deny_a_servers_tools(serve, model, root):
         assert "`mcp notes crash` forbids" in model.requests[-1].results[-1]
 
 
+async def test_a_call_too_large_to_be_shown_whole_is_not_run(serve, model, root):
+    config = f"[mcp.notes]\ncommand = {json.dumps(NOTES)}\n[limits]\ncommand_bytes = 100\n"
+    model.script(Reply(calls=[add("x" * 100)]), Reply("ok"))
+    async with serve(model.config() + config).connect() as wire:
+        assert (await say(await wire.chat(agent="model"), "go"))["status"] == "ok"
+    assert "over 100 bytes" in model.requests[-1].results[0]
+    assert not (root / "notes.txt").exists()
+
+
 async def test_a_server_that_hangs_or_dies_costs_only_its_own_calls(serve, model, root):
     (root / "a.png").write_bytes(image())
     broken = [sys.executable, "-c", "raise SystemExit('no such database')"]
@@ -126,13 +135,15 @@ async def test_a_server_is_reached_over_http_with_its_key(serve, model, tmp_path
     with subprocess.Popen([*NOTES, "http"], stdout=subprocess.PIPE, cwd=tmp_path) as notes:
         try:
             config = f'[mcp.notes]\nurl = "http://127.0.0.1:{int(notes.stdout.readline())}/mcp"\n'
-            config += 'api_key_env = "NOTES_KEY"\nheaders = { x-team = "blue" }'
+            config += (
+                'api_key_env = "NOTES_KEY"\nheaders = { x-team = "blue", X-Api-Key = "a-second-long-key" }'
+            )
             model.script(about, Reply("ok"))
             async with serve(model.config() + config, env={"NOTES_KEY": KEY}).connect() as wire:
                 chat = await wire.chat(agent="model", mode="auto")
                 await say(chat, "go")
                 (told,) = model.requests[-1].results
-                assert "Bearer [API key]" in told and "blue" in told
+                assert "Bearer [API key]" in told and "blue" in told and "second-long" not in told
 
                 model.script(Reply(calls=[call("mcp__notes__crash"), add("too late")]))
                 assert (await say(chat, "crash"))["status"] == "ok"

@@ -158,5 +158,7 @@ async def test_a_change_that_expired_is_listed_and_applied(server, root):
         server.stop()
     server.start()
     assert "notes.txt" in output(await cli(server, "pending", "--expired", "--chat", chat.id))
+    refused = await cli(server, "accept", id[:8], "--chat", chat.id, "--note", "nobody would hear this")
+    assert refused.returncode == 1 and "takes only --hunks" in refused.stderr
     output(await cli(server, "accept", id[:8], "--chat", chat.id))
     assert (root / "notes.txt").read_text() == BOTH

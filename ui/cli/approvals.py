@@ -82,6 +82,8 @@ async def accept(client: Client, args: Namespace) -> int:
         if args.chat is None or args.group:
             raise
         found = by_prefix(args.id, {it.id: it for it in await _list_expired(client, args.chat)}, "approval")
+        if args.note or args.always or args.trust_turn or args.answer:
+            raise Failure(f"{found.id} has expired, so of these options it takes only --hunks") from None
         await _answer(client, found, PendingApply(chat=found.chat, id=found.id, hunks=args.hunks))
         return 0
     if args.group:

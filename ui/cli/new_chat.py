@@ -70,8 +70,10 @@ async def create_chat(client: Client, args: Namespace, folder: Path) -> tuple[st
 
 def refuse_new_chat_options(args: Namespace) -> None:
     for name in ("agent", "workspace", "mode", "title", "draft", "network", "model", "effort", "option"):
-        if getattr(args, name) is not None:
-            raise Failure(f"--{name} is for a new chat, and does not go with one that exists")
+        if (value := getattr(args, name)) is not None:
+            raise Failure(
+                f"--{'no-' * (value is False)}{name} is for a new chat, and does not go with one that exists"
+            )
 
 
 async def start_chat(client: Client, args: Namespace) -> str:

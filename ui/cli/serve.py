@@ -70,7 +70,7 @@ def backup(args: argparse.Namespace) -> int:
 
 
 def _demo(args: argparse.Namespace, config: Config, config_path: Path) -> None:
-    from stagedoor.actors.agent.builtin.demo import create_sample
+    from stagedoor.actors.agent.builtin.sample import create_sample
 
     with tempfile.TemporaryDirectory(prefix="stagedoor-demo-") as scratch:
         sample = Path(scratch, "sample")

@@ -100,7 +100,8 @@ class FileService:
         if proposal.change.before == proposal.change.after:
             return
         # It may have read the file with a tool of its own.
-        if refusal := objection(path, Known(self._reads.get(path, found)), found, proposal.change):
+        known, limits = Known(self._reads.get(path, found)), self._chat.services.limits
+        if refusal := objection(path, known, found, proposal.change, limits.line_chars):
             raise refusal
         if change := await self._chat.write_or_rebase(proposal.change):
             await self._offer(call, change)

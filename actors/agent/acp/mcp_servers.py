@@ -34,22 +34,15 @@ class PassedServer(Struct, frozen=True, kw_only=True):
 
 def passed_server(name: str, settings: McpSettings, environ: Mapping[str, str]) -> PassedServer:
     """Blocks."""
-    if settings.url is None:
-        program = find_program(settings.command[0], {**environ, **settings.env})
-        if program is None:
-            return PassedServer(name=name, problem=f"there is no program {settings.command[0]!r}")
-        passed = {
-            each: environ[each]
-            for each in settings.pass_env
-            if each in environ and not each.startswith("STAGEDOOR_")
-        }
-        argv = [program, *settings.command[1:]]
-        return PassedServer(name=name, argv=argv, variables=passed | settings.env, keys=[*passed.values()])
-    key = settings.key(environ)
-    if problem := settings.key_problem(key):
+    if problem := settings.key_problem(environ):
         return PassedServer(name=name, problem=problem)
-    headers = ({"Authorization": f"Bearer {key}"} if key else {}) | settings.headers
-    return PassedServer(name=name, url=settings.url, variables=headers, keys=[key])
+    argv = []
+    if settings.url is None:
+        if (program := find_program(settings.command[0], {**environ, **settings.env})) is None:
+            return PassedServer(name=name, problem=f"there is no program {settings.command[0]!r}")
+        argv = [program, *settings.command[1:]]
+    variables, keys = settings.variables(environ), settings.secrets(environ)
+    return PassedServer(name=name, url=settings.url, argv=argv, variables=variables, keys=keys)
 
 
 def find_tool(servers: Sequence[PassedServer], preset: Preset, call: CallUpdate) -> McpTool | None:

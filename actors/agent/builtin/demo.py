@@ -16,14 +16,11 @@ from stagedoor.actors.agent.builtin.sample import (
     TEST_PATH,
     TEST_SOURCE,
     Fix,
-    create_sample,
 )
 from stagedoor.actors.agent.history import AssistantEntry, Call, ResultEntry
 from stagedoor.actors.agent.interface import Turn
 from stagedoor.protocol.text import shorten
 from stagedoor.protocol.tools import Edit, EditFile, ReadFile, RunShell, Tool, WriteFile
-
-__all__ = ["ScriptedAgent", "create_sample"]
 
 PIECE_SECONDS = 0.02  # the pace at which the script "types"
 MAX_QUOTED_CHARS = 1200

@@ -42,9 +42,8 @@ class McpServer:
         self._settings = settings
         self._root = root
         self._nursery = nursery
-        self._passed = {name: environ[name] for name in settings.pass_env if name in environ}
-        self._key = settings.key(environ)
-        self._redactor = Redactor([self._key, *self._passed.values()])
+        self._environ = environ
+        self._redactor = Redactor(settings.secrets(environ))
         self._client: Client | None = None
         self._connection = trio.CancelScope()
         self._started: trio.Event | None = None  # of a start that is under way
@@ -121,15 +120,15 @@ class McpServer:
             process = StdioServerParameters(
                 command=os.path.expanduser(program),
                 args=arguments,
-                env=self._passed | settings.env,
+                env=settings.variables(self._environ),
                 cwd=self._root,
             )
             async with Client(stdio_client(process, stderr), client_info=us) as client:
                 yield client
             return
-        if problem := settings.key_problem(self._key):
+        if problem := settings.key_problem(self._environ):
             raise McpFailure(problem)
-        headers = ({"authorization": f"Bearer {self._key}"} if self._key else {}) | settings.headers
+        headers = settings.variables(self._environ)
         tls = await trio.to_thread.run_sync(httpx2.create_ssl_context)
         http = httpx2.AsyncClient(headers=headers, verify=tls, mounts=DIRECT_TO_LOOPBACK, timeout=None)
         transport = streamable_http_client(settings.url, http_client=http, max_sse_event_size=MAX_EVENT_BYTES)

@@ -79,9 +79,6 @@ class McpTools:
         server, tool = self._tools[name]
         rule = mcp_rule(server.name, tool)
         description = f"{rule} {json.dumps(arguments, ensure_ascii=False)}"
-        if len(description.encode()) > self._limits.command_bytes:  # a reviewer would see only a part
-            text = f"Not run: the arguments are over {self._limits.command_bytes} bytes."
-            return Outcome(op=op.id, status="failed", text=text, code="too_large")
         remark = "It acts outside this chat's files, and cannot be undone here."
         permit = await op.permit_tool(description, [remark], in_every_mode=False, rule=rule)
         if not permit.allowed or op.ended:

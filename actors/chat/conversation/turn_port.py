@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Literal, Protocol
+from typing import Protocol
 
 import msgspec
 import trio
@@ -17,6 +17,7 @@ from stagedoor.actors.agent.history import (
     UserEntry,
     result_of,
 )
+from stagedoor.actors.agent.interface import Stream
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review.landing import FILE_TOOLS
 from stagedoor.protocol.errors import RpcError
@@ -85,7 +86,7 @@ class TurnPort:
                 results.append(result_of(call, await self._outcome(call, future)))
         return results
 
-    def stream(self, stream: Literal["text", "reasoning"], text: str) -> None:
+    def stream(self, stream: Stream, text: str) -> None:
         if stream != self._stream:
             self.flush()
             self._stream = stream

@@ -102,12 +102,15 @@ class HostedOp:
             judged = await services.offload(partial(rules.judge, rule, allow, deny), abandon=True)
         if judged.decision == "deny":
             return self.refuse("denied", f"The user's rule `{judged.rule}` forbids this tool.")
+        most = services.limits.command_bytes
+        if rule and len(description.encode()) > most:  # a reviewer would see only a part
+            return self.refuse("too_large", f"Not run: the arguments are over {most} bytes.")
 
         def decide(reply: Reply[Permit]) -> None:
             trusted = judged.decision == "allow" or self._ledger.row.mode == "auto"
             if trusted and not (in_every_mode or judged.unchecked):
                 return self._pass(reply)
-            shown = shorten(description, self._ports.limits.command_bytes)
+            shown = shorten(description, most)
             self._hold(shown, [_NOT_A_COMMAND, *remarks], [rule] if rule and judged.suggested else [], reply)
 
         return await self._permit(decide)

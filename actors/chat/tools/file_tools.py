@@ -101,7 +101,8 @@ class FileTools:
             return refusal
         change = result.change if isinstance(result, Proposal) else Change(path, None, None)
         replacement = change if isinstance(tool, WriteFile) else None
-        return objection(path, self._seen(path), digest, replacement) if digest else None
+        line_chars = self._ports.limits.line_chars
+        return objection(path, self._seen(path), digest, replacement, line_chars) if digest else None
 
     def _place(self, op: Op, tool: WritingTool, unasked: bool, proposal: Proposal) -> None:
         ports, change, known = self._ports, proposal.change, self._seen(proposal.change.path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import ssl
 from contextlib import suppress
@@ -153,3 +154,14 @@ async def test_no_tool_touches_state_or_config_even_with_the_guard_off(serve, tm
         for path in (server.state / "server.json", server.config):
             assert (await chat.tool("read_file", path=os.fspath(path)))["status"] == "failed"
         assert (await chat.tool("write_file", path=f"{server.state}/new", content="x"))["status"] == "failed"
+
+
+async def test_a_rotation_that_cannot_be_stored_changes_nothing(server):
+    announcement, tokens = server.state / "server.json", server.state / "tokens.json"
+    before = tokens.read_bytes()
+    async with server.connect() as wire:
+        announcement.unlink()
+        (announcement / "in-the-way").mkdir(parents=True)
+        assert await wire.refusal("token.rotate") == "internal"
+        shutil.rmtree(announcement)
+    assert tokens.read_bytes() == before

@@ -110,3 +110,10 @@ def test_with_no_repository_only_new_paths_are_ignored(root):
     put(root, {".gitignore": "*.log\n", "old.log": "", "node_modules/old": ""})
     paths = "old.log new.log node_modules/ node_modules/old node_modules/new"
     assert ignored(root, paths) == ["new.log", "node_modules/new"]
+
+
+def test_a_setting_with_no_value_is_true(root):
+    repository(root, {".gitignore": "*.log\n"})
+    with (root / ".git/config").open("a") as config:
+        config.write("[core]\n\tignorecase\n")
+    assert ignored(root, "A.LOG") == git(root, "check-ignore", "A.LOG").decode().split() == ["A.LOG"]

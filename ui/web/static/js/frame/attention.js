@@ -5,7 +5,7 @@ import { icon } from "../base/icons.js";
 import { number, plural, spelled } from "../base/text.js";
 import { subject } from "../review/answers.js";
 import { chatLink, directory } from "../state/directory.js";
-import { inbox } from "../state/inbox.js";
+import { inbox, withoutOldHalves } from "../state/inbox.js";
 
 // Several writes of one step make one notification.
 const GATHER_MS = 400;
@@ -35,7 +35,7 @@ export function notificationsButton() {
 
 /** All that a notification could tell of. */
 const news = () => [
-  ...[...inbox.pending.values()].map((pending) => ({
+  ...withoutOldHalves([...inbox.pending.values()]).map((pending) => ({
     id: pending.id,
     chat: pending.chat,
     state: "waits for you",
