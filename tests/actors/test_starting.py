@@ -75,7 +75,7 @@ async def test_a_config_saved_on_windows(server, encoding):
 
 
 def test_logs_as_json(serve):
-    server = serve(args=["--log-format", "json"])
+    server = serve(args=["--log-format", "json"], by_script=True)
     server.stop()
     records = [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
     assert [(record["message"], record.get("url")) for record in records] == [

@@ -11,7 +11,7 @@ MIB = 1024 * 1024
 
 async def test_held_writes_take_memory_near_pending_bytes_and_give_it_back(serve):
     budget = 64 * MIB
-    server = serve(f"[limits]\npending_bytes = {budget}")
+    server = serve(f"[limits]\npending_bytes = {budget}", by_script=True)
     process = psutil.Process(server.process.pid)
     resource.prlimit(process.pid, resource.RLIMIT_AS, (1_500_000_000,) * 2)
     async with server.connect(binary=True) as wire:

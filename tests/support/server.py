@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from tests.support.forked import Forked, run_forked
 from tests.support.wire import open_wire
 
 STAGEDOOR = str(Path(sys.executable).with_name("stagedoor"))
@@ -27,7 +28,7 @@ def wait_until(condition, seconds=30):
 
 
 class Server:
-    def __init__(self, home, *, roots, config="", args=(), env=None, disk=None):
+    def __init__(self, home, *, roots, config="", args=(), env=None, disk=None, by_script=False):
         self.roots = roots
         self.root = roots[0]
         self.disk = disk
@@ -36,6 +37,7 @@ class Server:
         self.config.write_text(config)
         self.args = list(args)
         self.env = env or {}
+        self.by_script = by_script or disk or "PYTHONPATH" in self.env
         self.port = 0
         self.process = None
         self._log = home / "server.log"
@@ -46,13 +48,18 @@ class Server:
 
     def start(self):
         """Start, or start again on the same state and port."""
-        command = [STAGEDOOR, "serve", *self.roots, "--port", str(self.port)]
-        command += ["--state", self.disk.path / "state" if self.disk else self.state]
-        command = [*(self.disk.entrance if self.disk else ()), *command, "--config", self.config, *self.args]
-        with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env={**os.environ, **self.env}
-            )
+        args = ["serve", *self.roots, "--port", str(self.port), "--config", self.config]
+        args += ["--state", self.disk.path / "state" if self.disk else self.state, *self.args]
+        env = {**os.environ, **self.env}
+        if self.by_script:
+            command = [*(self.disk.entrance if self.disk else ()), STAGEDOOR, *args]
+            with self._log.open("ab") as log:
+                self.process = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env
+                )
+        else:
+            self._log.touch()
+            self.process = Forked(args, [os.devnull, self._log, self._log], env)
         facts = wait_until(self._announced)
         self.url, self.token, self.agent_token = facts["url"], facts["token"], facts["agent_token"]
         self.port = urlsplit(self.url).port
@@ -83,8 +90,7 @@ class Server:
         return open_wire(self.url, token or self.token, **options)
 
     def cli(self, *args, **options):
-        command = [STAGEDOOR, *map(str, args), "--state", str(self.state)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+        return run_forked([*args, "--state", self.state], **options)
 
     def _announced(self):
         assert self.process.poll() is None, f"the server exited:\n{self.log}"

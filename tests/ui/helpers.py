@@ -12,6 +12,7 @@ import pexpect
 import pyte
 import trio
 
+from tests.support.forked import run_forked
 from tests.support.server import STAGEDOOR
 
 OLD = "".join(f"line {number}\n" for number in range(1, 21))
@@ -49,10 +50,7 @@ async def cli(server, *args, **options):
 
 
 def stagedoor(*args, env=None, **options):
-    env = {**os.environ, **(env or {})}
-    return subprocess.run(
-        [STAGEDOOR, *map(str, args)], capture_output=True, text=True, timeout=60, env=env, **options
-    )
+    return run_forked(args, env={**os.environ, **(env or {})}, **options)
 
 
 def output(result):

@@ -1,6 +1,7 @@
 """The `stagedoor` command. A subcommand's code is imported only when it runs, so `--help` is quick."""
 
 import errno
+import gc
 import importlib
 import io
 import os
@@ -21,8 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     module, _, name = args.entry.partition(":")
+    gc.disable()  # imports make many objects that stay, so no collection need look at them
     try:
         entry = getattr(importlib.import_module(f"stagedoor.ui.cli.{module}"), name)
+        gc.freeze()
+        gc.enable()
         code: int = entry(args)
         sys.stdout.flush()
     except Failure as failure:

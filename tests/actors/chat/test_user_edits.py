@@ -135,7 +135,7 @@ async def test_files_as_people_have_them(server, root):
 async def test_mode_and_link_stay_and_a_new_file_follows_the_umask(serve, root):
     old_umask = os.umask(0o027)
     try:
-        server = serve()
+        server = serve(by_script=True)
     finally:
         os.umask(old_umask)
     async with server.connect() as wire:

@@ -16,6 +16,12 @@ MIB = 1024 * 1024
 EDIT = {"old_text": "a", "new_text": "b"}
 
 
+@pytest.fixture
+def server(serve):
+    """With no more in its memory than a user's has."""
+    return serve(by_script=True)
+
+
 @contextmanager
 def capped(server, spare_bytes=None):
     """A client of a server with 1.5 GB of address space, or with this much more than it has taken."""

@@ -20,6 +20,7 @@ from stagedoor.runtime import io_process
 from stagedoor.runtime.actor import Mailbox
 from stagedoor.runtime.offload import Threads
 from stagedoor.runtime.reply import Future
+from tests.support.wire import eventually
 
 
 class Bench:
@@ -83,6 +84,7 @@ async def test_a_write_that_timed_out_in_the_process_never_lands(bench, root):
     (process,) = io_processes()
     process.suspend()
     try:
+        await eventually(lambda: process.status() == psutil.STATUS_STOPPED)
         with pytest.raises(Refusal, match="did not answer"):
             await bench.create("late")
     finally:
