@@ -147,6 +147,14 @@ class Draft:
         self.edits.rebased_at.clear()
         self._tidy(scan)
 
+    def left(self) -> None:
+        """A view is closed. In a draft that is idle now, the next step merges the real folder's edits in."""
+        if self.key.is_on and not self.running:
+            self._check_root()
+            self._follow_the_rest(())
+        else:
+            self.refresh()
+
     def absorb(self) -> None:
         if running := self.running:
             self.surface.gather()
@@ -314,9 +322,12 @@ class Draft:
         return scan
 
     def _follow(self, touched: Collection[str]) -> None:
-        edits = self.edits
         skipping = self.held | self.manifest.landing
-        edits.follow(merging=self.key.is_on, skipping=skipping, is_away=bool(self.other_branch()))
+        self.edits.follow(merging=self.key.is_on, skipping=skipping, is_away=bool(self.other_branch()))
+        self._follow_the_rest(touched)
+
+    def _follow_the_rest(self, touched: Collection[str]) -> None:
+        edits = self.edits
         if overtaken := self.outputs.follow(touched):
             self.news.append(f"The real folder's newer version has replaced yours of {named(overtaken)}.")
         if self.repository:

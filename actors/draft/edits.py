@@ -186,7 +186,7 @@ class Edits:
         if not is_away:
             self._take_back()
         if picture.mount is None:  # else the scan that came before has seen to these
-            self._follow_swaps(merging)
+            self._follow_swaps(merging, real)
         for cover in list(picture.covers):
             for path, _ in list(self._hidden_by(cover)):
                 try:
@@ -202,12 +202,16 @@ class Edits:
                 with suppress(NotADirectoryError, IsADirectoryError):
                     self.write(path, self.contents.load(change.draft))
 
-    def _follow_swaps(self, merging: bool) -> None:
+    def _follow_swaps(self, merging: bool, real_files: Iterable[str]) -> None:
         """A real file has come where the draft has a folder, or has removed one."""
         picture = self.picture
-        folders = picture.covers.union(self.scanner.own_folders(self.manifest.outputs))
-        for path, real in sorted(picture.real.statuses(folders - self.entries.keys()).items()):
-            if not is_folder(real) and picture.own.status(path):
+        real_folders = {path.rpartition("/")[0] for path in real_files}
+        folders = (picture.covers | picture.folders) - real_folders - self.entries.keys()
+        for path, real in sorted(picture.real.statuses(folders).items()):
+            if is_folder(real) or not (own := picture.own.status(path)):
+                continue
+            is_ignored = not self.manifest.outputs.keys().isdisjoint((*parents(path), path))
+            if path in picture.covers or (is_folder(own) and not is_ignored):
                 if merging and any(not is_folder(status) for *_, status in picture.walk(path)):
                     self._note_hidden(path)
                 else:

@@ -158,7 +158,7 @@ class Offering:
             self._unfit.pop(id, None)
             with suppress(FileNotFoundError):
                 os.unlink(self._report(id))
-        draft.refresh()
+        draft.left()
 
     def _revert(self, paths: list[str]) -> None:
         """What is in the way of one of them is still undecided, and takes it along later."""

@@ -34,6 +34,7 @@ class Picture:
         self.hidden = hidden  # the server's state and config, where they lie in the folder
         self.mount: Tree | None = None
         self.covers: set[str] = set()  # own paths that are known to hide a real folder
+        self.folders: set[str] = set()  # own ones that the last scan entered, or that were made since
         self.edited: set[str] = set()  # by these methods, since a copy last asked
 
     def is_whiteout(self, path: str, own: Status) -> bool:
@@ -180,6 +181,7 @@ class Picture:
         if not is_folder(own):
             self.own.remove(folder)
             self.own.make_folder(folder)
+            self.folders.add(folder)
             if real and is_folder(real):
                 with self.own.folder(folder) as descriptor:
                     os.fchmod(descriptor, stat.S_IMODE(real.st_mode) | stat.S_IRWXU)

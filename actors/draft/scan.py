@@ -31,7 +31,7 @@ class Scanner:
     def scan(self, entries: Container[str], outputs: Container[str]) -> Scan:
         """Known `entries` and `outputs` keep their kind, so only new paths are held against the rules."""
         picture, scan, ignores = self._picture, Scan(), Ignores(self._picture.real.top)
-        waiting = [("", False)]
+        waiting, folders = [("", False)], set[str]()
         while waiting:
             folder, is_covered = waiting.pop()  # depth first, as suits a tour
             inside = picture.own.entries(folder)
@@ -70,7 +70,9 @@ class Scanner:
                 if is_file:
                     scan.files[path] = own
                 elif is_folder(own):
+                    folders.add(path)
                     waiting.append((path, is_covered or hides))
+        picture.folders = folders
         return scan
 
     def real_files(self, cover: str) -> Iterator[tuple[str, Status]]:
@@ -87,7 +89,7 @@ class Scanner:
                 elif not self._is_ignored(f"{path}/", ignores):
                     waiting.append(path)
 
-    def own_folders(self, ignored: Container[str]) -> list[str]:
+    def _own_folders(self, ignored: Container[str]) -> list[str]:
         """Each before those in it."""
         own, folders, waiting = self._picture.own, [], [""]
         with own.tour():
@@ -100,7 +102,7 @@ class Scanner:
     def drop_needless_folders(self, ignored: Container[str]) -> None:
         """An empty own folder would outlive the real one that it was made for."""
         picture, merging = self._picture, {"": None}
-        for path in self.own_folders(ignored):
+        for path in self._own_folders(ignored):
             merges = os.path.dirname(path) in merging and not picture.is_opaque(path)
             if merges and os.path.isdir(os.path.join(picture.real.top, path)):
                 merging[path] = None
