@@ -27,14 +27,17 @@ if have apt-get; then
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq
     # nginx's package would start a service on port 80; its binary alone is enough.
+    packages=()
     for name in "${missing[@]}"; do
         if [ "$name" = nginx ]; then
             mkdir -p build/nginx
             (cd build/nginx && apt-get download -qq nginx && dpkg -x nginx_*.deb .)
         else
-            "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$name" >/dev/null
+            packages+=("$name")
         fi
     done
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq "${packages[@]}" >/dev/null
 elif have brew; then
     brew install "${missing[@]/firefox-esr/firefox}"
 else
