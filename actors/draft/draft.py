@@ -27,7 +27,7 @@ from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.scan import Scan
 from stagedoor.actors.draft.settings import OWN_FILES, DraftKey, Settings
 from stagedoor.actors.draft.surface import Access, Surface
-from stagedoor.actors.draft.tree import guarded, is_folder, printable, remove_folder
+from stagedoor.actors.draft.tree import Status, guarded, is_folder, printable, remove_folder
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.ignores import Ignores
 from stagedoor.actors.workspace.secrets import is_secret
@@ -284,8 +284,13 @@ class Draft:
         remove_folder(f"{self.folder}/export")
         self.edits.forget_reverted()
         baseline = Baseline(self.picture, manifest.live_since or 0)
-        # With no process, only the server wrote, and it knew the real file.
-        is_overtaken = baseline.is_overtaken if manifest.live_since else lambda path, real: False
+
+        def is_overtaken(path: str, real: Status | None) -> bool:
+            if manifest.live_since:
+                return baseline.is_overtaken(path, real)
+            # With no process, only the server wrote, and it knew the real file of that time.
+            return bool(real) and not is_folder(real) and self.picture.is_older_than_real(path)
+
         # A reviewer may hold a version that was never stored. What is found now must be newer than that.
         clock, manifest.clock = manifest.clock, manifest.clock + _UNSTORED_TICKS
         scan = self._note([], Writers(baseline.since, is_overtaken))

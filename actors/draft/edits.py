@@ -203,8 +203,11 @@ class Edits:
                     self.write(path, self.contents.load(change.draft))
 
     def _follow_swaps(self, merging: bool, real_files: Iterable[str]) -> None:
-        """A real file has come where the draft has a folder, or has removed one."""
+        """A real file or folder has come where the draft has a folder, or has removed one."""
         picture = self.picture
+        for path, real in picture.real.statuses(picture.opaque - picture.covers).items():
+            if is_folder(real) and picture.is_opaque(path):
+                picture.covers.add(path)
         real_folders = {path.rpartition("/")[0] for path in real_files}
         folders = (picture.covers | picture.folders) - real_folders - self.entries.keys()
         for path, real in sorted(picture.real.statuses(folders).items()):

@@ -35,6 +35,7 @@ class Picture:
         self.mount: Tree | None = None
         self.covers: set[str] = set()  # own paths that are known to hide a real folder
         self.folders: set[str] = set()  # own ones that the last scan entered, or that were made since
+        self.opaque: set[str] = set()  # as last scanned: they would hide a real folder, if one came
         self.edited: set[str] = set()  # by these methods, since a copy last asked
 
     def is_whiteout(self, path: str, own: Status) -> bool:
@@ -118,6 +119,16 @@ class Picture:
         if self.real.status(path) and self._is_covered(path):
             self.make_folder(os.path.dirname(path))
         self.own.remove(path)
+
+    def is_older_than_real(self, path: str) -> bool:
+        """Whether what hides a real file was there before that file, or before a folder that brought it."""
+        newest = 0
+        for each in reversed([*parents(path), path]):
+            if real := self.real.status(each):
+                newest = max(newest, real.st_ctime_ns)
+            if own := self.own.status(each):
+                return own.st_ctime_ns < newest
+        return False
 
     def remove_empty_folders(self, path: str) -> None:
         """Those above a path that the real folder lacks."""

@@ -31,7 +31,7 @@ class Scanner:
     def scan(self, entries: Container[str], outputs: Container[str]) -> Scan:
         """Known `entries` and `outputs` keep their kind, so only new paths are held against the rules."""
         picture, scan, ignores = self._picture, Scan(), Ignores(self._picture.real.top)
-        waiting, folders = [("", False)], set[str]()
+        waiting, folders, opaque = [("", False)], set[str](), set[str]()
         while waiting:
             folder, is_covered = waiting.pop()  # depth first, as suits a tour
             inside = picture.own.entries(folder)
@@ -41,7 +41,7 @@ class Scanner:
                     (scan.covers if is_folder(status) else scan.deleted).add(join(folder, name))
             for name, own in inside.items():
                 path = f"{folder}/{name}" if folder else name
-                if stat.S_ISREG(own.st_mode) and path in entries:
+                if stat.S_ISREG(own.st_mode) and path in entries and path not in picture.covers:
                     scan.files[path] = own
                     continue
                 is_whiteout = picture.is_whiteout(path, own)
@@ -71,8 +71,9 @@ class Scanner:
                     scan.files[path] = own
                 elif is_folder(own):
                     folders.add(path)
+                    opaque.update([path] * (hides and not is_covered))
                     waiting.append((path, is_covered or hides))
-        picture.folders = folders
+        picture.folders, picture.opaque = folders, opaque
         return scan
 
     def real_files(self, cover: str) -> Iterator[tuple[str, Status]]:

@@ -243,6 +243,32 @@ async def test_a_file_of_the_persons_that_the_drafts_work_would_replace_is_a_cla
         assert await chat.says(f"cat {hidden}") == "mine\n"
 
 
+@pytest.mark.parametrize("is_stopped", [False, True])
+@pytest.mark.parametrize(
+    ("agent", "person", "path", "is_clash"),
+    [
+        ("mkdir t; echo 1 >t/ours; mv t new", "mkdir new; echo 2 >new/theirs", "new/theirs", False),
+        ("rm -r d; echo 1 >d", "echo 2 >d/theirs", "d/theirs", True),
+        ("mkdir new; echo 1 >new/ours", "echo 2 >new", "new", True),
+    ],
+)
+async def test_a_later_file_of_the_persons_never_passes_for_one_that_the_agent_deleted(
+    project, agent, person, path, is_clash, is_stopped
+):
+    async with project.chat() as chat:
+        await chat.says(agent)
+        await chat.says("true")
+    if is_stopped:
+        project.server.stop()
+    project.person(person)
+    if is_stopped:
+        project.server.start()
+    async with project.chat(chat.id) as chat:
+        await chat.says("true")
+        files = await chat.files()
+        assert files[path]["conflict"] if is_clash else path not in files
+
+
 @one_kind
 async def test_a_later_page_does_not_vouch_for_an_earlier_one(project):
     async with project.chat() as chat:

@@ -159,6 +159,7 @@ class Walk:
             )
             if not (pending := self.chat.offered(op)[answered:]):
                 return
+            stuck = []
             for each in pending:
                 answered += 1
                 if self.wire.seen("pending_resolved", id=each["id"]):
@@ -167,7 +168,14 @@ class Walk:
                 if action == "accept":
                     self._note_shown(each, each["hunks"], is_whole=each.get("binary"))
                 with suppress(Refused):  # the other half of its move has answered for it
-                    self.steps.append(f"  {action} {each['path']}: {await self.chat.answer(each, action)}")
+                    answer = await self.chat.call(
+                        "pending.resolve", id=each["id"], action=action, keep_waiting=True
+                    )
+                    self.steps.append(f"  {action} {each['path']}: {answer['result']}")
+                    stuck += [each["id"]] * answer.get("waiting", False)
+            if stuck:  # moves that are in each other's way land only together
+                results = await self.chat.call("pending.resolve_all", action="accept", ids=stuck)
+                self.steps.append(f"  together: {[each['result'] for each in results['results']]}")
 
     async def _answer(self):
         page, rng = await self.chat.call("draft.get"), self.rng
