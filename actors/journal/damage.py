@@ -9,7 +9,7 @@ import msgspec
 from stagedoor.protocol.limits import MIB
 
 # A larger journal would slow the start, so only what the start reads is checked.
-_CHECKED_AT_START_BYTES = 32 * MIB
+_CHECKED_AT_START_BYTES = 8 * MIB
 _READ_AT_START = ("rules", "workspaces")
 _JSON_TABLES = ("chats", "events", "changes", "rules")
 
