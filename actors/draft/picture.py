@@ -105,10 +105,12 @@ class Picture:
         self.edited.add(path)
         if self.mount:
             return self.mount.remove(path)
-        self.own.remove(path)
-        if (real := self.real.status(path)) and not self._is_covered(path):
-            self.make_folder(os.path.dirname(path))
-            self.make_whiteout(path, real)
+        if (real := self.real.status(path)) is None or self._is_covered(path):
+            return self.own.remove(path)
+        self.make_folder(os.path.dirname(path))
+        if is_folder(self.own.status(path)):
+            self.own.remove(path)
+        self.make_whiteout(path, real)  # in one step, so that a failure leaves the draft's file
 
     def reset(self, path: str) -> None:
         """Show what the real folder has at this path, and below it."""

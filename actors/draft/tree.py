@@ -196,7 +196,7 @@ class Tree:
             os.mkfifo(name, dir_fd=folder)
 
     def make_whiteout(self, path: str) -> None:
-        with self._parent(path, make=True) as (folder, name):
+        with self._replacing(path) as (folder, name):
             os.mknod(name, stat.S_IFCHR, 0, dir_fd=folder)
 
     def copy(self, source: "Tree", path: str, status: Status) -> None:

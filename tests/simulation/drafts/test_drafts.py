@@ -23,6 +23,11 @@ def test_the_promises_hold_for_schedules_that_reach_every_state():
     assert not missing
 
 
+@pytest.mark.parametrize("seed", [218], ids=["the disk fills during a delete"])
+def test_schedules_that_once_failed(seed):
+    simulate_drafts(from_seed(seed))
+
+
 @pytest.mark.parametrize("bug", PLANTED)
 def test_a_planted_bug_is_caught(bug):
     checker, planted = PLANTED[bug]
