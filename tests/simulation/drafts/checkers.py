@@ -16,7 +16,7 @@ def only_what_was_seen_lands(record):
         adds, removes = (
             (set(), set()) if verdict.method == "draft.discard" else (verdict.adds, verdict.removes)
         )
-        if unseen := _own((verdict.added - adds) | (verdict.removed - removes)):
+        if unseen := _own((verdict.added - adds) | (verdict.removed - removes)) - _carried(verdict):
             yield f"{unseen} changed unseen in {verdict}"
 
 
@@ -73,6 +73,14 @@ def no_deletion_is_made_up(record):
         deleted = {op.started["args"]["path"] for op in ops}
         if missing := {path for path, _ in record.real} - {path for path, _ in picture} - deleted:
             yield f"{chat} would delete {missing}"
+
+
+def _carried(verdict):
+    """An edit that the person made after looking goes along with a rename that they saw."""
+    targets = {path for path, _ in verdict.adds}
+    left = {line for line in verdict.removed if line[0] in verdict.moved and line[1].startswith("user")}
+    pairs = [(old, new) for old in left for new in verdict.added if new[0] in targets and new[1] == old[1]]
+    return {line for pair in pairs for line in pair}
 
 
 def _made_anew(record, verdict):

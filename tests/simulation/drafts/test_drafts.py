@@ -23,7 +23,9 @@ def test_the_promises_hold_for_schedules_that_reach_every_state():
     assert not missing
 
 
-@pytest.mark.parametrize("seed", [218], ids=["the disk fills during a delete"])
+@pytest.mark.parametrize(
+    "seed", [218, 6584], ids=["the disk fills during a delete", "an edit follows a rename"]
+)
 def test_schedules_that_once_failed(seed):
     simulate_drafts(from_seed(seed))
 
