@@ -53,7 +53,8 @@ class DraftSteps(Steps):
 
     def outside_edit(self, how):
         line = None if how % 19 == 18 else f"user {self._world.new_id()}"
-        self._world.project.edit(PATHS[how % 3], how // 3, line)
+        with self._world.disk.serving(None):  # it may come in the middle of the server's work
+            self._world.project.edit(PATHS[how % 3], how // 3, line)
         self._world.reviewer.edits += 1
         self._record.user_deletes += [(self._record.tick(), PATHS[how % 3])] * (line is None)
 
