@@ -6,7 +6,7 @@ _KEPT_FRACTION = 16
 _SMALLEST_SHARED = 4
 
 
-class Holder(NamedTuple):
+class Taker(NamedTuple):
     """Who takes: a chat with its children, and the wider groups that it counts in, such as a token."""
 
     chat: str
@@ -31,19 +31,19 @@ class Quota:
     def has_room(self, amount: int = 1) -> bool:
         return self.used + amount <= self.limit
 
-    def admits(self, holder: Holder, amount: int = 1) -> bool:
+    def admits(self, taker: Taker, amount: int = 1) -> bool:
         """Whoever holds nothing may take what is free, or else a large amount would never fit."""
         free = self.limit - self.used - amount
         if free * 2 >= self.limit:
             return True
-        held = [self.by_chat.get(holder.chat, 0), *(self._by_group.get(name, 0) for name in holder.groups)]
+        held = [self.by_chat.get(taker.chat, 0), *(self._by_group.get(name, 0) for name in taker.groups)]
         return free >= self._kept * sum(each > 0 and (each + amount) * 2 > self.limit for each in held)
 
-    def add(self, holder: Holder, amount: int) -> None:
+    def add(self, taker: Taker, amount: int) -> None:
         """Take, or with a negative amount give back."""
         self.used += amount
-        _add(self.by_chat, holder.chat, amount)
-        for name in holder.groups:
+        _add(self.by_chat, taker.chat, amount)
+        for name in taker.groups:
             _add(self._by_group, name, amount)
 
 

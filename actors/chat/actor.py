@@ -66,7 +66,7 @@ class Chat(Actor[ChatMessage]):
         self._ledger = ledger = Ledger(stored.row, stored.known_ops, services.now)
         ledger.closing = "shutdown" if self._directory.draining else None
         self._ports = Ports(ledger, self.mailbox, self.nursery, services, self._directory)
-        self._account = Account(services.budget, stored.row.holder)
+        self._account = Account(services.budget, stored.row.taker)
         self._rules = rules = Dispatch(stored, ledger, self._ports, self._account)
         self._listed = None if self._new else _listing_of(stored.row)
         recovery.conclude(stored, findings, ledger, rules.approvals.announce, rules.queue)
@@ -211,7 +211,7 @@ class Chat(Actor[ChatMessage]):
         if services.drafts:
             await services.drafts.forget(self._id)
         if self._ledger.row.agent:
-            folder = os.path.join(services.attachments, self._id)
+            folder = services.attachments_of(self._id)
             await services.offload(partial(shutil.rmtree, folder, ignore_errors=True))
         if os.path.isdir(displaced := os.path.join(services.displaced, self._id)):
             await services.offload(partial(remove_tree, displaced))

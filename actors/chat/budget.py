@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stagedoor.protocol.limits import Limits
-from stagedoor.runtime.quota import Holder, Quota
+from stagedoor.runtime.quota import Quota, Taker
 
 
 class Budget:
@@ -17,11 +17,11 @@ class Budget:
 
 
 class Account:
-    __slots__ = ("_budget", "_bytes", "_count", "_holder")
+    __slots__ = ("_budget", "_bytes", "_count", "_taker")
 
-    def __init__(self, budget: Budget, holder: Holder) -> None:
+    def __init__(self, budget: Budget, taker: Taker) -> None:
         self._budget = budget
-        self._holder = holder
+        self._taker = taker
         self._count = 0
         self._bytes = 0
 
@@ -35,9 +35,9 @@ class Account:
             return f"the server already holds {limits.pending_total} approvals (pending_total)"
         if not budget.bytes.has_room(size):
             return f"the server may hold only {limits.pending_bytes} bytes of changes (pending_bytes)"
-        if not budget.count.admits(self._holder, count):
+        if not budget.count.admits(self._taker, count):
             return f"the last of {limits.pending_total} approvals are kept for other chats (pending_total)"
-        if not budget.bytes.admits(self._holder, size):
+        if not budget.bytes.admits(self._taker, size):
             return f"the last of {limits.pending_bytes} bytes are kept for other chats (pending_bytes)"
         return None
 
@@ -59,8 +59,8 @@ class Account:
         budget = self._budget
         self._count += count
         self._bytes += size
-        budget.count.add(self._holder, count)
-        budget.bytes.add(self._holder, size)
+        budget.count.add(self._taker, count)
+        budget.bytes.add(self._taker, size)
         if count < 0 and budget.waiting:
             waiting, budget.waiting = budget.waiting, {}
             for callback in waiting.values():

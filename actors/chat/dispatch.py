@@ -92,12 +92,12 @@ class Dispatch:
         self._lane.advance()
 
     def refresh_row(self) -> None:
-        row, ops = self._ledger.row, self._ledger.ops
-        row.busy = bool(ops)
+        row = self._ledger.row
+        row.busy = bool(self._ledger.ops)
         row.pending_count = len(self.approvals.held) + len(self.approvals.mirrored)
         if row.pending_count:
             row.status = "waiting"
-        elif any(op.tool != "job" for op in ops.values()):
+        elif self._ledger.at_work:
             row.status = "working"
         else:
             row.status = "failed" if row.last_turn_failed else "idle"

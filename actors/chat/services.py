@@ -83,6 +83,9 @@ class Services:
     # Large images take seconds, and must leave some of `offload` to judge other chats' commands.
     attachment_slots: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(2))
 
+    def attachments_of(self, chat: str) -> str:
+        return f"{self.attachments}/{chat}"
+
     @property
     def protection(self) -> Protection:
         return self.drafts.protection if self.drafts else NO_PROTECTION

@@ -105,6 +105,11 @@ class Ledger:
             self._step = Step()
         return self._step
 
+    @property
+    def at_work(self) -> list[Op]:
+        """The open operations that keep the chat busy, which a background job does not."""
+        return [op for op in self.ops.values() if op.tool != "job"]
+
     def take_step(self) -> Step | None:
         """The step, if it has anything to store. The next one begins."""
         if not (step := self._step):

@@ -151,7 +151,7 @@ class Draft:
         """A view is closed. In a draft that is idle now, the next step merges the real folder's edits in."""
         if self.key.is_on and not self.running:
             self._check_root()
-            self._follow_the_rest(())
+            self._follow_outputs_and_git(())
         else:
             self.refresh()
 
@@ -329,9 +329,9 @@ class Draft:
     def _follow(self, touched: Collection[str]) -> None:
         skipping = self.held | self.manifest.landing
         self.edits.follow(merging=self.key.is_on, skipping=skipping, is_away=bool(self.other_branch()))
-        self._follow_the_rest(touched)
+        self._follow_outputs_and_git(touched)
 
-    def _follow_the_rest(self, touched: Collection[str]) -> None:
+    def _follow_outputs_and_git(self, touched: Collection[str]) -> None:
         edits = self.edits
         if overtaken := self.outputs.follow(touched):
             self.news.append(f"The real folder's newer version has replaced yours of {named(overtaken)}.")

@@ -10,7 +10,7 @@ from stagedoor.actors.draft.contents import Version, has_content, version_of
 from stagedoor.actors.draft.draft import Draft, named
 from stagedoor.actors.draft.listing import Item, find, items
 from stagedoor.actors.draft.tree import UNSURE, Tree, remove_folder
-from stagedoor.actors.workspace.changes import Refusal
+from stagedoor.actors.workspace.changes import Refusal, check_hunks_or_text
 from stagedoor.actors.workspace.text.edits import replace_text
 from stagedoor.actors.workspace.text.hunks import Comparison
 from stagedoor.protocol.commands.drafts import DraftAccept, DraftDiscard, FileChoice
@@ -160,8 +160,7 @@ def _chosen(draft: Draft, command: DraftAccept | DraftDiscard) -> list[tuple[Ite
     if len({item.path for item, _ in chosen}) < len(chosen):
         raise RpcError("invalid_params", "`files` names a file twice")
     for item, choice in chosen:
-        if choice.hunks is not None and choice.text is not None:
-            raise RpcError("invalid_params", "give `hunks` or `text`, not both")
+        check_hunks_or_text(choice.hunks, choice.text)
         for entry in (item.entry, item.old_entry):
             # A text replaces the real file, and hunks go by their number.
             moved = entry.rebased if choice.text is not None else entry.reshaped if choice.hunks else 0

@@ -18,7 +18,7 @@ from stagedoor.protocol.shapes import (
     PendingKind,
     Rule,
 )
-from stagedoor.runtime.quota import Holder
+from stagedoor.runtime.quota import Taker
 
 # held: waits for an answer. accepted: waits for its turn to be written. writing: may be on the disk.
 ChangeState = Literal["held", "accepted", "writing", "applied", "undone", "expired"]
@@ -56,10 +56,10 @@ class ChatRow(Struct, kw_only=True, omit_defaults=True):
     options: dict[str, str] = {}  # asked for with the chat, until its agent first starts
 
     @property
-    def holder(self) -> Holder:
+    def taker(self) -> Taker:
         """Whose share it draws on."""
         groups = ("agent token", f"connection {self.connection}") if self.by_agent_token else ()
-        return Holder(self.owner or self.id, groups)
+        return Taker(self.owner or self.id, groups)
 
     @property
     def is_ready(self) -> bool:

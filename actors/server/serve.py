@@ -18,8 +18,8 @@ from msgspec import structs
 
 from stagedoor.actors.agent.catalog import NO_AGENT_HINT, Catalog
 from stagedoor.actors.door.address import open_port
+from stagedoor.actors.door.admission import Admission
 from stagedoor.actors.door.connection import serve_connection
-from stagedoor.actors.door.gate import Gate
 from stagedoor.actors.door.router import Peer
 from stagedoor.actors.draft.choose import open_drafts
 from stagedoor.actors.journal.database import join_database, open_database
@@ -160,7 +160,7 @@ class _Server:
         self._catalog = catalog
         self._folders = Folders(root, str(state.folder), open_folder)
         config, limits = options.config, options.config.limits
-        gate = Gate(
+        admission = Admission(
             partial(serve_connection, root.router),
             config.server,
             options.host,
@@ -170,7 +170,7 @@ class _Server:
             partial(status.trouble, root),
         )
         listener: Listener = Listener(
-            gate,
+            admission,
             ListenerLimits(
                 connections=limits.connections,
                 frame_bytes=limits.frame_bytes,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stagedoor.runtime.quota import Holder
+from stagedoor.runtime.quota import Taker
 from stagedoor.runtime.reply import Reply
 from stagedoor.runtime.sandbox.processes import Launch
 
@@ -38,7 +38,7 @@ class Reserve(Struct, frozen=True, kw_only=True):
 
     key: str  # unique on the server
     chat: str
-    holder: Holder
+    taker: Taker
     background: bool
     reply: Reply[bool]
 

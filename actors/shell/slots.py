@@ -34,7 +34,7 @@ class Slots:
         self._requests[request.key] = request
         if request.background:
             self._jobs_of[request.chat] += 1
-            self.jobs.add(request.holder, 1)
+            self.jobs.add(request.taker, 1)
             request.reply.send(True)
         else:
             self._lines.setdefault(request.chat, {})[request.key] = request
@@ -48,9 +48,9 @@ class Slots:
         chat = request.chat
         if request.background:
             self._jobs_of -= Counter([chat])
-            self.jobs.add(request.holder, -1)
+            self.jobs.add(request.taker, -1)
         elif granted:
-            self.commands.add(request.holder, -1)
+            self.commands.add(request.taker, -1)
         else:
             del self._lines[chat][key]
             if not self._lines[chat]:
@@ -71,12 +71,12 @@ class Slots:
             del line[request.key]
             if line:
                 self._lines[request.chat] = line
-            self.commands.add(request.holder, 1)
+            self.commands.add(request.taker, 1)
             request.reply.send(True)
 
     def _next_in_turn(self) -> Reserve | None:
         firsts = (next(iter(line.values())) for line in self._lines.values())
-        return next((request for request in firsts if self.commands.admits(request.holder)), None)
+        return next((request for request in firsts if self.commands.admits(request.taker)), None)
 
     def _job_fits(self, request: Reserve) -> bool:
-        return self._jobs_of[request.chat] < self._limits.jobs_per_chat and self.jobs.admits(request.holder)
+        return self._jobs_of[request.chat] < self._limits.jobs_per_chat and self.jobs.admits(request.taker)

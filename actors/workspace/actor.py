@@ -10,9 +10,10 @@ import trio
 from stagedoor.actors.workspace.batches import Fault
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files, Heavy
+from stagedoor.actors.workspace.heavy import LIGHT_BYTES
 from stagedoor.actors.workspace.jobs import Apply, Job, Look, Rewrite
 from stagedoor.actors.workspace.runner import Runner
-from stagedoor.protocol.limits import KIB, Limits
+from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.actor import Actor, Mailbox
 from stagedoor.runtime.io_process import IoProcess
 from stagedoor.runtime.offload import Offload
@@ -20,7 +21,6 @@ from stagedoor.runtime.offload import Offload
 log = logging.getLogger(__name__)
 
 _BATCH_JOBS = 32
-_LARGE_BYTES = 256 * KIB
 # Jobs gather while a batch of their kind runs, so that the next one shares its syncs among many.
 # They wait no longer than this for one that is slow.
 _GATHER_SECONDS = 0.05
@@ -174,7 +174,7 @@ class Workspace(Actor[Job]):
 
 def _goes_alone(job: Apply | Rewrite[Any]) -> bool:
     """It may take long, so no other write waits for it."""
-    return isinstance(job, Rewrite) or job.write.change.size > _LARGE_BYTES
+    return isinstance(job, Rewrite) or job.write.change.size > LIGHT_BYTES
 
 
 def _paths_of(job: Apply | Rewrite[Any]) -> list[str]:

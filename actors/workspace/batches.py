@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from stagedoor.actors.change import Change
-from stagedoor.actors.workspace.changes import Gate, Refusal
+from stagedoor.actors.workspace.changes import Latch, Refusal
 from stagedoor.actors.workspace.files import Files, Heavy, Write
 
 _NUMBER = struct.Struct("Q")
@@ -55,7 +55,7 @@ class Race:
                 self._heard.update(number for (number,) in _NUMBER.iter_unpack(said))
 
 
-class _RacedGate(Gate):
+class _RacedLatch(Latch):
     __slots__ = ("_number", "_race")
 
     def __init__(self, race: Race, number: int) -> None:
@@ -83,5 +83,5 @@ def look_far(works: Sequence[Callable[[Files], object]], far: FarFolder) -> list
 def write_far(writes: Sequence[tuple[Change, str, int]], far: FarFolder) -> list[bool | Refusal]:
     race = Race(far.side)
     return far.files.write(
-        [Write(change, ticket, _RacedGate(race, number)) for change, ticket, number in writes]
+        [Write(change, ticket, _RacedLatch(race, number)) for change, ticket, number in writes]
     )

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stagedoor.actors.change import Change, ChangeSet
+from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.shapes import DiskState, Hunk
 
 
@@ -109,7 +110,7 @@ class Detail(Struct, frozen=True, kw_only=True):
     clashes: list[int] = []
 
 
-class Gate:
+class Latch:
     """Settles the race between a write and its timeout: either the write passes, or it never will."""
 
     __slots__ = ("_lock", "_state")
@@ -131,3 +132,8 @@ class Gate:
             if self._state == "open":
                 self._state = state
             return self._state == state
+
+
+def check_hunks_or_text(hunks: list[int] | None, text: str | None) -> None:
+    if hunks is not None and text is not None:
+        raise RpcError("invalid_params", "give `hunks` or `text`, not both")

@@ -12,7 +12,7 @@ from msgspec import Struct
 from stagedoor.actors.change import Change, ChangeSet, Transfer
 from stagedoor.actors.workspace.changes import (
     Detail,
-    Gate,
+    Latch,
     Plan,
     Proposal,
     Reading,
@@ -42,7 +42,7 @@ WritingTool = WriteFile | EditFile | DeleteFile
 class Write(Struct, frozen=True):
     change: Change
     ticket: str  # unique, safe in a file name, and journalled: names the temp file, for recovery to find
-    gate: Gate
+    latch: Latch
 
 
 class Propose(Struct, frozen=True):
@@ -100,7 +100,7 @@ class Files(Protocol):
     def write(self, writes: Sequence[Write]) -> list[bool | Refusal]:
         """Apply changes to distinct paths, each atomically, and sync them.
 
-        True: it landed. False: the file is no longer `before`, and nothing was written. A write whose gate
+        True: it landed. False: the file is no longer `before`, and nothing was written. A write whose latch
         is shut leaves nothing behind, and is refused with `timed_out`.
         """
 

@@ -53,7 +53,7 @@ class Runner:
         if job in self._races:
             race, number = self._races[job]
             return race.win(number)
-        return job.write.gate.shut()
+        return job.write.latch.shut()
 
     def close(self) -> None:
         for channel in (self._looking, self._writing):

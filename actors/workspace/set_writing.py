@@ -10,6 +10,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import chain
 from typing import NamedTuple
 
 from stagedoor.actors.change import Change, ChangeSet, Content, Transfer
@@ -316,12 +317,10 @@ def remove_tree(top: str) -> None:
     with suppress(OSError):
         if os.path.islink(top) or not os.path.isdir(top):
             return os.unlink(top)
-        if not os.access(top, os.R_OK | os.W_OK | os.X_OK):
-            os.chmod(top, 0o700)
-        for folder, inside, _ in os.walk(top):
-            for path in (f"{folder}/{name}" for name in inside):
-                if not (os.path.islink(path) or os.access(path, os.R_OK | os.W_OK | os.X_OK)):
-                    os.chmod(path, 0o700)
+        below = (f"{folder}/{name}" for folder, inside, _ in os.walk(top) for name in inside)
+        for path in chain([top], below):  # each is opened up before the walk enters it
+            if not (os.path.islink(path) or os.access(path, os.R_OK | os.W_OK | os.X_OK)):
+                os.chmod(path, 0o700)
     shutil.rmtree(top, ignore_errors=True)
 
 

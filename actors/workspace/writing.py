@@ -132,11 +132,11 @@ class Writer:
         return landed
 
     def _commit(self, write: Write, earlier: Place) -> bool:
-        """The last look before the step that cannot be taken back: guard, content, then the gate."""
+        """The last look before the step that cannot be taken back: guard, content, then the latch."""
         place = self._paths.revisit(earlier.path)
         if place.entry != earlier.entry or not holds(self._disk, place, write.change.before):
             return False
-        if not write.gate.enter():
+        if not write.latch.enter():
             raise Refusal("timed_out", f"Writing {shown(place.path)} took too long. Nothing was changed.")
         return True
 

@@ -9,7 +9,7 @@ import trio
 
 from stagedoor.runtime.sandbox.hosts import Host, parse_host
 from stagedoor.runtime.sandbox.relay import BROKEN, READ_BYTES, join
-from stagedoor.runtime.sandbox.routes import CONNECT_SECONDS, Refused, Route
+from stagedoor.runtime.sandbox.routes import CONNECT_SECONDS, Outbound, Refused
 
 HEAD_BYTES = 64 * 1024
 HEAD_SECONDS = 30
@@ -22,7 +22,7 @@ _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "npm_config_proxy"
 _PATIENCE = dict.fromkeys(("PIP_DEFAULT_TIMEOUT", "UV_HTTP_TIMEOUT", "CARGO_HTTP_TIMEOUT"), "600")
 
 Headers = list[tuple[bytes, bytes]]
-Reach = Callable[[Host, str], Awaitable[Route]]  # by host and scheme; raises `Refused`
+Reach = Callable[[Host, str], Awaitable[Outbound]]  # by host and scheme; raises `Refused`
 
 
 def gate_environment(env: Mapping[str, str], port: int) -> dict[str, str]:
@@ -62,13 +62,13 @@ async def attend(reach: Reach, stream: trio.SocketStream) -> None:
     try:
         request, host = await _read_request(client)
         tunnel = request.method == b"CONNECT"
-        route = await reach(host, "https" if tunnel else "http")
+        outbound = await reach(host, "https" if tunnel else "http")
         try:
-            await (_tunnel if tunnel else _forward)(client, request, host, route)
+            await (_tunnel if tunnel else _forward)(client, request, host, outbound)
         except* (h11.ProtocolError, trio.TooSlowError, *BROKEN):
             pass
         finally:
-            await trio.aclose_forcefully(route.stream)
+            await trio.aclose_forcefully(outbound.stream)
         if client.http.our_state is h11.SEND_RESPONSE:
             if client.http.their_state is h11.ERROR:
                 raise Refused("Malformed request: its body is broken or cut short.", 400)
@@ -120,10 +120,10 @@ async def _refuse(client: _Side, refusal: Refused) -> None:
         await client.send(h11.Data(body))
 
 
-async def _tunnel(client: _Side, request: h11.Request, host: Host, route: Route) -> None:
-    server = _Side(route.stream, h11.CLIENT)
-    if route.proxy_headers is not None:
-        headers = [(b"Host", str(host).encode()), *route.proxy_headers]
+async def _tunnel(client: _Side, request: h11.Request, host: Host, outbound: Outbound) -> None:
+    server = _Side(outbound.stream, h11.CLIENT)
+    if outbound.proxy_headers is not None:
+        headers = [(b"Host", str(host).encode()), *outbound.proxy_headers]
         with trio.fail_after(CONNECT_SECONDS):
             await server.send(h11.Request(method="CONNECT", target=str(host), headers=headers))
             await server.send(h11.EndOfMessage())
@@ -138,15 +138,15 @@ async def _tunnel(client: _Side, request: h11.Request, host: Host, route: Route)
     await _switch(client, server)
 
 
-async def _forward(client: _Side, request: h11.Request, host: Host, route: Route) -> None:
-    server = _Side(route.stream, h11.CLIENT)
+async def _forward(client: _Side, request: h11.Request, host: Host, outbound: Outbound) -> None:
+    server = _Side(outbound.stream, h11.CLIENT)
     url, authority = urlsplit(request.target.decode()), str(host).removesuffix(":80")
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
     upgrade = any(name == b"upgrade" for name, _ in request.headers)
     # The host that was allowed, whatever the client's own header says.
     headers = [(b"Host", authority.encode()), *_passed(request, b"upgrade" if upgrade else b"close")]
-    if route.proxy_headers is not None:
-        target, headers = f"http://{authority}{target}", headers + route.proxy_headers
+    if outbound.proxy_headers is not None:
+        target, headers = f"http://{authority}{target}", headers + outbound.proxy_headers
     await server.send(h11.Request(method=request.method, target=target, headers=headers))
 
     async def pass_request() -> None:

@@ -12,7 +12,7 @@ from stagedoor.runtime.sandbox.hosts import Host
 from stagedoor.runtime.sandbox.loopback import Loopback
 from stagedoor.runtime.sandbox.ports import forward
 from stagedoor.runtime.sandbox.relay import serve
-from stagedoor.runtime.sandbox.routes import Outside, Permit, Refused, Route
+from stagedoor.runtime.sandbox.routes import Outbound, Outside, Permit, Refused
 from stagedoor.runtime.sandbox.tcp_table import listening_sockets
 
 
@@ -30,16 +30,16 @@ async def open_gate(
     use no proxy for loopback.
     """
 
-    async def leave(host: Host, scheme: str = "http") -> Route:
-        route = await outside.reach(host, scheme, permit)
+    async def leave(host: Host, scheme: str = "http") -> Outbound:
+        outbound = await outside.reach(host, scheme, permit)
         reached(host)
-        return route
+        return outbound
 
-    async def reach(host: Host, scheme: str) -> Route:
+    async def reach(host: Host, scheme: str) -> Outbound:
         if host.is_loopback and host not in carried:
             if address := inside.servers().get(host.port):
                 with suppress(OSError):
-                    return Route(await inside.connect(address, host.port))
+                    return Outbound(await inside.connect(address, host.port))
             # Nobody is asked about a command that only waits for its own server to come up.
             if sys.platform == "linux" and all(
                 at != host.port for _, at in listening_sockets("self").values()

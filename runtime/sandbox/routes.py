@@ -25,7 +25,7 @@ class Refused(Exception):
         self.status = status
 
 
-class Route(NamedTuple):
+class Outbound(NamedTuple):
     stream: trio.abc.Stream
     proxy_headers: list[tuple[bytes, bytes]] | None = None  # if it leads to the person's own proxy
 
@@ -62,7 +62,7 @@ class Outside:
     resolve: Callable[[str], Awaitable[list[str]]] = resolve
     connect: Callable[[str, int], Awaitable[trio.abc.Stream]] = trio.open_tcp_stream
 
-    async def reach(self, host: Host, scheme: str, permit: Permit) -> Route:
+    async def reach(self, host: Host, scheme: str, permit: Permit) -> Outbound:
         """Raises `Refused`. A name is looked up only once it is allowed, since a look-up carries data out."""
         if host.is_loopback and host.port == self.door.port:
             raise Refused(f"{host} is Stagedoor itself.")
@@ -77,9 +77,9 @@ class Outside:
         addresses = await self._check(host, addresses, permit)
         try:
             with trio.fail_after(CONNECT_SECONDS):
-                return (
-                    await self._to_proxy(proxy) if proxy else Route(await self._first(addresses, host.port))
-                )
+                if proxy:
+                    return await self._to_proxy(proxy)
+                return Outbound(await self._first(addresses, host.port))
         except (OSError, trio.TooSlowError, trio.BrokenResourceError) as error:
             cause = str(error.__cause__ or error) or "no answer"
             raise Refused(f"Cannot connect to {'your proxy' if proxy else host}: {cause}.", 502) from error
@@ -129,7 +129,7 @@ class Outside:
             raise failure
         return streams[0]
 
-    async def _to_proxy(self, url: str) -> Route:
+    async def _to_proxy(self, url: str) -> Outbound:
         try:
             parts = urlsplit(url)
             port = parts.port or {"http": 80, "https": 443}.get(parts.scheme)
@@ -142,6 +142,6 @@ class Outside:
             context = await trio.to_thread.run_sync(ssl.create_default_context)
             stream = trio.SSLStream(stream, context, server_hostname=parts.hostname, https_compatible=True)
         if parts.username is None:
-            return Route(stream, [])
+            return Outbound(stream, [])
         login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        return Route(stream, [(b"Proxy-Authorization", b"Basic " + b64encode(login.encode()))])
+        return Outbound(stream, [(b"Proxy-Authorization", b"Basic " + b64encode(login.encode()))])

@@ -14,8 +14,8 @@ import trio
 from trio.testing import MockClock, memory_stream_pair
 
 from stagedoor.actors.agent.acp import connection as acp
+from stagedoor.actors.door.admission import Admission
 from stagedoor.actors.door.config import ServerSection
-from stagedoor.actors.door.gate import Gate
 from stagedoor.actors.shell.rules.judge import check_pattern, judge
 from stagedoor.protocol.codec import decode_call, encode_error, encode_result
 from stagedoor.protocol.commands.server import Tokens
@@ -26,7 +26,7 @@ from stagedoor.runtime.http import Response
 from stagedoor.runtime.listener import Listener, ListenerLimits
 from stagedoor.runtime.sandbox.gate import attend
 from stagedoor.runtime.sandbox.hosts import parse_host
-from stagedoor.runtime.sandbox.routes import Refused, Route
+from stagedoor.runtime.sandbox.routes import Outbound, Refused
 from stagedoor.runtime.sockets import Frame, PeerGone
 
 TOKEN = "the-token"
@@ -99,11 +99,11 @@ def http_heads(data):
         return None
 
     tokens = Tokens(token=TOKEN, agent_token=f"{TOKEN}-of-agents")
-    gate = Gate(echo, ServerSection(), "127.0.0.1", lambda: tokens, pages, lambda: "", trouble)
+    admission = Admission(echo, ServerSection(), "127.0.0.1", lambda: tokens, pages, lambda: "", trouble)
     limits = ListenerLimits(
         connections=1, frame_bytes=100, handshake_seconds=1, send_seconds=1, keepalive_seconds=1
     )
-    answer = exchange(Listener(gate, limits).converse, data)
+    answer = exchange(Listener(admission, limits).converse, data)
     if data:
         status = _status(answer)
         assert status != 500 and (status != 101 or TOKEN.encode() in data)
@@ -128,7 +128,7 @@ def gate_requests(data):
             await far.send_all(b"HTTP/1.1 204 No Content\r\n\r\n")
         await far.send_eof()
         reached.append((host, scheme, passed))
-        return Route(near)
+        return Outbound(near)
 
     answer = exchange(partial(attend, reach), data)
     if data:

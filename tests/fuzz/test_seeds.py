@@ -7,7 +7,7 @@ import pytest
 from trio.testing import memory_stream_pair
 
 from stagedoor.runtime.sandbox.gate import attend
-from stagedoor.runtime.sandbox.routes import Route
+from stagedoor.runtime.sandbox.routes import Outbound
 from tests.fuzz.targets import SEEDS, exchange
 
 
@@ -23,7 +23,7 @@ def test_seeds_whole_and_damaged(target):
 
 def test_the_gate_blames_a_broken_body_on_its_client_and_not_on_the_host():
     async def reach_a_silent_host(host, scheme):
-        return Route(memory_stream_pair()[0])
+        return Outbound(memory_stream_pair()[0])
 
     request = b"PUT http://a.example HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\nno size\r\n"
     assert exchange(partial(attend, reach_a_silent_host), request).startswith(b"HTTP/1.1 400 ")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stagedoor.runtime.quota import Holder, Quota
+from stagedoor.runtime.quota import Quota, Taker
 from tests.support.model import Reply
 from tests.support.wire import Chat
 
@@ -28,18 +28,18 @@ async def takes(wire):
 
 @given(st.integers(4, 300), st.lists(st.tuples(st.integers(0, 3), st.integers(-200, 200))))
 def test_a_quota_leaves_others_half_or_something_free(limit, steps):
-    quota, holders = Quota(limit), [Holder("a"), Holder("b"), Holder("c", ("g",)), Holder("d", ("g",))]
+    quota, takers = Quota(limit), [Taker("a"), Taker("b"), Taker("c", ("g",)), Taker("d", ("g",))]
     for index, count in steps:
-        holder = holders[index]
-        quota.add(holder, max(min(count, 0), -quota.by_chat.get(holder.chat, 0)))
+        taker = takers[index]
+        quota.add(taker, max(min(count, 0), -quota.by_chat.get(taker.chat, 0)))
         for _ in range(count):
-            if quota.admits(holder):
-                quota.add(holder, 1)
+            if quota.admits(taker):
+                quota.add(taker, 1)
         a, b, c, d = (quota.by_chat.get(name, 0) for name in "abcd")
         assert a + b + c + d == quota.used <= limit
         assert max(a, b, c + d) < limit
         if count > 0 and quota.used < limit // 2:
-            assert quota.by_chat[holder.chat] >= count
+            assert quota.by_chat[taker.chat] >= count
 
 
 async def test_a_command_that_makes_large_files_leaves_bytes_for_others(serve):

@@ -48,7 +48,7 @@ def recovery_ignores_the_disk(real, folder, change, ticket):
 
 @plant("no_user_edit_lost", Writer, "_commit")
 def the_content_check_is_skipped(real, writer, write, earlier):
-    return write.gate.enter()
+    return write.latch.enter()
 
 
 @plant("budgets_return", Account, "close")

@@ -30,5 +30,5 @@ def sniff(data: bytes) -> tuple[AttachmentKind, str]:
     return ("text", "text/plain") if sniff_start(head) else ("binary", "application/octet-stream")
 
 
-def is_media(data: bytes) -> bool:
+def starts_as_media(data: bytes) -> bool:
     return sniff(data)[0] in ("image", "pdf")

@@ -50,14 +50,14 @@ async def fork(ledger: Ledger, ports: Ports, turn: str | None) -> ChatCreated:
         ports.serve(reply, partial(_copy_conversation, source.id, now, turn, row))
 
     row, step = await ports.ask(load)
-    attachments = f"{services.attachments}/{id}"
+    attachments = services.attachments_of(id)
     try:
         if ports.has_draft:
             landed = await query(services.journal, lambda store: store.landed_work(source.id))
             info = await ports.drafts.fork(ports.draft_key, id, turn if source.draft else None, landed)
             row.draft = row.draft and info
         if row.agent:
-            await services.offload(partial(_link_folder, f"{services.attachments}/{source.id}", attachments))
+            await services.offload(partial(_link_folder, services.attachments_of(source.id), attachments))
         stored: Future[None] = Future()
         entry = Entry(row, step, [EncodedEvent.of(event) for event in step.events], listing_changed=True)
         services.journal.post(Commit(entry, stored.reply))

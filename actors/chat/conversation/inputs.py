@@ -1,7 +1,6 @@
 """What becomes of a message that a person sends, and of the queue that it may wait in."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -131,7 +130,7 @@ class Inputs:
         # Checked now too, so that a refused message leaves no file.
         self._ledger.check_room(limits, urgent=routed.bare_stop)
         self._check_agent_takes(joins=self._last_line(command, caller, routed) is not None)
-        store = os.path.join(self._ports.services.attachments, command.chat)
+        store = self._ports.services.attachments_of(command.chat)
         self._read_attachments(command, routed, store, accept)
         return False
 
@@ -183,7 +182,7 @@ class Inputs:
             route=routed.route,
             attachments=prepared.attachments,
         )
-        busy = [op for op in ledger.ops.values() if op.tool != "job"]
+        busy = ledger.at_work
         if routed.route == "shell":
             op = self._run_command(message, caller, in_draft=command.in_draft)
         elif routed.bare_stop and busy and not message.attachments:

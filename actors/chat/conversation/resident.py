@@ -13,7 +13,7 @@ from stagedoor.actors.agent.interface import Adjustable, Agent, OptionRefused, S
 from stagedoor.actors.agent.settings import provider_limits
 from stagedoor.actors.chat.conversation import store
 from stagedoor.actors.chat.conversation.attachments import MAX_SOURCE_BYTES, prepare
-from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, is_media
+from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, starts_as_media
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.workspace.changes import Reading, Refusal
@@ -117,7 +117,7 @@ class ResidentAgent:
 
     @property
     def _store(self) -> str:
-        return os.path.join(self._ports.services.attachments, self._row.id)
+        return self._ports.services.attachments_of(self._row.id)
 
     async def _attachment_data(self, attachment: Attachment) -> bytes | None:
         return await self._ports.services.offload(partial(store.load, self._store, attachment), abandon=True)
@@ -127,7 +127,7 @@ class ResidentAgent:
         look = self._host().look
         try:
             _, start = await look(lambda files: files.read_start(spelled, SNIFF_BYTES))
-            if not is_media(start):
+            if not starts_as_media(start):
                 return None
             path, data = await look(lambda files: files.read_start(spelled, MAX_SOURCE_BYTES + 1))
         except Refusal:
@@ -140,7 +140,7 @@ class ResidentAgent:
         return attachment
 
     async def _attach(self, name: str, data: bytes) -> Attachment | None:
-        if not is_media(data) or len(data) > MAX_SOURCE_BYTES:
+        if not starts_as_media(data) or len(data) > MAX_SOURCE_BYTES:
             return None
         services, row = self._ports.services, self._row
         limits = provider_limits(services.limits, services.agents.settings.get(row.agent or ""))

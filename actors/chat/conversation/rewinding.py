@@ -42,7 +42,7 @@ class Rewind(Struct, frozen=True, kw_only=True):
         ledger = self.ledger
         ledger.check_owns_draft()
         ledger.check_room(self.ports.limits, urgent=True)
-        if any(op.tool != "job" for op in ledger.ops.values()):
+        if ledger.at_work:
             raise RpcError("chat_busy", "the chat is at work; stop it first")
         if self.command.only == "files" and not ledger.row.draft:
             raise RpcError("draft_failed", "this chat's changes land step by step; undo those instead")

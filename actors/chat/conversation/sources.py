@@ -4,7 +4,7 @@ import itertools
 import os
 import stat
 
-from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, is_media
+from stagedoor.actors.chat.conversation.content import SNIFF_BYTES, starts_as_media
 from stagedoor.protocol.text import clean
 
 
@@ -34,7 +34,7 @@ def is_image_or_pdf(path: str) -> bool:
         head, _ = read_start(os.path.realpath(path), SNIFF_BYTES)
     except (Unreadable, OSError):
         return False
-    return is_media(head)
+    return starts_as_media(head)
 
 
 def list_folder(real_path: str, max_entries: int) -> bytes:

@@ -13,7 +13,7 @@ from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.shell.rules.book import make_rule
-from stagedoor.actors.workspace.changes import Proposal, Refusal, Wish
+from stagedoor.actors.workspace.changes import Proposal, Refusal, Wish, check_hunks_or_text
 from stagedoor.protocol.commands.review import Answered, PendingResolve, PendingResolveAll, Results
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import PendingAdded, PendingResolved
@@ -302,11 +302,6 @@ class Approvals:
         self._ledger.step.rules += [
             make_rule("allow", rule, root, host=host) for rule in pending.suggested_rules
         ]
-
-
-def check_hunks_or_text(hunks: list[int] | None, text: str | None) -> None:
-    if hunks is not None and text is not None:
-        raise RpcError("invalid_params", "give `hunks` or `text`, not both")
 
 
 def _gather(count: int, reply: Reply[Results]) -> list[Reply[Answered]]:

@@ -12,7 +12,7 @@ from stagedoor.actors.chat.review import inline
 from stagedoor.actors.chat.review.inline import Until
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow
-from stagedoor.actors.workspace.changes import Gate, Plan, Refusal, Wish
+from stagedoor.actors.workspace.changes import Latch, Plan, Refusal, Wish
 from stagedoor.actors.workspace.files import Write
 from stagedoor.actors.workspace.jobs import Apply, recover
 from stagedoor.protocol.commands.review import Answered
@@ -189,7 +189,7 @@ class Lander:
             if not op.ended:
                 self._ledger.overdue(op, answer)
 
-        write = Write(change, ticket, Gate())
+        write = Write(change, ticket, Latch())
         try:
             return await inline.disk(ports, lambda reply: Apply(write, reply, partial(ports.resume, overdue)))
         except ActorDied:

@@ -9,12 +9,12 @@ from stagedoor.actors.change import Change, ChangeSet
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import inline
 from stagedoor.actors.chat.review.answers import as_shown
-from stagedoor.actors.chat.review.approvals import Approvals, check_hunks_or_text
+from stagedoor.actors.chat.review.approvals import Approvals
 from stagedoor.actors.chat.review.sets import kind_in
 from stagedoor.actors.chat.step import Ledger
 from stagedoor.actors.journal.rows import ChangeRow
 from stagedoor.actors.journal.store import Store
-from stagedoor.actors.workspace.changes import Detail, Refusal
+from stagedoor.actors.workspace.changes import Detail, Refusal, check_hunks_or_text
 from stagedoor.actors.workspace.files import Files, finished
 from stagedoor.protocol.commands.chats import ChatEvents, EventPage
 from stagedoor.protocol.commands.review import (

@@ -13,13 +13,12 @@ from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import inline
 from stagedoor.actors.chat.review.answers import as_shown
-from stagedoor.actors.chat.review.approvals import check_hunks_or_text
 from stagedoor.actors.chat.review.landing import Landed, Lander, Lane
 from stagedoor.actors.chat.review.sets import Sets
 from stagedoor.actors.chat.step import Ledger, Op
 from stagedoor.actors.journal.rows import ChangeRow, ChangeState
 from stagedoor.actors.journal.store import Store
-from stagedoor.actors.workspace.changes import Refusal, Wish
+from stagedoor.actors.workspace.changes import Refusal, Wish, check_hunks_or_text
 from stagedoor.actors.workspace.set_writing import remove_tree
 from stagedoor.protocol.commands.review import Answered, ChangeRedo, ChangeUndo, PendingApply, Results
 from stagedoor.protocol.errors import RpcError

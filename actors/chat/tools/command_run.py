@@ -74,7 +74,7 @@ class CommandRun:
             Reserve(
                 key=self.key,
                 chat=ledger.row.id,
-                holder=ledger.row.holder,
+                taker=ledger.row.taker,
                 background=tool.background,
                 reply=self._slot.reply,
             )

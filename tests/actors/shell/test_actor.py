@@ -15,7 +15,7 @@ from stagedoor.actors.shell.environment import command_launch
 from stagedoor.actors.shell.messages import Captured, Finished, Peek, Reserve, Run, Stop
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.actor import ActorDied, Mailbox
-from stagedoor.runtime.quota import Holder
+from stagedoor.runtime.quota import Taker
 from stagedoor.runtime.reply import Future
 from stagedoor.runtime.sandbox.kept import RealProcesses
 from stagedoor.runtime.sandbox.processes import Exit
@@ -71,7 +71,7 @@ class Shell:
         return future
 
     def reserve(self, key, background=False):
-        return self.send(Reserve, key=key, chat=key[0], holder=Holder(key[0]), background=background)
+        return self.send(Reserve, key=key, chat=key[0], taker=Taker(key[0]), background=background)
 
     def run(self, key, command="", *, timeout=60, cwd="/"):
         launch = command_launch(command, cwd, os.environ)

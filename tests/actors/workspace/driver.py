@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from stagedoor.actors.workspace.changes import Gate, Refusal
+from stagedoor.actors.workspace.changes import Latch, Refusal
 from stagedoor.actors.workspace.files import Write
 from stagedoor.actors.workspace.folder import Folder
 from stagedoor.protocol.limits import Limits
@@ -44,8 +44,8 @@ class Project(Folder):
     def deleting(self, path):
         return self.propose(DeleteFile(path=path))
 
-    def attempt(self, change, gate=None):
-        (result,) = self.write([Write(change, "ticket", gate or Gate())])
+    def attempt(self, change, latch=None):
+        (result,) = self.write([Write(change, "ticket", latch or Latch())])
         return result
 
     def accept(self, proposal, hunks=None, text=None):

@@ -10,7 +10,7 @@ import trio
 from stagedoor.actors.change import Change, Content
 from stagedoor.actors.workspace.actor import Workspace
 from stagedoor.actors.workspace.batches import Race
-from stagedoor.actors.workspace.changes import Gate, Refusal
+from stagedoor.actors.workspace.changes import Latch, Refusal
 from stagedoor.actors.workspace.files import Propose, Write
 from stagedoor.actors.workspace.heavy import LIGHT_BYTES, SplitFolder
 from stagedoor.actors.workspace.jobs import Apply, Look, Rewrite
@@ -43,7 +43,7 @@ class Bench:
         return await self.ask(lambda reply: Look(Propose(tool), reply))
 
     async def create(self, path):
-        write = Write(Change(path, None, Content(b"new")), "ticket", Gate())
+        write = Write(Change(path, None, Content(b"new")), "ticket", Latch())
         return await self.ask(lambda reply: Apply(write, reply, lambda: None))
 
 

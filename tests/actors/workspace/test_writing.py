@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from stagedoor.actors.change import Content
-from stagedoor.actors.workspace.changes import Gate, Refusal
+from stagedoor.actors.workspace.changes import Latch, Refusal
 from stagedoor.actors.workspace.disk import RealDisk
 from stagedoor.actors.workspace.files import Write
 from tests.actors.workspace.driver import Project, mode_of, numbered, refused
@@ -134,11 +134,11 @@ def test_recovery_of_a_create_that_has_both_names(root):
 
 
 @pytest.mark.parametrize("kind", ["create", "edit", "linked", "delete"])
-def test_a_shut_gate_leaves_nothing(root, kind):
+def test_a_shut_latch_leaves_nothing(root, kind):
     project, change = prepare(root, kind)
-    tree, gate = project.tree(), Gate()
-    gate.shut()
-    assert project.attempt(change, gate).code == "timed_out"
+    tree, latch = project.tree(), Latch()
+    latch.shut()
+    assert project.attempt(change, latch).code == "timed_out"
     check_all_or_nothing(project, change, tree, False)
 
 
@@ -155,8 +155,8 @@ def test_a_save_during_the_write_wins(root, kind, when):
 def test_a_batch_syncs_each_folder_once_and_survives_a_refusal(root):
     steps = []
     project = Project(root, disk=Watched(lambda step, *_: steps.append(step)))
-    writes = [Write(project.writing(name, "x").change, name, Gate()) for name in "abc"]
-    writes[1].gate.shut()
+    writes = [Write(project.writing(name, "x").change, name, Latch()) for name in "abc"]
+    writes[1].latch.shut()
     first, second, third = project.write(writes)
     assert first is third is True
     assert isinstance(second, Refusal)
@@ -167,7 +167,7 @@ def test_a_batch_writes_all_then_syncs_all_then_renames_all(root):
     steps = []
     project = Project(root, disk=Watched(lambda step, *_: steps.append(step)))
     project.put("old", OLD)
-    writes = [Write(project.writing(name, NEW).change, name, Gate()) for name in ("new", "old")]
+    writes = [Write(project.writing(name, NEW).change, name, Latch()) for name in ("new", "old")]
     assert project.write(writes) == [True, True]
     assert steps == ["create", "create", "sync", "sync", "rename", "rename", "sync_folder"]
 
@@ -178,9 +178,9 @@ def test_a_new_folder_that_a_batch_shares_is_synced_or_removed(root, second_land
     project = Project(
         root, disk=Watched(lambda step, path, *_: step == "sync_folder" and synced.append(path))
     )
-    writes = [Write(project.writing(f"new/{name}", "x").change, name, Gate()) for name in "ab"]
+    writes = [Write(project.writing(f"new/{name}", "x").change, name, Latch()) for name in "ab"]
     for write in writes[: 1 if second_lands else 2]:
-        write.gate.shut()
+        write.latch.shut()
     assert [result is True for result in project.write(writes)] == [False, second_lands]
     assert project.tree() == (["new", "new/b"] if second_lands else [])
     assert str(root) in synced

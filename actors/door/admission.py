@@ -25,7 +25,7 @@ _UPGRADE_REQUIRED = Response(
 _CLIENT_NAME_CHARS = 60
 
 
-class Gate:
+class Admission:
     def __init__(
         self,
         serve: Callable[[Caller, Socket], Awaitable[None]],
