@@ -74,6 +74,10 @@ def test_after_a_stop_the_chat_stands_out_and_its_changes_can_be_applied(server,
     button(page, "Show what expired").click()
     expect(button(page, "Accept all")).to_be_enabled()
     card(page).dispatch_event("keydown", {"key": "A"})  # with Caps Lock on
+    card(page).evaluate(
+        """card => [..."what"].forEach(  // a word that was meant for the composer
+            (key) => card.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })))"""
+    )
     page.get_by_label("Keep hunk 2").uncheck()
     button(page, "Apply 2 of 3").click()
     ready(page, "b.txt")

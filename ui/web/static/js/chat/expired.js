@@ -7,7 +7,7 @@ import { Signal } from "../base/signal.js";
 import { load, save } from "../base/storage.js";
 import { plural } from "../base/text.js";
 import { attempt, toast } from "../base/toasts.js";
-import { mayBeCommand } from "../frame/keys.js";
+import { asCommands } from "../frame/keys.js";
 import { Review } from "../review/review.js";
 import { connection } from "../server/connection.js";
 import { directory } from "../state/directory.js";
@@ -42,9 +42,9 @@ export class Expired {
     const dialog = openDialog("Changes that expired at a restart", [slot], "wide flush");
     const review = new Review({ chat: this.#chat, context: () => null }, closing(dialog));
     const show = () => (this.#pendings.length ? review.show(this.#pendings) : dialog.close());
+    const command = asCommands((event) => review.press(event));
     dialog.addEventListener("keydown", (event) => {
-      const plain = mayBeCommand(event) && !(event.target instanceof HTMLTextAreaElement);
-      if (plain && review.press(event)) event.preventDefault();
+      if (!(event.target instanceof HTMLTextAreaElement)) command(event);
     });
     this.#changed.listen(show, closing(dialog));
     slot.append(review.element);

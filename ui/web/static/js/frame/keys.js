@@ -65,7 +65,7 @@ export function showKeys() {
 }
 
 /** @param {KeyboardEvent} event */
-export function mayBeCommand({ key, metaKey, ctrlKey, altKey, shiftKey }) {
+function mayBeCommand({ key, metaKey, ctrlKey, altKey, shiftKey }) {
   // Some layouts need Alt or AltGr for a bracket; a letter with a modifier is the browser's.
   const modified = metaKey || (ctrlKey && !altKey) || (altKey && /^[a-z]/i.test(key));
   // With Caps Lock on, `a` must not accept all.
@@ -73,23 +73,27 @@ export function mayBeCommand({ key, metaKey, ctrlKey, altKey, shiftKey }) {
   return !modified && !capsLocked;
 }
 
-/** @param {(event: KeyboardEvent) => boolean} press says whether it used the key
- * @param {() => void} leaveField */
-export function listenForKeys(press, leaveField) {
+/** A handler for the keys that go to no field.
+ * @param {(event: KeyboardEvent) => boolean} press says whether it used the key */
+export function asCommands(press) {
   // Words typed outside a field would lead to a review and answer it. So a letter that is no command, or one that
   // follows at once on a letter that led to a review, begins a run of typing in which no key acts.
   let typingUntil = 0;
 
-  /** @param {KeyboardEvent} event */
-  function command(event) {
+  return (/** @type {KeyboardEvent} */ event) => {
+    if (!mayBeCommand(event)) return;
     const now = performance.now();
     if (now < typingUntil && event.key.length === 1) return void (typingUntil = now + TYPING_MS);
     const outside = !document.activeElement?.closest(".review");
     const used = press(event);
     if (used) event.preventDefault();
     if (/^\p{L}$/u.test(event.key) && (outside || !used)) typingUntil = now + (used ? SETTLE_MS : TYPING_MS);
-  }
+  };
+}
 
+/** @param {(event: KeyboardEvent) => boolean} press @param {() => void} leaveField */
+export function listenForKeys(press, leaveField) {
+  const command = asCommands(press);
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.isComposing || document.querySelector("dialog[open]")) return;
     const field = /** @type {HTMLElement} */ (event.target).closest(
@@ -99,6 +103,6 @@ export function listenForKeys(press, leaveField) {
       if (event.key !== "Escape") return;
       field.blur();
       leaveField();
-    } else if (mayBeCommand(event)) command(event);
+    } else command(event);
   });
 }
