@@ -33,9 +33,8 @@ lint: setup
 	npx --yes --package $(TYPESCRIPT) tsc -p ui/web
 
 soak: setup
-	$(BIN)/python -m tests.simulation.soak
 	$(BIN)/pip install -q --disable-pip-version-check -c constraints.txt -e '.[fuzz]'
-	$(BIN)/python -m tests.fuzz
+	$(BIN)/python -m tests.simulation.soak $(SOAK)
 
 bench: setup
 	$(BIN)/python -m bench $(BENCH)

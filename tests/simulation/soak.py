@@ -1,4 +1,4 @@
-"""`python -m tests.simulation.soak`: the simulation on all cores, then real races, kills and walks."""
+"""`python -m tests.simulation.soak`: the simulation on all cores, then races, kills, walks and the fuzzers."""
 
 import argparse
 import os
@@ -78,11 +78,15 @@ def main():
     parser.add_argument("--races", type=int, default=1000)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--walks", type=int, default=200, help="for each kind of view and of review")
+    parser.add_argument("--fuzz-seconds", type=int, default=180, help="for each parser")
     options = parser.parse_args()
     first = options.first_seed
     simulated = soak_simulation(range(first, first + options.schedules), drafts=False)
     simulated &= soak_simulation(range(first, first + options.draft_schedules), drafts=True)
-    return 0 if soak_process(options.races, options.kills, options.walks) and simulated else 1
+    # Each of these two keeps about one core busy.
+    with subprocess.Popen([sys.executable, "-m", "tests.fuzz", f"--seconds={options.fuzz_seconds}"]) as fuzz:
+        real = soak_process(options.races, options.kills, options.walks)
+    return 0 if simulated and real and fuzz.returncode == 0 else 1
 
 
 if __name__ == "__main__":
