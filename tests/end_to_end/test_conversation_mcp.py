@@ -32,9 +32,13 @@ def about(request):
 
 async def test_a_call_is_held_and_then_runs_once(serve, model, root):
     config = (
-        f'[mcp.notes]\ncommand = {json.dumps(NOTES)}\npass_env = ["NOTES_KEY"]\nenv = {{ TEAM = "blue" }}\n'
+        f'[mcp.notes]\ncommand = {json.dumps(NOTES)}\nenv = {{ TEAM = "blue" }}\n'
+        'pass_env = ["NOTES_KEY", "STAGEDOOR_UNRELATED"]\n'
     )
-    server = serve(model.config("anthropic") + config, env={"NOTES_KEY": KEY, "UNRELATED": "x"})
+    server = serve(
+        model.config("anthropic") + config,
+        env={"NOTES_KEY": KEY, "UNRELATED": "x", "STAGEDOOR_UNRELATED": "x"},
+    )
     model.script(Reply(calls=[add("one"), add("two"), call("list_jobs")], reasoning="Hm."), Reply("ok"))
     async with server.connect() as wire:
         chat = await wire.chat(agent="model", mode="sandboxed")

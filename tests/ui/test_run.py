@@ -46,6 +46,8 @@ def test_json_events_and_the_exit_code_of_a_failure(agent_server, model):
     assert (result.returncode, last["type"], last["outcome"]["status"]) == (1, "op_ended", "failed")
     assert "bad key" in result.stderr.splitlines()[-1]
     assert output(agent_server.cli("run", "again", "--chat", last["chat"])) == "done\n"
+    refused = agent_server.cli("run", "again", "--chat", last["chat"], "--no-draft")
+    assert refused.returncode and "--no-draft is for a new chat" in refused.stderr
 
 
 def test_a_signal_cancels_the_turn_and_waits_for_its_outcome(agent_server, model):

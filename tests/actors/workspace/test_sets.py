@@ -4,6 +4,8 @@ import errno
 import itertools
 import os
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -243,3 +245,19 @@ def test_any_trees_follow_each_other_in_one_set_or_stay_as_they_were(tmp_path_fa
         assert picture(project.root) == before
         assert land(project, plan.set) == []
     assert picture(project.root) == after
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="root gives up its powers as Linux lets it")
+def test_folders_that_cannot_be_read_or_written_are_removed(tmp_path):
+    (tmp_path / "top/inner/deep").mkdir(parents=True)
+    (tmp_path / "top/inner/deep/file").touch()
+    for folder, mode in (("top/inner/deep", 0o500), ("top/inner", 0), ("top", 0o100)):
+        (tmp_path / folder).chmod(mode)
+    script = """if True:
+        from stagedoor.actors.workspace.set_writing import remove_tree
+        from stagedoor.runtime.sandbox.launcher import drop_privileges
+        drop_privileges()
+        remove_tree("top")
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert not (tmp_path / "top").exists()

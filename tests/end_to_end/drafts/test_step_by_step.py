@@ -163,3 +163,16 @@ async def test_an_idle_draft_holds_no_process(project):
         await eventually(holders)
         await chat.call("job.stop", job=job)
         assert not holders()
+
+
+@one_kind
+async def test_a_line_that_a_lower_limit_cut_is_not_written_back(project):
+    project.server.stop()
+    project.server.config.write_text("[limits]\nline_chars = 50\n")
+    project.server.start()
+    rest = "".join(f"line {number}\n" for number in range(100))
+    (project.root / "wide").write_text(f"{'x' * 80}\n{rest}")
+    async with project.chat(draft=False) as chat:
+        await chat.tool("read_file", path="wide")
+        refused = await chat.tool("write_file", path="wide", content=f"{'x' * 50}\n{rest}")
+        assert refused.get("code") == "not_read"

@@ -183,7 +183,7 @@ def test_an_edit_whose_answer_was_lost_is_said_to_have_landed(proxy, agent_chat,
     assert (root / "a.txt").read_text() == "mine\n"
 
 
-def test_a_page_in_the_background_notifies(server, chat, root, visit):
+def test_a_page_in_the_background_notifies(server, chat, connect, root, visit):
     record = """
         window.shown = [];
         document.hasFocus = () => false;
@@ -196,3 +196,8 @@ def test_a_page_in_the_background_notifies(server, chat, root, visit):
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     chat.propose(root / "a.txt", None, "a\n")
     assert wait_until(lambda: page.evaluate("shown")) == [["Tidy up waits for you", "Review a.txt"]]
+
+    (root / "old.txt").write_text("moved\n")
+    connect(server).chat(mode="sandboxed").start("run_shell", command="mv old.txt new.txt")
+    ((_, of_the_move),) = wait_until(lambda: page.evaluate("shown.slice(1)"))
+    assert of_the_move == "Review new.txt"

@@ -104,14 +104,14 @@ async def test_mcp_servers_are_passed_on_and_notices_shown(stage):
     config = """
         [mcp.near]
         command = ["true", "-x"]
-        pass_env = ["NEAR_KEY"]
+        pass_env = ["NEAR_KEY", "STAGEDOOR_OTHER"]
         [mcp.far]
         url = "http://127.0.0.1:1/mcp"
         api_key_env = "FAR_KEY"
         [mcp.gone]
         command = ["no-such-server"]
     """
-    keys = {"NEAR_KEY": "near-0123456789", "FAR_KEY": "far-0123456789"}
+    keys = {"NEAR_KEY": "near-0123456789", "FAR_KEY": "far-0123456789", "STAGEDOOR_OTHER": "ours"}
     notice = {"sessionUpdate": "notice", "severity": "info", "title": "Key", "description": keys["FAR_KEY"]}
     async with stage.chat(config + stage.table("plain", "plain"), env=keys) as chat:
         await stage.play(chat, ["update", notice])
@@ -125,3 +125,12 @@ async def test_mcp_servers_are_passed_on_and_notices_shown(stage):
         await say(await chat.wire.chat(agent="plain"), "Hello.")
         assert stage.heard("session/new")[1]["mcpServers"] == [near]
         assert any("none by URL" in each["text"] for each in chat.wire.seen("notice", kind="mcp"))
+
+
+async def test_an_mcp_call_that_cannot_be_shown_whole_is_refused(stage):
+    call = {"toolCallId": "one", "name": "mcp__near__add", "rawInput": {"text": "x" * 2000}}
+    question = {"toolCall": call, "options": [{"optionId": "yes", "kind": "allow_once"}]}
+    async with stage.chat('[mcp.near]\ncommand = ["true"]\n[limits]\ncommand_bytes = 1000\n') as chat:
+        said = await stage.play(chat, ["ask", "session/request_permission", question])
+        assert "yes" not in said["text"] and not chat.wire.seen("pending_added")
+        assert chat.wire.seen("op_ended")[0]["outcome"]["code"] == "too_large"
