@@ -1,4 +1,4 @@
-"""`python -m tests.simulation.soak`: the simulation on all cores, then races, kills, walks and the fuzzers."""
+"""`make soak`: the simulation on all cores, then real races, kills and walks beside the fuzzers."""
 
 import argparse
 import os
