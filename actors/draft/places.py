@@ -1,5 +1,6 @@
 """Where copies lie. A space in the path breaks Makefiles, and a long one leaves no room for Unix sockets."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -31,8 +32,8 @@ def make_copies_folder(state: str) -> str:
         with suppress(OSError):
             os.mkdir(elsewhere(), 0o700)
         if is_ours(elsewhere()):
+            _hold(folder)
             with suppress(FileExistsError):
-                os.makedirs(folder, exist_ok=True)
                 os.symlink(state, f"{folder}/{_OWNER}")
             return folder
     os.makedirs(f"{state}/copies", exist_ok=True)
@@ -48,7 +49,25 @@ def remove_orphans(state: str, drafts: str) -> None:
                 remove_folder(f"{own}/{name}")
     for entry in list(os.scandir(elsewhere())) if is_ours(elsewhere()) else ():
         if os.path.islink(link := f"{entry.path}/{_OWNER}") and not os.path.exists(link):
-            remove_folder(entry.path)
+            _remove_unless_held(entry.path)
+
+
+def _hold(folder: str) -> None:
+    """Make it, and keep it until this process ends: one with other mounts may not see our state folder."""
+    while True:
+        with suppress(FileNotFoundError):  # it was being removed
+            os.makedirs(folder, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            if os.path.isdir(folder):
+                return
+            os.close(descriptor)
+
+
+def _remove_unless_held(folder: str) -> None:
+    with suppress(BlockingIOError, FileNotFoundError), Tree(folder).folder("") as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        remove_folder(folder)
 
 
 def is_ours(folder: str) -> bool:

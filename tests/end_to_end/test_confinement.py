@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.server import STAGEDOOR, Server
+from stagedoor.actors.draft.places import copies_folder, remove_orphans
+from tests.support.server import STAGEDOOR, Server, wait_until
 from tests.support.site import GIT, sh
 
 PYTHON = os.path.realpath(sys.executable)
@@ -165,4 +166,17 @@ def test_the_doctor_finds_no_overlay_for_a_state_folder_that_lies_on_one(tmp_pat
     mount = "mount -t overlay overlay -o userxattr,lowerdir=lower,upperdir=upper,workdir=work merged"
     doctor = f"cd {root}; {STAGEDOOR} doctor --state {tmp_path}/merged/state"
     said = sh(f"unshare -Urm sh -ec '{mount}; {doctor}'", tmp_path)
-    assert "Overlay views work" not in said and "Landlock keeps" in said and "There is no overlay" in said
+    assert "Landlock keeps" in said and "There is no overlay" in said, said
+    assert "Overlay views work" not in said
+
+
+def test_another_server_clears_away_the_copies_of_a_lost_state_folder_once_they_are_unused(serve, tmp_path):
+    server = serve('[view]\nkind = "copy"\n')
+    copies = Path(copies_folder(str(server.state.resolve())))
+    assert not copies.is_relative_to(server.state)
+    server.state.rename(tmp_path / "out of sight")  # as it is for a server with other mounts
+    remove_orphans(f"{tmp_path}/other", f"{tmp_path}/other/drafts")
+    assert copies.exists()
+    server.kill()
+    remove_orphans(f"{tmp_path}/other", f"{tmp_path}/other/drafts")
+    wait_until(lambda: not copies.exists())  # a third server may be at it
