@@ -16,7 +16,7 @@ from stagedoor.actors.journal.actor import Query
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files
-from stagedoor.actors.workspace.jobs import Job, Look
+from stagedoor.actors.workspace.jobs import DiskJob, Look
 from stagedoor.protocol.errors import RpcError
 from stagedoor.runtime.actor import Mailbox
 from stagedoor.runtime.reply import Future, Reply
@@ -113,7 +113,7 @@ class Ports:
 
         self.queries.append(Query(unless_erased, reply))
 
-    def disk(self, job: Job) -> None:
+    def disk(self, job: DiskJob) -> None:
         row = self._ledger.row
         if workspace := self.services.workspaces.get(row.root):
             workspace.mailbox.post(job)

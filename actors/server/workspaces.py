@@ -5,7 +5,7 @@ from functools import partial
 
 from stagedoor.actors.workspace.actor import Workspace
 from stagedoor.actors.workspace.files import Files
-from stagedoor.actors.workspace.jobs import Job, WorkspaceRef
+from stagedoor.actors.workspace.jobs import DiskJob, WorkspaceRef
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.dynamic import DynamicSupervisor
 from stagedoor.runtime.io_process import IoProcess
@@ -16,7 +16,7 @@ from stagedoor.runtime.supervisor import Policy
 _POLICY = Policy(max_restarts=100)
 
 
-class Workspaces(DynamicSupervisor[Job]):
+class Workspaces(DynamicSupervisor[DiskJob]):
     def __init__(
         self, limits: Limits, threads: Callable[[int], Offload], io_process: IoProcess | None
     ) -> None:

@@ -11,7 +11,7 @@ from stagedoor.actors.workspace.batches import Fault
 from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import Files, Heavy
 from stagedoor.actors.workspace.heavy import LIGHT_BYTES
-from stagedoor.actors.workspace.jobs import Apply, Job, Look, Rewrite
+from stagedoor.actors.workspace.jobs import Apply, DiskJob, Look, Rewrite
 from stagedoor.actors.workspace.runner import Runner
 from stagedoor.protocol.limits import Limits
 from stagedoor.runtime.actor import Actor, Mailbox
@@ -26,10 +26,10 @@ _BATCH_JOBS = 32
 _GATHER_SECONDS = 0.05
 
 
-class Workspace(Actor[Job]):
+class Workspace(Actor[DiskJob]):
     def __init__(
         self,
-        mailbox: Mailbox[Job],
+        mailbox: Mailbox[DiskJob],
         files: Files,
         offload: Offload,
         limits: Limits,
@@ -49,7 +49,7 @@ class Workspace(Actor[Job]):
         self._gathering: dict[Literal["writes", "looks"], float] = {}  # until when
         self._alarm_set = False
 
-    def receive(self, job: Job) -> None:
+    def receive(self, job: DiskJob) -> None:
         if isinstance(job, Look):
             (self._slow if job.slow else self._quick).append(job)
         else:
@@ -131,7 +131,7 @@ class Workspace(Actor[Job]):
         self._paths_in_use.difference_update(*map(_paths_of, jobs))
         self._finish(jobs, results)
 
-    def _finish(self, jobs: Sequence[Job], results: Sequence[Any]) -> None:
+    def _finish(self, jobs: Sequence[DiskJob], results: Sequence[Any]) -> None:
         self._threads -= 1
         for job, result in zip(jobs, results, strict=True):
             if isinstance(result, Heavy) and isinstance(job, Look):

@@ -41,7 +41,7 @@ class Rewrite(Struct, Generic[R], eq=False):
     reply: Reply[R]
 
 
-Job = Look[Any] | Apply | Rewrite[Any]
+DiskJob = Look[Any] | Apply | Rewrite[Any]
 
 
 def recover(change: Change, ticket: str, reply: Reply[bool]) -> Rewrite[bool]:
@@ -73,4 +73,4 @@ def conclude_set(
 class WorkspaceRef(Struct, frozen=True):
     name: str
     root: str
-    mailbox: Mailbox[Job]
+    mailbox: Mailbox[DiskJob]

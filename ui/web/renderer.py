@@ -17,7 +17,7 @@ REQUEST_BYTES = 2 * 1024 * 1024
 WAITING_REQUESTS = 64
 RENDER_SECONDS = 5
 
-Job = Literal["markdown", "highlight"]
+Kind = Literal["markdown", "highlight"]
 
 
 class Source(msgspec.Struct, forbid_unknown_fields=True):
@@ -28,8 +28,8 @@ class Source(msgspec.Struct, forbid_unknown_fields=True):
 class Renderer:
     """Renders one request at a time."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, kind: Kind) -> None:
+        self._kind = kind
         self._offload = Threads(1)
         self._requests = 0
 
@@ -38,7 +38,7 @@ class Renderer:
             return Response(413, f"a request to render is at most {REQUEST_BYTES} bytes\n".encode())
         if self._requests > WAITING_REQUESTS:
             return Response(503, b"too much waits to be rendered; try again\n")
-        work = partial(run_in_worker, partial(_answer, self._job, body), cpu_seconds=RENDER_SECONDS)
+        work = partial(run_in_worker, partial(_answer, self._kind, body), cpu_seconds=RENDER_SECONDS)
         self._requests += 1
         try:
             return await self._offload(work, abandon=True)
@@ -48,7 +48,7 @@ class Renderer:
             self._requests -= 1
 
 
-def _answer(job: Job, request: bytes) -> Response:
+def _answer(kind: Kind, request: bytes) -> Response:
     from stagedoor.ui.web.highlight import highlight  # slow to import, and only a worker needs them
     from stagedoor.ui.web.markdown import markdown_tree
 
@@ -60,6 +60,6 @@ def _answer(job: Job, request: bytes) -> Response:
     for index, source in enumerate(sources):
         with suppress(RecursionError):
             text, path = source.text, source.path
-            result = markdown_tree(text) if job == "markdown" else highlight(text, path=path)
+            result = markdown_tree(text) if kind == "markdown" else highlight(text, path=path)
             results[index] = msgspec.json.encode(result)
     return Response(200, b"[" + b",".join(results) + b"]", "application/json")

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.workspace.files import Files
-from stagedoor.actors.workspace.jobs import Job
+from stagedoor.actors.workspace.jobs import DiskJob
 from stagedoor.runtime.reply import Reply
 
 R = TypeVar("R")
@@ -46,7 +46,7 @@ def answer(ports: Ports, request: Callable[[Reply[R]], object]) -> Until[R]:
     return Until(lambda reply: request(ports.reply(reply.send, reply.fail)))
 
 
-def disk(ports: Ports, job: Callable[[Reply[R]], Job]) -> Until[R]:
+def disk(ports: Ports, job: Callable[[Reply[R]], DiskJob]) -> Until[R]:
     return answer(ports, lambda reply: ports.disk(job(reply)))
 
 

@@ -7,6 +7,7 @@ import { number, oneLine, plural, shorten, spelled } from "../base/text.js";
 import { toast } from "../base/toasts.js";
 import { banner } from "../review/bodies.js";
 import { Choices } from "../review/choices.js";
+import { Stepper } from "../review/stepper.js";
 import { connection } from "../server/connection.js";
 import { chatTitle } from "../state/directory.js";
 import { Draft } from "../state/draft.js";
@@ -21,7 +22,6 @@ import { accept, discard, openBranch } from "./verdicts.js";
 /** @import { DraftFile } from "../server/wire.js" */
 
 const TURN_CHARS = 40;
-const REPEATS = { "data-repeats": true };
 
 export class DraftView {
   /** In the order shown. @type {DraftFile[]} */ #files = [];
@@ -39,11 +39,7 @@ export class DraftView {
 
   #tree = new Tree((path) => this.#choose(path), this.#redraw);
   #summary = h("h2");
-  #place = h("span");
-  #unfold = button([this.#place, icon("more")], () => this.#showList(this.#unfold.ariaExpanded !== "true"), {
-    class: "button quiet unfold",
-    "aria-expanded": false,
-  });
+  #stepper = new Stepper("file", (step) => this.#step(step));
   #turns = h("select", { "aria-label": "Changes to show" });
   #banners = h("div", { class: "banners", role: "status" });
   #slot = h("div", "review-slot");
@@ -87,15 +83,10 @@ export class DraftView {
         "header",
         "",
         this.#summary,
-        this.#unfold,
+        this.#stepper.unfold,
         this.#turns,
         this.#branch,
-        h(
-          "div",
-          "steps",
-          iconButton("up", "Previous file", () => this.#step(-1), REPEATS),
-          iconButton("down", "Next file", () => this.#step(1), REPEATS),
-        ),
+        this.#stepper.arrows,
         iconButton("expand", "Use the full width", widen, {
           class: "button quiet square widen",
           "data-key": "f",
@@ -139,10 +130,7 @@ export class DraftView {
   /** @param {KeyboardEvent} event @returns {boolean} whether the key is one of the draft's */
   press(event) {
     const { key } = event;
-    if (this.#card?.change?.press(key)) return true;
-    if (!["j", "k", "n", "p"].includes(key)) return pressKey(this.element, event);
-    this.#step("jn".includes(key) ? 1 : -1);
-    return true;
+    return this.#card?.change?.press(key) || this.#stepper.press(key) || pressKey(this.element, event);
   }
 
   #receive() {
@@ -210,7 +198,7 @@ export class DraftView {
   async #choose(path) {
     const file = this.#files.find((other) => other.path === path);
     if (!file) return;
-    this.#showList(false);
+    this.#stepper.showList(false);
     const opening = path !== this.#card?.file.path && this.#open(file);
     this.#draw();
     this.#tree.element.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
@@ -222,12 +210,6 @@ export class DraftView {
   #step(step) {
     const next = this.#files[this.#files.findIndex(({ path }) => path === this.#card?.file.path) + step];
     if (next) this.#choose(next.path);
-  }
-
-  /** @param {boolean} shown */
-  #showList(shown) {
-    this.#unfold.ariaExpanded = String(shown);
-    this.element.classList.toggle("unfolded", shown);
   }
 
   /** @param {string} note */
@@ -328,7 +310,7 @@ export class DraftView {
       h("span", "hint", facts.filter(Boolean).join(" · ")),
     );
     const place = files.findIndex(({ path }) => path === this.#card?.file.path) + 1;
-    this.#place.textContent = `${place ? `${number(place)} of ` : ""}${plural(files.length, "file")}`;
+    this.#stepper.place.textContent = (place ? `${number(place)} of ` : "") + plural(files.length, "file");
     this.element.classList.toggle("no-files", !files.length);
     this.#drawTurns(page.turns ?? []);
     this.#tree.draw(files, this.#card?.file.path, turn ? null : this.#marks);

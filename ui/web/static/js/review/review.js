@@ -1,8 +1,7 @@
 /** Approvals to go through: their list, and the chosen one's card. The inbox and each chat have one. */
 
 import { AskingCard } from "../agent/card.js";
-import { ElementCache, SETTLE_MS, button, fill, h, keyButton, oncePerFrame, pressKey } from "../base/dom.js";
-import { icon, iconButton } from "../base/icons.js";
+import { ElementCache, SETTLE_MS, fill, h, keyButton, oncePerFrame, pressKey } from "../base/dom.js";
 import { number, visibleName } from "../base/text.js";
 import { connection } from "../server/connection.js";
 import { chatLink, directory } from "../state/directory.js";
@@ -11,6 +10,7 @@ import { answer, answering, answersChanged } from "./answers.js";
 import { Card } from "./card.js";
 import { clashing } from "./clashing.js";
 import { groupKey, groupRow, pendingRow } from "./rows.js";
+import { Stepper } from "./stepper.js";
 
 /** @import { Action, Pending } from "../server/wire.js" */
 
@@ -27,18 +27,7 @@ export class Review {
   #options;
 
   #count = h("h2");
-  /** On a phone the list is folded away, to leave room for the diff. */
-  #place = h("span");
-  #unfold = button([this.#place, icon("more")], () => this.#showList(this.#unfold.ariaExpanded !== "true"), {
-    class: "button quiet unfold",
-    "aria-expanded": false,
-  });
-  #steps = h(
-    "div",
-    "steps",
-    iconButton("up", "Previous approval", () => this.#step(-1), { "data-repeats": true }),
-    iconButton("down", "Next approval", () => this.#step(1), { "data-repeats": true }),
-  );
+  #stepper = new Stepper("approval", (step) => this.#step(step));
   #list = h("div", { class: "review-rows scrolls", role: "group", "aria-label": "Waiting" });
   #slot = h("div", "review-slot");
   #all = [
@@ -48,7 +37,12 @@ export class Review {
   element = h(
     "section",
     { class: "review", tabindex: -1, "aria-label": "Review" },
-    h("div", "review-list", h("header", "", this.#count, this.#unfold, this.#steps, this.#all), this.#list),
+    h(
+      "div",
+      "review-list",
+      h("header", "", this.#count, this.#stepper.unfold, this.#stepper.arrows, this.#all),
+      this.#list,
+    ),
     this.#slot,
   );
 
@@ -84,7 +78,7 @@ export class Review {
 
   /** @param {string} id */
   choose(id) {
-    this.#showList(false);
+    this.#stepper.showList(false);
     const pending = this.#pendings.find((item) => item.id === id);
     if (!pending || id === this.#card?.pending.id) return;
     this.#open(pending);
@@ -100,22 +94,13 @@ export class Review {
   /** @param {KeyboardEvent} event @returns {boolean} whether the key is one of the review's */
   press(event) {
     const { key } = event;
-    if (this.#card?.change?.press(key)) return true;
-    if (!["j", "k", "n", "p"].includes(key)) return pressKey(this.element, event);
-    this.#step("jn".includes(key) ? 1 : -1);
-    return true;
+    return this.#card?.change?.press(key) || this.#stepper.press(key) || pressKey(this.element, event);
   }
 
   /** @param {number} step */
   #step(step) {
     const next = this.#pendings[this.#pendings.findIndex(({ id }) => id === this.#card?.pending.id) + step];
     if (next) this.choose(next.id);
-  }
-
-  /** @param {boolean} shown */
-  #showList(shown) {
-    this.#unfold.ariaExpanded = String(shown);
-    this.element.classList.toggle("unfolded", shown);
   }
 
   #settleTime() {
@@ -192,7 +177,7 @@ export class Review {
     fill(this.#list, rows);
     this.#count.textContent = `${number(this.#pendings.length)} ${this.#pendings[0]?.expired ? "expired" : "waiting"}`;
     const place = this.#pendings.findIndex(({ id }) => id === this.#card?.pending.id) + 1;
-    this.#place.textContent = `${number(place)} of ${this.#count.textContent}`;
+    this.#stepper.place.textContent = `${number(place)} of ${this.#count.textContent}`;
     this.element.classList.toggle("single", rows.length === 1);
     this.#refresh();
   }
