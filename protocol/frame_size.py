@@ -31,6 +31,9 @@ def excess(frame: bytes, binary: bool, limits: Limits) -> str | None:
 
 
 def _count_json(frame: bytes, most: int) -> int:
+    # One of these comes before each key or value but the first, and they are much quicker to count.
+    if (at_most := 1 + len(frame) - len(frame.translate(None, b",:[{"))) <= most:
+        return at_most
     unescaped = frame.replace(b"\\\\", b"").replace(b'\\"', b"")
     return sum(1 for found in islice(_JSON_VALUE.finditer(unescaped), most + 1) if found.lastindex)
 
