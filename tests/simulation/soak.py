@@ -18,12 +18,11 @@ from tests.simulation.schedule import from_seed
 from tests.simulation.world import Violation, simulate
 
 _CHUNK_SCHEDULES = 250
-_REAL_TESTS = (
-    "tests/end_to_end/test_races.py",
-    "tests/end_to_end/test_kills.py",
-    "tests/end_to_end/test_draft_kills.py",
-    "tests/end_to_end/drafts/test_walks.py",
-)
+_REAL_TESTS = {
+    "SOAK_RACES": ["tests/end_to_end/test_races.py"],
+    "SOAK_KILLS": ["tests/end_to_end/test_kills.py", "tests/end_to_end/test_draft_kills.py"],
+    "SOAK_WALKS": ["tests/end_to_end/drafts/test_walks.py"],
+}
 
 
 def run_chunk(drafts, seeds):
@@ -40,6 +39,8 @@ def run_chunk(drafts, seeds):
 
 
 def soak_simulation(seeds, *, drafts):
+    if not seeds:
+        return True
     began, done, failed, states = time.monotonic(), 0, 0, Counter()
     chunks = [seeds[at : at + _CHUNK_SCHEDULES] for at in range(0, len(seeds), _CHUNK_SCHEDULES)]
     with ProcessPoolExecutor() as pool:
@@ -62,8 +63,13 @@ def soak_simulation(seeds, *, drafts):
 
 
 def soak_process(races, kills, walks):
-    command = [sys.executable, "-m", "pytest", "-q", "--timeout=0", "-rP", *_REAL_TESTS]
-    counts = {"SOAK_RACES": str(races), "SOAK_KILLS": str(kills), "SOAK_WALKS": str(walks)}
+    counts = {
+        name: str(count) for name, count in zip(_REAL_TESTS, (races, kills, walks), strict=True) if count
+    }
+    if not counts:
+        return True
+    tests = [path for name in counts for path in _REAL_TESTS[name]]
+    command = [sys.executable, "-m", "pytest", "-q", "--timeout=0", "-rP", *tests]
     result = subprocess.run(command, env=os.environ | counts, stdout=subprocess.PIPE, text=True)
     tallies = [line for line in result.stdout.splitlines() if re.search(" races;| kills,| walks,", line)]
     print(result.stdout if result.returncode else "\n".join(tallies))
@@ -71,7 +77,7 @@ def soak_process(races, kills, walks):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog="A count of 0 leaves its part out.")
     parser.add_argument("--schedules", type=int, default=100_000)
     parser.add_argument("--draft-schedules", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
