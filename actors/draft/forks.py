@@ -1,9 +1,10 @@
 """Copying a draft, for a new chat or a backup."""
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 
 from msgspec import structs
 
@@ -15,6 +16,9 @@ from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.settings import OWN_FILES
 from stagedoor.actors.draft.tree import Tree, guarded, is_folder, remove_folder
 from stagedoor.protocol.shapes import DraftInfo
+
+# A job has just removed it, or put something of another kind in its place.
+_OVERTAKEN = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO)
 
 
 def fork(
@@ -68,7 +72,7 @@ def _copy_picture(source: Picture, target: str) -> None:
     os.mkdir(target)
     copy, own = Picture(source.real.top, target), Tree(target, ours=True)
     for path, status in source.own.walk(""):
-        with suppress(FileNotFoundError):  # a job has just removed it
+        try:
             if source.is_whiteout(path, status):
                 copy.make_whiteout(path)
             elif not is_folder(status):
@@ -78,3 +82,6 @@ def _copy_picture(source: Picture, target: str) -> None:
                 os.chmod(f"{target}/{path}", status.st_mode & 0o7777 | 0o700)
                 if source.is_opaque(path):
                     copy.set_opaque(path, True)
+        except OSError as error:
+            if error.errno not in _OVERTAKEN:
+                raise

@@ -339,6 +339,22 @@ def _clone(original: BinaryIO, folder: int, name: str) -> None:
             with suppress(OSError):
                 fcntl.ioctl(copy, _FICLONE, original.fileno())
                 return
-        while chunk := original.read(_CHUNK_BYTES):
+        source, at = original.fileno(), 0
+        while True:
+            at, size = _next_data(source, at)
+            if not (chunk := os.pread(source, size, at)):
+                break
             guard(len(chunk))
-            copy.write(chunk)
+            copy.seek(at)
+            at += copy.write(chunk)
+        if at != copy.tell():
+            copy.truncate(at)
+
+
+def _next_data(descriptor: int, at: int) -> tuple[int, int]:
+    """Where to read on, and how much. Holes stay holes, or a file that takes no room could fill the disk."""
+    try:
+        start = os.lseek(descriptor, at, os.SEEK_DATA)
+        return start, min(os.lseek(descriptor, start, os.SEEK_HOLE) - start, _CHUNK_BYTES)
+    except OSError as error:  # no more data, or else a file system that cannot tell
+        return (os.fstat(descriptor).st_size, 0) if error.errno == errno.ENXIO else (at, _CHUNK_BYTES)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from stagedoor.actors.journal.reserve import is_disk_full
 from stagedoor.protocol.limits import MIB
 
 # A larger journal would slow the start, so only what the start reads is checked.
@@ -44,11 +45,23 @@ def check_fully(path: Path) -> tuple[bool, str]:
             fault = find_fault(db)
     except sqlite3.Error as error:
         return False, f"Journal: {describe(error) if is_damage(error) else f'cannot read {path}: {error}'}"
+    if not fault and is_disk_full(path):
+        return False, "Journal: whole, but its disk is full; free some space, or delete a chat"
     return not fault, f"Journal: {describe(fault) if fault else 'whole'}"
 
 
 def open_to_read(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+    """Also on a full or read-only disk, where the log's index cannot be made."""
+    address, log = f"{path.absolute().as_uri()}?mode=ro", Path(f"{path}-wal")
+    db = sqlite3.connect(address, uri=True)
+    try:
+        db.execute("PRAGMA schema_version").fetchall()
+    except sqlite3.Error as error:
+        db.close()
+        if is_damage(error) or (log.exists() and log.stat().st_size):
+            raise
+        return sqlite3.connect(f"{address}&immutable=1", uri=True)  # no server has it open
+    return db
 
 
 def find_fault(db: sqlite3.Connection) -> str | None:

@@ -34,7 +34,7 @@ class Reserve:
 
     @property
     def disk_is_full(self) -> bool:
-        return shutil.disk_usage(self._path.parent).free < _STEP_BYTES
+        return is_disk_full(self._path)
 
     @property
     def is_whole(self) -> bool:
@@ -76,6 +76,10 @@ class Reserve:
             return self._path.stat().st_size
         except FileNotFoundError:
             return 0
+
+
+def is_disk_full(file: Path) -> bool:
+    return shutil.disk_usage(file.parent).free < _STEP_BYTES
 
 
 def is_full(error: Exception) -> bool:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.server import STAGEDOOR
+
 
 class SmallDisk:
     """A tmpfs in a private namespace: at `path` behind `entrance`, and at `seen` for tests."""
@@ -17,6 +19,10 @@ class SmallDisk:
     @property
     def free(self):
         return shutil.disk_usage(self.seen).free
+
+    def cli(self, *args):
+        command = [*self.entrance, STAGEDOOR, *args, "--state", self.path / "state"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
     def fill(self):
         """As another program would."""

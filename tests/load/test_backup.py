@@ -5,11 +5,12 @@ import itertools
 import shutil
 import subprocess
 
+import pytest
 import trio
 
 from tests.support.media import image
 from tests.support.model import Reply
-from tests.support.wire import Chat
+from tests.support.wire import Chat, eventually
 
 
 async def test_a_copy_of_a_busy_server_is_whole_and_its_work_goes_on(serve, model, root, tmp_path):
@@ -81,6 +82,58 @@ async def test_a_draft_comes_back_with_its_deletions_commits_and_output(server, 
         assert (await chat.call("draft.accept", version=restored["version"]))["result"] == "applied"
     assert sorted(path.name for path in root.glob("[!.]*")) == ["edited", "remade", "written"]
     assert (root / "edited").read_text() == "edited\nmore\n" and not (root / "remade/old").exists()
+
+
+async def test_a_copy_at_another_path_undoes_from_its_own_files_and_leaves_the_originals(
+    serve, root, tmp_path
+):
+    (root / "large").write_text("old " * 500)
+    server = serve("[limits]\nfile_bytes = 1000")
+    async with server.connect() as wire:
+        chat = await wire.chat(mode="sandboxed", draft=True)
+        await chat.tool("run_shell", command="seq 1000 > large")
+        accepted = await chat.call("draft.accept", version=(await chat.call("draft.get"))["version"])
+    assert server.cli("backup", tmp_path / "copy").returncode == 0
+    server.stop()
+    original, server.state = server.state, tmp_path / "copy"
+    server.start()
+    async with server.connect() as wire:
+        await wire.call("change.undo", chat=chat.id, id=accepted["id"])
+        assert (root / "large").read_text() == "old " * 500
+        await wire.call("change.redo", chat=chat.id, id=accepted["id"])
+        assert (root / "large").read_text().startswith("1\n2\n")
+    server.stop()
+    assert [path.read_text() for path in original.glob("displaced/*/*/*")] == ["old " * 500]
+
+
+@pytest.mark.parametrize("kind", ["overlay", "copy"])
+async def test_a_sparse_file_takes_no_room_in_a_draft_or_its_backup(small_disk, serve, kind):
+    server = serve(f"[view]\nkind = '{kind}'", disk=small_disk)
+    async with server.connect() as wire:
+        chat = await wire.chat(mode="sandboxed", draft=True)
+        command = "echo a > f; truncate -s 50M f; echo b >> f; truncate -s 100M f"
+        assert (await chat.tool("run_shell", command=command))["status"] == "ok"
+    assert small_disk.cli("backup", small_disk.path / "copy").returncode == 0
+    expected = b"a\n".ljust(50 << 20, b"\0") + b"b\n".ljust(50 << 20, b"\0")
+    is_same = (small_disk.seen / "copy/drafts" / chat.id / "files/f").read_bytes() == expected
+    assert is_same
+
+
+async def test_a_job_that_keeps_replacing_files_fails_no_backup(server, tmp_path):
+    script = """import os, pathlib
+while True:
+    for path in map(pathlib.Path, "abcdefgh"):
+        path.unlink(missing_ok=True), path.touch()
+    for path in map(pathlib.Path, "abcdefgh"):
+        path.unlink(), os.mkfifo(path) if path.name < "e" else path.symlink_to("x")
+"""
+    async with server.connect() as wire:
+        chat = await wire.chat(mode="sandboxed", draft=True)
+        await chat.tool("run_shell", command=f"python3 -c '{script}'", background=True)
+        await eventually(lambda: list(server.state.glob("drafts/*/files/h")))
+        for number in range(10):
+            done = await trio.to_thread.run_sync(server.cli, "backup", tmp_path / f"{number}")
+            assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_stopped_server_is_copied_too_and_nothing_is_overwritten(server, tmp_path):

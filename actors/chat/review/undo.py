@@ -13,6 +13,7 @@ from stagedoor.actors.chat.messages import Caller
 from stagedoor.actors.chat.ports import Ports
 from stagedoor.actors.chat.review import inline
 from stagedoor.actors.chat.review.answers import as_shown
+from stagedoor.actors.chat.review.displaced import kept_here
 from stagedoor.actors.chat.review.landing import Landed, Lander, Lane
 from stagedoor.actors.chat.review.sets import Sets
 from stagedoor.actors.chat.step import Ledger, Op
@@ -182,7 +183,7 @@ class Undo:
                 undoes=first.id,
             )
             return [await self._lander.land(op, intent, wish, answer=reply, undone=first)]
-        transfers = [transfer for row in rows for transfer in row.way_back]
+        transfers = [kept_here(services, transfer) for row in rows for transfer in row.way_back]
         flat = [wish for some in wishes for wish in some]
         landed = await self._sets.write(
             op, services.new_id(), flat, transfers, earlier=rows, undoing=op.tool == "undo"
