@@ -176,6 +176,7 @@ class Chat(Actor[ChatMessage]):
             entry = Entry(
                 copy(ledger.row), step, [EncodedEvent.of(e) for e in step.events], listed != self._listed
             )
+            self._services.disk_share.charge(ledger.row.taker, entry.size)
             ledger.replies = []
             self._unpublished.append(replies)
             journal.post(Commit(entry, Reply(self._published, self._not_stored)))
@@ -235,6 +236,8 @@ class Chat(Actor[ChatMessage]):
         self._absent = RpcError.unknown("chat", self._id)
 
     def _erased(self) -> None:
+        if not (row := self._ledger.row).owner:
+            self._services.disk_share.forget(row.taker)
         for reply in self._deleters:
             reply.send(Done())
         self.mailbox.abandon(self._absent)

@@ -139,7 +139,7 @@ class Dispatch:
             case review.ChangeList():
                 reports.list_changes(ledger, ports, command, reply)
             case review.ChangeUndo() | review.ChangeRedo() | review.PendingApply():
-                ledger.check_room(ports.limits, urgent=True)
+                ledger.check_room(ports.services, urgent=True)
                 self._undo.request(command, caller, reply)
             case chats.ChatEvents():
                 reports.list_events(ledger, ports, command, reply)
@@ -177,7 +177,7 @@ class Dispatch:
                 self._rewind(command, caller).start(reply)
             case drafts.ChatFork():
                 ledger.check_owns_draft()
-                ledger.check_room(ports.limits, urgent=True)
+                ledger.check_room(ports.services, urgent=True)
                 ports.answer(reply, partial(fork, ledger, ports, command.op))
             case _ if isinstance(command, DraftCall):
                 self.draft.handle(command, caller, reply)
@@ -235,7 +235,7 @@ class Dispatch:
             return answer()
         if self._ledger.row.agent is None:
             raise RpcError("no_agent", "this chat has no agent")
-        self._ledger.check_room(self._ports.limits)
+        self._ledger.check_room(self._ports.services)
         self.turns.resident.adjust(change, self._ports.reply(answer, partial(self._ledger.fail, reply)))
 
     def _dismiss(self) -> None:

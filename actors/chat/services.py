@@ -9,6 +9,7 @@ import trio
 from stagedoor.actors.agent.interface import Agent, Surroundings
 from stagedoor.actors.agent.settings import AgentSettings
 from stagedoor.actors.chat.budget import Budget
+from stagedoor.actors.chat.disk_share import DiskShare
 from stagedoor.actors.chat.messages import ChatMessage
 from stagedoor.actors.draft.interface import Drafts
 from stagedoor.actors.journal.actor import JournalMessage
@@ -71,6 +72,7 @@ class Services:
     agents: Agents
     rulebook: RuleBook
     budget: Budget
+    disk_share: DiskShare
     offload: Offload
     now: Callable[[], float]
     new_id: Callable[[], str]

@@ -10,11 +10,11 @@ from typing import Any, Literal, TypeVar
 from msgspec import json
 
 from stagedoor.actors.chat.messages import Caller
+from stagedoor.actors.chat.services import Services
 from stagedoor.actors.journal.rows import ChatRow, OpRow, Step
 from stagedoor.protocol.errors import RpcError
 from stagedoor.protocol.events import CancelRequested, Event, OpEnded, OpStarted
 from stagedoor.protocol.lifecycle import OpenState, Status, check_transition
-from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import OpenOp, Outcome
 from stagedoor.runtime.reply import Reply
 
@@ -130,7 +130,7 @@ class Ledger:
     def fail(self, reply: Reply[Any], error: Exception) -> None:
         self.replies.append(partial(reply.fail, error))
 
-    def check_room(self, limits: Limits, *, urgent: bool = False) -> None:
+    def check_room(self, services: Services, *, urgent: bool = False) -> None:
         """Raise unless the chat may start an operation. An `urgent` one may go past the limits."""
         if self.closing == "deleted":
             raise RpcError("unknown_chat", "the chat is being deleted")
@@ -140,10 +140,12 @@ class Ledger:
             raise RpcError("chat_busy", "the chat is being rewound; try again")
         if urgent:
             return
+        limits = services.limits
         if len(self.ops) >= limits.open_ops_per_chat:
             raise RpcError("overloaded", f"this chat has {limits.open_ops_per_chat} open operations")
         if len(self.known_ops) >= limits.ops_per_chat:
             raise RpcError("too_large", f"this chat has had {limits.ops_per_chat} operations; start another")
+        services.disk_share.check(self.row.taker)
 
     def check_owns_draft(self) -> None:
         if owner := self.row.owner:

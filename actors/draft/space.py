@@ -55,10 +55,14 @@ class Place(NamedTuple):
         return [f"{self.folder}/temp", f"{self.folder}/caches", f"{self.settings.copies}/{self.key.chat}/t"]
 
 
+def disk_of(folder: str) -> Disk:
+    usage = shutil.disk_usage(folder)
+    return Disk(usage.free, min(_MARGIN_BYTES, usage.total // 8))
+
+
 def tightest_disk(settings: Settings) -> Disk:
     folders = (settings.folder, settings.copies) if settings.kind == "copy" else (settings.folder,)
-    disks = [Disk(it.free, min(_MARGIN_BYTES, it.total // 8)) for it in map(shutil.disk_usage, folders)]
-    return min(disks, key=lambda disk: disk.free - disk.margin)
+    return min(map(disk_of, folders), key=lambda disk: disk.free - disk.margin)
 
 
 def measure(place: Place, since: int) -> Taken:

@@ -156,6 +156,13 @@ class Entry(Struct, frozen=True):
     encoded: list[EncodedEvent]
     listing_changed: bool
 
+    @property
+    def size(self) -> int:
+        """Roughly what it adds to the journal."""
+        size = sum(len(event.json) for event in self.encoded)
+        size += sum(content.size for content in self.step.contents.values())
+        return size + sum(len(body) for body in self.step.records.values() if body)
+
 
 class StoredChat(Struct, frozen=True, kw_only=True):
     """What a chat needs to come back into memory."""

@@ -11,12 +11,14 @@ import trio
 
 from stagedoor.actors.chat.budget import Budget
 from stagedoor.actors.chat.directory import Chats
+from stagedoor.actors.chat.disk_share import DiskShare
 from stagedoor.actors.chat.review.displaced import remove_displaced
 from stagedoor.actors.chat.services import Agents, Services
 from stagedoor.actors.door.router import Operator, Router
 from stagedoor.actors.door.task import Door
 from stagedoor.actors.door.watchers import Watchers
 from stagedoor.actors.draft.interface import Drafts
+from stagedoor.actors.draft.space import Disk
 from stagedoor.actors.journal.actor import Journal
 from stagedoor.actors.journal.retention import Retention
 from stagedoor.actors.journal.rows import Entry
@@ -55,6 +57,7 @@ class Parts:
     attachments: str
     displaced: str
     hidden: Sequence[str]
+    state_disk: Callable[[], Disk] = lambda: Disk(0, 0)  # which is never low
     door: Host | None = None
     io_process: IoProcess | None = None  # without it, threads do all
     journal_channel: Channel[sqlite3.Connection] | None = None
@@ -95,6 +98,7 @@ class Root:
             agents=parts.agents,
             rulebook=RuleBook(config.shell, config.network, parts.store.rules()),
             budget=Budget(limits),
+            disk_share=DiskShare(parts.state_disk, parts.drafts),
             offload=parts.threads(_SPARE_THREADS),
             now=parts.now,
             new_id=parts.new_id,

@@ -22,6 +22,7 @@ from stagedoor.actors.door.admission import Admission
 from stagedoor.actors.door.connection import serve_connection
 from stagedoor.actors.door.router import Peer
 from stagedoor.actors.draft.choose import open_drafts
+from stagedoor.actors.draft.space import disk_of
 from stagedoor.actors.journal.database import join_database, open_database
 from stagedoor.actors.journal.reserve import Reserve
 from stagedoor.actors.journal.store import Store
@@ -102,6 +103,7 @@ async def serve(options: Options, ready: Callable[[str, Tokens, ServerFacts], No
             attachments=str(state.attachments),
             displaced=str(state.displaced),
             hidden=hidden,
+            state_disk=partial(disk_of, str(state.folder)),
             io_process=io_process,
             journal_channel=io_process.channel(partial(join_database, state.journal)),
         )

@@ -3,7 +3,9 @@
 import os
 
 import httpx2
+import pytest
 
+from tests.support.model import Reply
 from tests.support.wire import Chat, Refused
 
 MIB = 1024 * 1024
@@ -14,9 +16,11 @@ def health(server):
     return response.status_code, response.text
 
 
-async def write_until_refused(chat):
+async def write_until_refused(wire):
+    """From new chats, since one alone is stopped at its share."""
     for number in range(200):
         try:
+            chat = await wire.chat(mode="auto")
             outcome = await chat.tool(
                 "write_file", path=f"{chat.id}-{number}", content=os.urandom(50_000).hex()
             )
@@ -36,7 +40,7 @@ async def test_on_a_full_disk_health_fails_the_server_starts_and_deleting_makes_
         status, text = health(server)
         assert status == 503 and "delete a chat" in text
         assert (await other.tool("write_file", path="a", content=os.urandom(50_000).hex()))["status"] == "ok"
-        refused = await write_until_refused(other)
+        refused = await write_until_refused(wire)
         assert refused.code == "internal" and "delete a chat" in refused.message
     server.kill()
     server.start()
@@ -66,3 +70,75 @@ async def test_on_a_full_disk_a_draft_can_be_seen_discarded_and_deleted(small_di
             small_disk.fill()
             await make_room
             assert health(server) == (200, "ok\n")
+
+
+def test_on_a_full_disk_doctor_says_so_and_a_stopped_server_is_copied(small_disk, serve, tmp_path):
+    serve(disk=small_disk).stop()
+    small_disk.fill()
+    assert "FIX  Journal: whole, but its disk is full" in small_disk.cli("doctor").stdout
+    assert small_disk.cli("backup", tmp_path / "copy").returncode == 0
+
+
+async def repeat_until_overloaded(step):
+    with pytest.raises(Refused, match="kept for other chats") as refused:
+        for number in range(200):
+            await step(number)
+    assert refused.value.code == "overloaded"
+
+
+async def assert_works(server, chat):
+    assert health(server) == (200, "ok\n")
+    assert (await chat.tool("run_shell", command="echo fine | tee note"))["stdout"] == "fine\n"
+
+
+@pytest.mark.parametrize("way", ["writes", "output", "temp files"])
+async def test_a_chat_cannot_fill_the_disk_a_little_at_a_time(small_disk, serve, way):
+    server = serve(disk=small_disk)
+    (small_disk.seen / "ballast").write_bytes(bytes(16 * MIB))
+    async with server.connect() as wire:
+        greedy, other = await wire.chat(mode="auto"), await wire.chat(mode="auto")
+
+        async def step(number):
+            if way == "writes":
+                await greedy.tool("write_file", path=f"{number}", content="x" * 400_000)
+            else:
+                target = f'> "$TMPDIR/{number}"' if way == "temp files" else "| base64"
+                await greedy.tool("run_shell", command=f"head -c 300K /dev/urandom {target}")
+
+        await repeat_until_overloaded(step)
+        await assert_works(server, other)
+        (small_disk.seen / "ballast").unlink()
+        await assert_works(server, greedy)
+
+
+async def test_a_client_of_the_agent_token_cannot_fill_the_disk_with_many_chats(small_disk, serve):
+    server = serve(disk=small_disk)
+    agent = server.agent_token
+    async with server.connect() as wire, server.connect(agent) as greedy, server.connect(agent) as other:
+        person, made = await wire.chat(mode="auto"), []
+        for number in range(20):  # the journal's log reaches its size, which is much of so small a margin
+            await person.tool("write_file", path=f"{number}", content="x" * 200_000)
+        (small_disk.seen / "ballast").write_bytes(bytes(small_disk.free - 6 * MIB))
+
+        async def write(client, size):
+            made.append(Chat(client, (await client.call("chat.create", draft=True))["chat"]))
+            return await made[-1].tool("write_file", path="a", content="x" * size)
+
+        await repeat_until_overloaded(lambda _: write(greedy, 150_000))
+        assert (await write(other, 1))["status"] == "ok"
+        await assert_works(server, person)
+        for chat in made[-4:-1]:
+            await wire.call("chat.delete", chat=chat.id)
+        assert (await write(greedy, 1))["status"] == "ok"
+
+
+async def test_an_agent_that_passes_its_share_of_the_disk_is_told_why(small_disk, serve, model):
+    server = serve(model.config(), disk=small_disk)
+    (small_disk.seen / "ballast").write_bytes(bytes(small_disk.free - 4 * MIB))
+    call = ("run_shell", '{"command": "head -c 600K /dev/zero > $(mktemp)"}')
+    model.script(*[Reply(calls=[call])] * 8)
+    async with server.connect() as wire:
+        chat = await wire.chat(agent="model", mode="auto")
+        outcome = await chat.outcome((await chat.call("input.send", text="go"))["op"])
+        assert outcome["status"] == "failed" and "Traceback" not in server.log
+        assert "kept for other chats" in str(model.requests[-1].body)

@@ -128,7 +128,7 @@ class Inputs:
             self._take_sends()
 
         # Checked now too, so that a refused message leaves no file.
-        self._ledger.check_room(limits, urgent=routed.bare_stop)
+        self._ledger.check_room(self._ports.services, urgent=routed.bare_stop)
         self._check_agent_takes(joins=self._last_line(command, caller, routed) is not None)
         store = self._ports.services.attachments_of(command.chat)
         self._read_attachments(command, routed, store, accept)
@@ -175,7 +175,9 @@ class Inputs:
         self, command: InputSend, caller: Caller, routed: Routed, prepared: Prepared, reply: Reply[Sent]
     ) -> None:
         ledger = self._ledger
-        ledger.check_room(self._ports.limits, urgent=routed.bare_stop)
+        ledger.check_room(self._ports.services, urgent=routed.bare_stop)
+        attached = sum(each.size for each in prepared.attachments if not each.dropped)
+        self._ports.services.disk_share.charge(ledger.row.taker, attached)
         message = Message(
             id=command.id or self._ports.services.new_id(),
             text=routed.text,

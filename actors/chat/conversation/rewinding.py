@@ -41,7 +41,7 @@ class Rewind(Struct, frozen=True, kw_only=True):
     def start(self, reply: Reply[Done]) -> None:
         ledger = self.ledger
         ledger.check_owns_draft()
-        ledger.check_room(self.ports.limits, urgent=True)
+        ledger.check_room(self.ports.services, urgent=True)
         if ledger.at_work:
             raise RpcError("chat_busy", "the chat is at work; stop it first")
         if self.command.only == "files" and not ledger.row.draft:

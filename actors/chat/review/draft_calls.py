@@ -80,7 +80,7 @@ class DraftCalls:
             raise RpcError("unknown_chat", "the chat is being deleted")
         if isinstance(command, calls.DraftAccept | calls.DraftDiscard | calls.DraftBranch):
             self._ledger.check_owns_draft()
-            self._ledger.check_room(self._ports.limits, urgent=True)
+            self._ledger.check_room(self._ports.services, urgent=True)
             words = command.message if isinstance(command, calls.DraftBranch) else command.note
             if len(words or "") > (most := self._ports.limits.note_chars):
                 raise RpcError("too_large", f"a note or a commit message may have {most} characters")
@@ -137,7 +137,7 @@ class DraftCalls:
             await self._ports.in_draft(lambda draft: verdicts.conclude(draft, acceptance, landed))
 
     def _start(self, id: str, paths: list[str], caller: Caller, reply: Reply[Op]) -> None:
-        self._ledger.check_room(self._ports.limits, urgent=True)
+        self._ledger.check_room(self._ports.services, urgent=True)
         op = self._ledger.start(f"accept-{id}", "accept", {"paths": named(paths)}, by=caller.name)
         self._ledger.move(op, "running")
         reply.send(op)

@@ -64,7 +64,7 @@ class Calls:
             raise RpcError("internal", f"nothing was done: {request.crash}")
         if len(command.op) > limits.id_chars:
             raise RpcError("too_large", f"`op` may have {limits.id_chars} characters")
-        ledger.check_room(limits)
+        ledger.check_room(self._ports.services)
         name = shorten(command.tool, _NAME_CHARS)
         op = ledger.start(command.op, name, shown_args(command.args), by=caller.name, fingerprint=fingerprint)
         op.callers.append(caller)
@@ -74,7 +74,7 @@ class Calls:
     def from_agent(self, call: Call, turn: Op, reply: Reply[Outcome]) -> None:
         if call.op in self._ledger.known_ops:
             return self.wait(call.op, reply)
-        self._ledger.check_room(self._ports.limits)
+        self._ledger.check_room(self._ports.services)
         problem, args = None, {}
         try:
             args = msgspec.json.decode(clean(call.arguments).strip() or "{}", type=dict[str, Any])

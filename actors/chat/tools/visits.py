@@ -32,7 +32,7 @@ class Visits:
 
     def enter(self, caller: Caller, reply: Reply[Entrance]) -> None:
         ports = self._ports
-        self._ledger.check_room(ports.limits, urgent=True)
+        self._ledger.check_room(ports.services, urgent=True)
         if not ports.draft_key.is_on:
             raise RpcError(
                 "draft_failed", "this chat is reviewed step by step, so nothing would keep your edits"
