@@ -1,5 +1,6 @@
 """Drafts from the command line, and on a real pty."""
 
+import json
 import os
 import re
 import shlex
@@ -63,6 +64,15 @@ def test_a_script_reads_tries_branches_and_accepts_only_what_it_saw(agent_server
     assert git(root, "status", "--porcelain", "--ignored") == ""
 
 
+def test_the_audit_does_not_call_what_a_person_landed_unasked(agent_server, turn):
+    chat = turn(SPELL)
+    for command in (("draft", "accept", chat, "--yes"), ("undo",), ("redo",)):
+        output(agent_server.cli(*command))
+    records = map(json.loads, output(agent_server.cli("audit", chat)).splitlines())
+    ends = [(record["kind"], record["action"]) for record in records if record["action"].startswith("ended")]
+    assert ends == [("run_shell", "ended_unasked"), ("accept", "ended"), ("redo", "ended")]
+
+
 def test_a_clash_stops_an_accept_and_the_editor_gets_both_sides(agent_server, turn, root):
     chat = turn(f"{SPELL}; git commit -qam Spell")
     (root / "notes.txt").write_text(OLD.replace("line 2\n", "mine\n"))
@@ -100,6 +110,7 @@ def test_a_new_chat_is_a_draft_that_a_shell_enters_and_the_review_walks(agent_se
         with Terminal(agent_server, "shell", chat, env={"SHELL": "sh"}) as shell:
             shell.type("cat new.txt; rm src/old.py; exit\r")
             assert shell.exit_code() == 0 and "new" in shell.text.split()
+            assert "It is not confined" in shell.text
         terminal.sees("3 files")
         assert git(root, "status", "--porcelain") == "" and (root / "notes.txt").read_text() == OLD
         terminal.type("\x0f")

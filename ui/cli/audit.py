@@ -14,6 +14,8 @@ from stagedoor.ui.cli.printing import say_json
 from stagedoor.ui.client import Client
 
 COLUMNS = ("time", "chat", "seq", "action", "by", "op", "id", "kind", "subject", "hunks", "result", "note")
+# Operations that are themselves a person's decision, and so have no approval.
+DECISIONS = ("accept", "apply", "redo")
 
 Record = dict[str, Any]
 
@@ -73,7 +75,7 @@ class Trail:
     def _ended(self, op: str, outcome: dict[str, Any]) -> Record | None:
         """Reads are left out. What ran or landed with nobody asked is marked so."""
         about = self._ops.pop(op, {"op": op})
-        reviewed = op in self._reviewed
+        reviewed = op in self._reviewed or about.get("kind") in DECISIONS
         self._reviewed.discard(op)
         acted = outcome.get("changes") or about.get("kind") in ("run_shell", "job")
         if not (reviewed or acted or outcome["status"] == "cancelled"):

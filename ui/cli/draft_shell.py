@@ -32,6 +32,7 @@ async def _visit(args: Namespace) -> int:
             entrance = await client.call(DraftEnter(chat=chat))
             if not args.program:
                 remark("This shell is in the draft: what you change here is reviewed with it. `exit` leaves.")
+                remark("It is not confined: outside the project, what you run changes the real files.")
             nursery.start_soon(_fail_when_gone, feed)
             code = await _run(entrance, args.program or [os.environ.get("SHELL") or "sh"], chat)
             nursery.cancel_scope.cancel()
