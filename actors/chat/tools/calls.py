@@ -16,9 +16,12 @@ from stagedoor.actors.chat.tools.commands import Commands
 from stagedoor.actors.chat.tools.file_tools import FileTools
 from stagedoor.actors.chat.tools.jobs import Jobs
 from stagedoor.actors.journal.store import Store
+from stagedoor.actors.workspace.changes import Refusal
 from stagedoor.actors.workspace.files import ReadingTool, WritingTool
 from stagedoor.protocol.commands.operations import ToolCall
 from stagedoor.protocol.errors import RpcError
+from stagedoor.protocol.frame_size import excess
+from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Outcome
 from stagedoor.protocol.text import clean, shorten
 from stagedoor.protocol.tools import TOOLS, Delegate, ListJobs, ReadJob, RunShell, StopJob
@@ -110,7 +113,9 @@ class Calls:
             text = f"There is no tool {op.tool!r}. The tools are: {', '.join(TOOLS)}."
             return self._ledger.refuse(op, "unknown_tool", text)
         try:
-            tool = msgspec.convert(_with_listed_edits(args), kind)
+            tool = msgspec.convert(_with_listed_edits(args, self._ports.limits), kind)
+        except Refusal as refusal:
+            return self._ledger.refuse(op, refusal.code, refusal.text)
         except msgspec.ValidationError as error:
             text = f"{op.tool} takes {', '.join(kind.__struct_fields__) or 'no arguments'}. {error}"
             return self._ledger.refuse(op, "bad_arguments", shorten(text, _SHOWN_CHARS))
@@ -134,9 +139,11 @@ def fingerprint_of(call: ToolCall) -> bytes:
         raise RpcError("invalid_params", f"`args` must be plain JSON values: {error}") from None
 
 
-def _with_listed_edits(args: dict[str, Any]) -> dict[str, Any]:
-    """Some models send a list as a string of JSON."""
+def _with_listed_edits(args: dict[str, Any], limits: Limits) -> dict[str, Any]:
+    """Some models send a list as a string of JSON, whose values the frame's count has missed."""
     if isinstance(edits := args.get("edits"), str):
+        if excess(edits.encode(errors="surrogatepass"), False, limits):
+            raise Refusal("too_large", "`edits` is too long for one call. Make several calls.")
         with suppress(msgspec.DecodeError, RecursionError):
             return {**args, "edits": msgspec.json.decode(edits, type=list)}
     return args

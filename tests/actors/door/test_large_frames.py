@@ -77,6 +77,14 @@ def test_millions_of_values_are_refused_in_memory_near_the_frames_size(server):
         assert (server.root / "a.txt").read_text() == "a\n"
 
 
+def test_values_in_edits_that_come_as_a_string_are_counted_too(server):
+    with capped(server) as client:
+        before = peak_bytes(server)
+        call = tool(client, "string", "edit_file", path="a.txt", edits="[" + "[]," * 10_000_000 + "[]]")
+        assert ask(client, call)["result"]["code"] == "too_large"
+        assert peak_bytes(server) - before < 4 * 54 * MIB
+
+
 def test_sixty_million_wide_characters_are_refused_and_the_connection_stays(server):
     with capped(server) as client:
         code, message = refusal(
