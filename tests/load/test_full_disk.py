@@ -79,6 +79,13 @@ def test_on_a_full_disk_doctor_says_so_and_a_stopped_server_is_copied(small_disk
     assert small_disk.cli("backup", tmp_path / "copy").returncode == 0
 
 
+async def leave_free(disk, wire, size):
+    chat = await wire.chat(mode="auto")
+    for number in range(20):  # the journal's log reaches its size, which is much of so small a margin
+        await chat.tool("write_file", path=f"{chat.id}-{number}", content="x" * 200_000)
+    (disk.seen / "ballast").write_bytes(bytes(disk.free - size))
+
+
 async def repeat_until_overloaded(step):
     with pytest.raises(Refused, match="kept for other chats") as refused:
         for number in range(200):
@@ -94,8 +101,8 @@ async def assert_works(server, chat):
 @pytest.mark.parametrize("way", ["writes", "output", "temp files"])
 async def test_a_chat_cannot_fill_the_disk_a_little_at_a_time(small_disk, serve, way):
     server = serve(disk=small_disk)
-    (small_disk.seen / "ballast").write_bytes(bytes(16 * MIB))
     async with server.connect() as wire:
+        await leave_free(small_disk, wire, 6 * MIB)
         greedy, other = await wire.chat(mode="auto"), await wire.chat(mode="auto")
 
         async def step(number):
@@ -116,9 +123,7 @@ async def test_a_client_of_the_agent_token_cannot_fill_the_disk_with_many_chats(
     agent = server.agent_token
     async with server.connect() as wire, server.connect(agent) as greedy, server.connect(agent) as other:
         person, made = await wire.chat(mode="auto"), []
-        for number in range(20):  # the journal's log reaches its size, which is much of so small a margin
-            await person.tool("write_file", path=f"{number}", content="x" * 200_000)
-        (small_disk.seen / "ballast").write_bytes(bytes(small_disk.free - 6 * MIB))
+        await leave_free(small_disk, wire, 6 * MIB)
 
         async def write(client, size):
             made.append(Chat(client, (await client.call("chat.create", draft=True))["chat"]))
@@ -134,10 +139,10 @@ async def test_a_client_of_the_agent_token_cannot_fill_the_disk_with_many_chats(
 
 async def test_an_agent_that_passes_its_share_of_the_disk_is_told_why(small_disk, serve, model):
     server = serve(model.config(), disk=small_disk)
-    (small_disk.seen / "ballast").write_bytes(bytes(small_disk.free - 4 * MIB))
-    call = ("run_shell", '{"command": "head -c 600K /dev/zero > $(mktemp)"}')
-    model.script(*[Reply(calls=[call])] * 8)
+    call = ("run_shell", '{"command": "head -c 400K /dev/zero > $(mktemp)"}')
+    model.script(*[Reply(calls=[call])] * 20)
     async with server.connect() as wire:
+        await leave_free(small_disk, wire, 4 * MIB)
         chat = await wire.chat(agent="model", mode="auto")
         outcome = await chat.outcome((await chat.call("input.send", text="go"))["op"])
         assert outcome["status"] == "failed" and "Traceback" not in server.log
