@@ -66,7 +66,7 @@ class Ports:
     @property
     def draft_key(self) -> DraftKey:
         row = self._ledger.row
-        return DraftKey(row.owner or row.id, row.root, is_on=row.draft is not None)
+        return DraftKey(row.owner or row.id, row.root, is_on=row.draft is not None, groups=row.taker.groups)
 
     @property
     def has_draft(self) -> bool:

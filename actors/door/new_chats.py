@@ -22,6 +22,8 @@ from stagedoor.protocol.shapes import DraftInfo
 from stagedoor.runtime.reply import Future, Reply
 
 _OPTIONS_CHARS = 4000
+# What a new chat adds to the journal, roughly, with its indexes and the search for its title.
+_ROW_BYTES, _TITLE_COPIES = 1024, 5
 _NO_DRAFTS = "a draft needs a view of the folder, and views are off here; see `stagedoor doctor`"
 
 
@@ -33,7 +35,7 @@ class NewChats:
 
     def create(self, command: ChatCreate, caller: Caller, reply: Reply[ChatCreated]) -> None:
         row = self._row(command, caller, self._services.new_id())
-        self._chats.create(row, Reply(lambda _: reply.send(ChatCreated(chat=row.id)), reply.fail))
+        self._create(row, Reply(lambda _: reply.send(ChatCreated(chat=row.id)), reply.fail))
 
     async def create_once(self, command: ChatCreate, caller: Caller) -> ChatCreated:
         """The chat's id follows from the key, so the key holds for as long as the chat, across restarts."""
@@ -56,13 +58,19 @@ class NewChats:
             row = await query(self._services.journal, load)
             if row is None:
                 created: Future[None] = Future()
-                self._chats.create(wanted, created.reply)
+                self._create(wanted, created.reply)
                 await created.wait()
             elif (row.root, row.agent, bool(row.draft)) != (wanted.root, wanted.agent, command.draft):
                 raise RpcError("op_reused", "this `key` made a chat with another workspace, agent or draft")
         finally:
             self._under_way.pop(id).set()
         return ChatCreated(chat=id)
+
+    def _create(self, row: ChatRow, reply: Reply[None]) -> None:
+        share = self._services.disk_share
+        share.check(row.taker)
+        self._chats.create(row, reply)
+        share.charge(row.taker, _ROW_BYTES + _TITLE_COPIES * len(row.title.encode()))
 
     def _row(self, command: ChatCreate, caller: Caller, id: str) -> ChatRow:
         services, mode = self._services, command.mode or "supervised"

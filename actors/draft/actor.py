@@ -16,6 +16,7 @@ from stagedoor.actors.draft.forks import standing_still
 from stagedoor.actors.draft.interface import DraftNews
 from stagedoor.actors.draft.offering import Offering
 from stagedoor.actors.draft.settings import DraftKey, Settings
+from stagedoor.actors.draft.thread_shares import ThreadShares
 from stagedoor.actors.draft.tree import printable
 from stagedoor.actors.draft.watching import Watchers
 from stagedoor.actors.workspace.changes import Refusal
@@ -42,6 +43,7 @@ class Step(Struct, Generic[R]):
 class Surroundings(Struct, frozen=True, kw_only=True):
     settings: Settings
     offload: Offload
+    shares: ThreadShares
     watchers: Watchers
     overlaps: overlaps.Overlaps
     tell: Callable[[str, DraftNews], None]
@@ -93,7 +95,8 @@ class DraftActor(Actor[Step[Any]]):
         try:
             while self._steps:
                 step = self._steps.popleft()
-                result, news = await around.offload(partial(self._run, step.work))
+                async with around.shares.turn(self._key.groups):
+                    result, news = await around.offload(partial(self._run, step.work))
                 if news:
                     around.tell(chat, news)
                 step.reply.fail(result) if isinstance(result, Exception) else step.reply.send(result)

@@ -18,8 +18,10 @@ from stagedoor.actors.draft.overlay import Overlay
 from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.settings import Settings
 from stagedoor.actors.draft.surface import Access
+from stagedoor.actors.draft.thread_shares import VIEW_THREADS
 from stagedoor.actors.draft.tree import remove_folder
 from stagedoor.actors.draft.views import StoredDrafts
+from stagedoor.actors.journal.reserve import is_disk_full
 from stagedoor.protocol.limits import Limits
 from stagedoor.protocol.shapes import Protection
 from stagedoor.runtime.config import StartError
@@ -28,7 +30,6 @@ from stagedoor.runtime.sandbox.apparmor import INSTALL_COMMAND
 from stagedoor.runtime.sandbox.credentials import STORES, credential_paths
 from stagedoor.runtime.sandbox.probe import TRIAL_NEEDS, probe
 
-VIEW_THREADS = 32  # a draft has one at a time
 CLEARING_WAIT_SECONDS = 0.2  # large leftovers go on being removed while the server starts
 
 OVERLAY_SUMMARY = "Commands run in an overlay of the workspace, and the rest of the machine is read-only."
@@ -74,6 +75,8 @@ def diagnose(
         return [(False, 'Views are off ([view] kind = "none"): commands write the real folder, unreviewed.')]
     try:
         os.makedirs(state, mode=0o700, exist_ok=True)
+        if is_disk_full(Path(state, "drafts")):  # a server would make room for the trial from its reserve
+            return [(False, "Views cannot be tried while the state's disk is full.")]
         settings, protection = _choose(section, state, hidden, Limits(), roots)
     except (OSError, StartError) as error:
         return [(False, f"No view can be made: {error}")]

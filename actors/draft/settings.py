@@ -27,3 +27,4 @@ class DraftKey(Struct, frozen=True):
     chat: str  # its owner, whose child chats work in it too
     root: str
     is_on: bool  # changes stay in it until a person reviews them, and are not offered step by step
+    groups: tuple[str, ...] = ()  # of its owner's `Taker`

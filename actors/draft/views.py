@@ -25,6 +25,7 @@ from stagedoor.actors.draft.room import Overflow, Room
 from stagedoor.actors.draft.settings import OWN_FILES, DraftKey, Settings
 from stagedoor.actors.draft.space import Place
 from stagedoor.actors.draft.surface import Access, Outlets
+from stagedoor.actors.draft.thread_shares import ThreadShares
 from stagedoor.actors.draft.tree import remove_folder
 from stagedoor.actors.draft.watching import Watchers
 from stagedoor.actors.workspace.changes import Refusal
@@ -66,6 +67,7 @@ class StoredDrafts(DynamicSupervisor[Step[Any]]):
         self._around = Surroundings(
             settings=settings,
             offload=offload,
+            shares=ThreadShares(),
             watchers=Watchers(),
             overlaps=Overlaps(settings.folder),
             tell=lambda chat, news: self.tell(chat, news),

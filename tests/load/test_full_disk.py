@@ -1,9 +1,11 @@
 """A state folder on a disk of 40 MB."""
 
 import os
+import sys
 
 import httpx2
 import pytest
+import trio
 
 from tests.support.model import Reply
 from tests.support.wire import Chat, Refused
@@ -75,7 +77,9 @@ async def test_on_a_full_disk_a_draft_can_be_seen_discarded_and_deleted(small_di
 def test_on_a_full_disk_doctor_says_so_and_a_stopped_server_is_copied(small_disk, serve, tmp_path):
     serve(disk=small_disk).stop()
     small_disk.fill()
-    assert "FIX  Journal: whole, but its disk is full" in small_disk.cli("doctor").stdout
+    said = small_disk.cli("doctor").stdout
+    assert "FIX  Journal: whole, but its disk is full" in said
+    assert "Views cannot be tried" in said and "not confined" not in said
     assert small_disk.cli("backup", tmp_path / "copy").returncode == 0
 
 
@@ -83,6 +87,9 @@ async def leave_free(disk, wire, size):
     chat = await wire.chat(mode="auto")
     for number in range(20):  # the journal's log reaches its size, which is much of so small a margin
         await chat.tool("write_file", path=f"{chat.id}-{number}", content="x" * 200_000)
+    # What the log still holds would grow the journal later, on nobody's account.
+    settle = "import sqlite3; sqlite3.connect('state/journal.sqlite').execute('PRAGMA wal_checkpoint')"
+    await trio.run_process([*disk.entrance, "env", "-C", disk.path, sys.executable, "-c", settle])
     (disk.seen / "ballast").write_bytes(bytes(disk.free - size))
 
 
@@ -135,6 +142,20 @@ async def test_a_client_of_the_agent_token_cannot_fill_the_disk_with_many_chats(
         for chat in made[-4:-1]:
             await wire.call("chat.delete", chat=chat.id)
         assert (await write(greedy, 1))["status"] == "ok"
+
+
+async def test_a_client_of_the_agent_token_cannot_fill_the_disk_with_empty_chats(small_disk, serve):
+    server = serve(disk=small_disk)
+    async with server.connect() as wire, server.connect(server.agent_token) as greedy:
+        await leave_free(small_disk, wire, 4 * MIB)
+
+        async def create(_):
+            calls = [await greedy.send("chat.create", title=os.urandom(100).hex()) for _ in range(20)]
+            for call in calls:
+                await greedy.result(call)
+
+        await repeat_until_overloaded(create)
+        await assert_works(server, await wire.chat(mode="auto"))
 
 
 async def test_an_agent_that_passes_its_share_of_the_disk_is_told_why(small_disk, serve, model):

@@ -1,10 +1,14 @@
 """Whatever one chat or one client of the agent token takes, others keep a share."""
 
+from contextlib import ExitStack
+
 import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stagedoor.actors.draft.forks import standing_still
+from stagedoor.actors.draft.thread_shares import VIEW_THREADS
 from stagedoor.runtime.quota import Quota, Taker
 from tests.support.model import Reply
 from tests.support.wire import Chat
@@ -110,3 +114,26 @@ async def test_long_commands_leave_a_slot_and_status_shows_who_has_the_rest(serv
 
         assert (await other.tool("run_shell", command="true", background=background))["status"] == "ok"
         assert len(wire.seen("op_running", chat=greedy.id)) == 15
+
+
+async def test_the_agent_tokens_slow_drafts_leave_threads_for_its_other_clients_and_for_people(server):
+    async def new_draft(client):
+        chat = Chat(client, (await client.call("chat.create", draft=True))["chat"])
+        assert (await chat.tool("write_file", path="first", content="x"))["status"] == "ok"
+        return chat
+
+    async def stall(chats):
+        for chat in chats:
+            backup.enter_context(standing_still(f"{server.state}/drafts/{chat.id}"))
+            stalled.append((chat, await chat.start("write_file", path="second", content="x")))
+            await chat.tool("list_jobs")  # so the write has begun
+
+    agent, stalled = server.agent_token, []
+    async with server.connect() as person, server.connect(agent) as one, server.connect(agent) as other:
+        first, second = [[await new_draft(client) for _ in range(VIEW_THREADS)] for client in (one, other)]
+        with ExitStack() as backup:
+            await stall(first)
+            await new_draft(other)
+            await stall(second)
+            await new_draft(person)
+        assert {(await chat.outcome(op))["status"] for chat, op in stalled} == {"ok"}
