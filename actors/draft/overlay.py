@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from stagedoor.actors.change import Content
 from stagedoor.actors.draft.baseline import Baseline
@@ -11,7 +12,7 @@ from stagedoor.actors.draft.git import Location
 from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.settings import Settings
 from stagedoor.actors.draft.surface import Access, Outlets, keep_from_credentials
-from stagedoor.actors.draft.tree import CLOCK_TICK_NANOSECONDS, Status, Tree, is_folder
+from stagedoor.actors.draft.tree import CLOCK_TICK_NANOSECONDS, Status, Tree, is_folder, remove_folder
 from stagedoor.protocol.commands.drafts import Entrance
 from stagedoor.runtime.sandbox.credentials import AGENT_SOCKET
 from stagedoor.runtime.sandbox.holder import Holder, Layer, cache_layers
@@ -32,6 +33,7 @@ class Overlay:
         self._settings = settings
         self._beside = [location.top] if location and location.top != self.root else []
         self._holder: Holder | None = None
+        self._layers: list[Layer] = []
 
     def open(self) -> None:
         layers = [Layer(each.real.top, each.own.top, f"{each.own.top}.work") for each in self._pictures]
@@ -40,6 +42,7 @@ class Overlay:
             os.chmod(layer.upper, stat.S_IMODE(os.stat(layer.lower).st_mode) | stat.S_IRWXU)
         os.makedirs(self._temp, exist_ok=True)
         caches = cache_layers(os.environ, f"{self._folder}/caches")
+        self._layers = [*layers, *caches]
         try:
             self._holder = Holder(f"{self._folder}/mounts", layers, caches)
         except OSError as error:
@@ -54,6 +57,9 @@ class Overlay:
             picture.mount = None
         if holder:
             holder.stop()
+        while self._layers:  # the kernel's scratch has no permissions, and would stop its owner's `rm -r`
+            with suppress(OSError):
+                remove_folder(f"{self._layers.pop().work}/work")
 
     def leave_memory(self) -> None:
         pass

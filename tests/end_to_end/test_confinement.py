@@ -170,6 +170,15 @@ def test_the_doctor_finds_no_overlay_for_a_state_folder_that_lies_on_one(tmp_pat
     assert "Overlay views work" not in said
 
 
+async def test_its_owner_can_remove_the_state_of_a_stopped_server(serve, kind):
+    lay(Path.home(), ".npm/cached")
+    server = serve(f'[view]\nkind = "{kind}"\n')
+    async with server.connect() as wire:
+        await says(await wire.chat(mode="sandboxed", draft=True), "echo x > new")
+    assert server.stop() == 0
+    assert sh("find . -type d ! -perm -700", server.state) == ""
+
+
 def test_another_server_clears_away_the_copies_of_a_lost_state_folder_once_they_are_unused(serve, tmp_path):
     server = serve('[view]\nkind = "copy"\n')
     copies = Path(copies_folder(str(server.state.resolve())))
