@@ -4,6 +4,7 @@ set -euo pipefail
 PATH=$PATH:/usr/sbin:build/nginx/usr/sbin
 
 have() { for name in "$@"; do command -v "$name" >/dev/null && return; done; return 1; }
+by_hand() { echo "Install them with your package manager, and run this again." >&2; exit 1; }
 
 missing=()
 have git || missing+=(git)
@@ -25,7 +26,10 @@ echo "The tests need: ${missing[*]}"
 if have apt-get; then
     as_root=()
     [ "$(id -u)" = 0 ] || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
+    if [ "$(id -u)" = 0 ] || [ "${missing[*]}" != nginx ]; then
+        [ "$(id -u)" = 0 ] || have sudo || by_hand
+        "${as_root[@]}" apt-get update -qq
+    fi
     # nginx's package would start a service on port 80; its binary alone is enough.
     packages=()
     for name in "${missing[@]}"; do
@@ -36,11 +40,10 @@ if have apt-get; then
             packages+=("$name")
         fi
     done
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    [ ${#packages[@]} = 0 ] || "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq "${packages[@]}" >/dev/null
 elif have brew; then
     brew install "${missing[@]/firefox-esr/firefox}"
 else
-    echo "Install them with your package manager, and run this again." >&2
-    exit 1
+    by_hand
 fi
