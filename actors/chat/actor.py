@@ -51,6 +51,7 @@ class Chat(Actor[ChatMessage]):
         self._deleters: list[Reply[Done]] = []
         self._resting = False
         self.is_lingering = False
+        self.journal_added = 0  # bytes, in this life
 
     async def start(self) -> None:
         services = self._services
@@ -152,6 +153,11 @@ class Chat(Actor[ChatMessage]):
             self._resting = idle
 
     @property
+    def counts_with(self) -> str:
+        """The chat whose shares it draws on. Known once it has started."""
+        return self._ledger.row.taker.chat
+
+    @property
     def may_leave_memory(self) -> bool:
         return not (self._unpublished or self.mailbox.owed or len(self.mailbox) or self._ports.awaited)
 
@@ -176,7 +182,8 @@ class Chat(Actor[ChatMessage]):
             entry = Entry(
                 copy(ledger.row), step, [EncodedEvent.of(e) for e in step.events], listed != self._listed
             )
-            self._services.disk_share.charge(ledger.row.taker, entry.size)
+            self.journal_added += (size := entry.size)
+            self._services.disk_share.charge(ledger.row.taker, size)
             ledger.replies = []
             self._unpublished.append(replies)
             journal.post(Commit(entry, Reply(self._published, self._not_stored)))

@@ -4,11 +4,13 @@ import heapq
 import os
 import resource
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
 import trio
 
+from stagedoor.actors.chat.actor import Chat
 from stagedoor.actors.journal.actor import query
 from stagedoor.actors.journal.store import Store
 from stagedoor.actors.server.root import Root
@@ -54,9 +56,14 @@ def _taken(root: Root) -> dict[str, Mapping[str, int]]:
     for child in root.children:
         if isinstance(child, Child) and isinstance(child.actor, ShellRunner):
             quotas |= {"commands": child.actor.slots.commands, "jobs": child.actor.slots.jobs}
+    journal_added: Counter[str] = Counter()
+    for live in root.chats.children.values():
+        if isinstance(chat := live.actor, Chat) and chat.journal_added:
+            journal_added[chat.counts_with] += chat.journal_added
     drafts = root.services.drafts
     return {name: quota.by_chat for name, quota in quotas.items()} | {
-        "draft_bytes": drafts.sizes if drafts else {}
+        "draft_bytes": drafts.sizes if drafts else {},
+        "journal_added_bytes": journal_added,
     }
 
 

@@ -116,6 +116,19 @@ async def test_long_commands_leave_a_slot_and_status_shows_who_has_the_rest(serv
         assert len(wire.seen("op_running", chat=greedy.id)) == 15
 
 
+async def test_status_shows_which_chat_fills_the_journal(server):
+    async with server.connect() as wire:
+        greedy, other = await wire.chat(mode="auto"), await wire.chat(mode="auto")
+        written = await greedy.tool("write_file", path="large", content="a line\n" * 100_000)
+        assert written["status"] == "ok"
+        assert (await other.tool("write_file", path="small", content="x"))["status"] == "ok"
+        added = {chat: each["journal_added_bytes"] for chat, each in (await takes(wire)).items()}
+        assert 0 < added[other.id] < 10_000 and 700_000 < added[greedy.id] < 1_500_000
+
+        await greedy.call("chat.delete")
+        assert list(await takes(wire)) == [other.id]
+
+
 async def test_the_agent_tokens_slow_drafts_leave_threads_for_its_other_clients_and_for_people(server):
     async def new_draft(client):
         chat = Chat(client, (await client.call("chat.create", draft=True))["chat"])
