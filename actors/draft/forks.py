@@ -14,7 +14,16 @@ from stagedoor.actors.draft.draft import Draft
 from stagedoor.actors.draft.overlaps import Overlaps
 from stagedoor.actors.draft.picture import Picture
 from stagedoor.actors.draft.settings import OWN_FILES
-from stagedoor.actors.draft.tree import Tree, guarded, is_folder, remove_folder
+from stagedoor.actors.draft.tree import (
+    Status,
+    Tree,
+    guarded,
+    is_folder,
+    printable,
+    remove_folder,
+    stamp,
+    sure_stamp,
+)
 from stagedoor.protocol.shapes import DraftInfo
 
 # A job has just removed it, or put something of another kind in its place.
@@ -56,6 +65,18 @@ def standing_still(folder: str) -> Iterator[None]:
         os.close(descriptor)
 
 
+@contextmanager
+def unless_overtaken(source: Tree, path: str, status: Status) -> Iterator[None]:
+    """Around the copying of one entry. A disk that refuses its name gives the same errors as its going."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _OVERTAKEN:
+            raise
+        if sure_stamp(source.status(path)) == stamp(status):
+            raise OSError(f"that disk does not take {printable(path)}: {error.strerror}") from error
+
+
 def copy_stored(source: str, target: str) -> None:
     """All of a draft's folder that is no cache. No step of that draft may run meanwhile."""
     for name in (OWN_FILES, "git"):
@@ -72,7 +93,7 @@ def _copy_picture(source: Picture, target: str) -> None:
     os.mkdir(target)
     copy, own = Picture(source.real.top, target), Tree(target, ours=True)
     for path, status in source.own.walk(""):
-        try:
+        with unless_overtaken(source.own, path, status):
             if source.is_whiteout(path, status):
                 copy.make_whiteout(path)
             elif not is_folder(status):
@@ -82,6 +103,3 @@ def _copy_picture(source: Picture, target: str) -> None:
                 os.chmod(f"{target}/{path}", status.st_mode & 0o7777 | 0o700)
                 if source.is_opaque(path):
                     copy.set_opaque(path, True)
-        except OSError as error:
-            if error.errno not in _OVERTAKEN:
-                raise

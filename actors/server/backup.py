@@ -6,7 +6,7 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from stagedoor.actors.draft.forks import copy_stored, standing_still
+from stagedoor.actors.draft.forks import copy_stored, standing_still, unless_overtaken
 from stagedoor.actors.draft.tree import Tree, is_folder
 from stagedoor.actors.journal import damage
 from stagedoor.actors.server.state import JOURNAL
@@ -71,7 +71,7 @@ def _copy_plain(source: Path, target: Path) -> None:
     original, copy = Tree(str(source)), Tree(str(target), ours=True)
     for path, status in original.walk(""):
         target.mkdir(parents=True, exist_ok=True)
-        with suppress(FileNotFoundError):
+        with unless_overtaken(original, path, status):
             copy.make_folder(path) if is_folder(status) else copy.copy(original, path, status)
 
 

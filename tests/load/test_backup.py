@@ -8,8 +8,10 @@ import subprocess
 import pytest
 import trio
 
+from tests.support.exfat import with_exfat
 from tests.support.media import image
 from tests.support.model import Reply
+from tests.support.server import STAGEDOOR
 from tests.support.wire import Chat, eventually
 
 
@@ -134,6 +136,19 @@ while True:
         for number in range(10):
             done = await trio.to_thread.run_sync(server.cli, "backup", tmp_path / f"{number}")
             assert (done.returncode, done.stderr) == (0, "")
+
+
+async def test_a_disk_that_refuses_a_files_name_gets_no_copy_without_it(server, tmp_path):
+    (disk := tmp_path / "stick").mkdir()
+    async with server.connect() as wire:
+        chat = await wire.chat(draft=True)
+        assert (await chat.tool("write_file", path="why?.txt", content="x"))["status"] == "ok"
+    script = 'echo mounted; "$0" backup "$1/copy" --state "$2" || { echo refused; ls -A "$1"; }'
+    command = [*with_exfat(disk), "sh", "-c", script, STAGEDOOR, disk, server.state]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    if "mounted" not in done.stdout:
+        pytest.skip(f"exFAT cannot be mounted here: {done.stderr}")
+    assert done.stdout.endswith("refused\n") and "does not take why?.txt" in done.stderr
 
 
 def test_a_stopped_server_is_copied_too_and_nothing_is_overwritten(server, tmp_path):

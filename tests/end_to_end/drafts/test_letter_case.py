@@ -1,7 +1,6 @@
 """A project on exFAT, which ignores letter case, mounted in a namespace of the test's own."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.end_to_end.drafts.project import Project
+from tests.support.exfat import with_exfat
 
 DISK = os.environ.get("DISK_THAT_IGNORES_CASE")
-MOUNT = 'truncate -s 16M "$0.img"; mkfs.exfat "$0.img"; mount -t exfat-fuse -o loop "$0.img" "$0"; exec "$@"'
 
 
 async def renames(serve, disk):
@@ -34,13 +33,10 @@ async def renames(serve, disk):
 async def test_a_rename_of_the_letter_case_alone_lands(serve, root, request):
     if DISK:
         return await renames(serve, Path(DISK))
-    if os.geteuid() or not os.path.exists("/dev/fuse") or not shutil.which("mount.exfat-fuse"):
-        pytest.skip("needs root, and exfat-fuse")
     again = [sys.executable, "-m", "pytest", "-q", f"--basetemp={root}.tmp", request.node.nodeid]
-    apart = ["unshare", "--mount", "--pid", "--kill-child", "--mount-proc", "sh", "-ec", MOUNT, root]
     env = {**os.environ, "DISK_THAT_IGNORES_CASE": str(root)}
     done = subprocess.run(
-        [*apart, *again], env=env, cwd=request.config.rootpath, capture_output=True, text=True
+        [*with_exfat(root), *again], env=env, cwd=request.config.rootpath, capture_output=True, text=True
     )
     if " passed" not in done.stdout and " failed" not in done.stdout:
         pytest.skip(f"exFAT cannot be mounted here: {done.stderr}")
