@@ -7,6 +7,8 @@ from stagedoor.protocol.shapes import DraftInfo, Group, Pending, Tally
 from stagedoor.protocol.text import shorten
 
 CALL_CHARS = 200
+# Operations that are themselves a person's decision, and so have no approval.
+DECISIONS = ("accept", "apply", "redo")
 _SUBJECT_ARGS = ("title", "pattern", "glob", "path", "file_path", "paths", "command", "task", "job")
 
 

@@ -12,10 +12,9 @@ from stagedoor.ui.cli.history import read_history
 from stagedoor.ui.cli.lookup import find_chat
 from stagedoor.ui.cli.printing import say_json
 from stagedoor.ui.client import Client
+from stagedoor.ui.wording import DECISIONS
 
 COLUMNS = ("time", "chat", "seq", "action", "by", "op", "id", "kind", "subject", "hunks", "result", "note")
-# Operations that are themselves a person's decision, and so have no approval.
-DECISIONS = ("accept", "apply", "redo")
 
 Record = dict[str, Any]
 

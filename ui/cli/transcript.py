@@ -12,7 +12,15 @@ from stagedoor.protocol.text import shorten
 from stagedoor.ui.cli import diffs
 from stagedoor.ui.cli.printing import Line, block, plain, wrap
 from stagedoor.ui.cli.prose import Prose
-from stagedoor.ui.wording import CALL_CHARS, counted, describe_call, describe_group, describe_tally, subject
+from stagedoor.ui.wording import (
+    CALL_CHARS,
+    DECISIONS,
+    counted,
+    describe_call,
+    describe_group,
+    describe_tally,
+    subject,
+)
 
 UNFINISHED_LINE_CHARS = 8000
 PREVIEW_LINES = 60
@@ -239,7 +247,7 @@ class Transcript:
         if outcome.exit_code or outcome.signal:
             how = f"exit {outcome.exit_code}" if outcome.exit_code else f"signal {outcome.signal}"
             lines.append([("red", f"  ✗ {how}: "), ("", call.label)])
-        if outcome.changes and outcome.path and call.tool not in ("accept", "apply", "redo"):
+        if outcome.changes and outcome.path and call.tool not in DECISIONS:
             lines.append([("green", "  ✓ applied "), ("", outcome.path)])
             if outcome.diff and not call.reviewed:
                 lines += _cut(diffs.unified_lines(outcome.diff), PREVIEW_LINES)
