@@ -198,11 +198,12 @@ class _Server:
 
     def state(self) -> ServerState:
         uptime = time.monotonic() - self._started
+        taken = status.taken_by_chats(self.root)
         return ServerState(
             uptime_seconds=uptime,
             actors=status.actor_tree(self.root),
-            gauges=status.gauges(self.root),
-            chats=status.chat_usage(self.root),
+            gauges=status.gauges(self.root, taken),
+            chats=status.chat_usage(taken),
         )
 
     async def add_workspace(self, path: str) -> WorkspaceAdded:

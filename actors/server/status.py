@@ -23,6 +23,8 @@ from stagedoor.runtime.supervisor import Child, Supervised
 _SHOWN_CHATS = 20
 _HEALTH_SECONDS = 10
 
+Taken = dict[str, Mapping[str, int]]
+
 
 async def trouble(root: Root) -> str | None:
     """Why writes cannot be stored, if they cannot."""
@@ -49,7 +51,7 @@ def _status(child: Supervised) -> ActorStatus:
     return ActorStatus(name=child.name, mailbox=waiting, restarts=child.restarts)
 
 
-def _taken(root: Root) -> dict[str, Mapping[str, int]]:
+def taken_by_chats(root: Root) -> Taken:
     """Of each thing that chats share, how much each has."""
     budget = root.services.budget
     quotas = {"pending": budget.count, "pending_bytes": budget.bytes}
@@ -67,8 +69,7 @@ def _taken(root: Root) -> dict[str, Mapping[str, int]]:
     }
 
 
-def chat_usage(root: Root) -> list[ChatUsage]:
-    taken = _taken(root)
+def chat_usage(taken: Taken) -> list[ChatUsage]:
     shown = dict.fromkeys(
         chat
         for by_chat in taken.values()
@@ -80,13 +81,13 @@ def chat_usage(root: Root) -> list[ChatUsage]:
     ]
 
 
-def gauges(root: Root) -> dict[str, float]:
+def gauges(root: Root, taken: Taken) -> dict[str, float]:
     usage, router, services = resource.getrusage(resource.RUSAGE_SELF), root.router, root.services
     values: dict[str, float] = {
         "connections": len(router.connections),
         "live_chats": len(root.chats.children),
         "drafts": len(services.drafts.sizes) if services.drafts else 0,
-        **{name: sum(by_chat.values()) for name, by_chat in _taken(root).items()},
+        **{name: sum(by_chat.values()) for name, by_chat in taken.items()},
         "bytes_in_flight": router.bytes_in_flight,
         "journal_backlog": services.journal.owed,
         "tasks": trio.lowlevel.current_statistics().tasks_living,
@@ -104,11 +105,11 @@ def gauges(root: Root) -> dict[str, float]:
 
 
 def prometheus(root: Root) -> str:
-    lines = []
-    for name, value in gauges(root).items():
+    lines, taken = [], taken_by_chats(root)
+    for name, value in gauges(root, taken).items():
         kind = "counter" if name.endswith("_total") else "gauge"
         lines += [f"# TYPE stagedoor_{name} {kind}", f"stagedoor_{name} {value}"]
-    usage = chat_usage(root)
+    usage = chat_usage(taken)
     for name in usage[0].takes if usage else ():
         lines.append(f"# TYPE stagedoor_chat_{name} gauge")
         lines += [f'stagedoor_chat_{name}{{chat="{each.chat}"}} {each.takes[name]}' for each in usage]
