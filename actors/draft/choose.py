@@ -75,7 +75,7 @@ def diagnose(
         return [(False, 'Views are off ([view] kind = "none"): commands write the real folder, unreviewed.')]
     try:
         os.makedirs(state, mode=0o700, exist_ok=True)
-        if is_disk_full(Path(state, "drafts")):  # a server would make room for the trial from its reserve
+        if is_disk_full(Path(state)):  # a server would make room for the trial from its reserve
             return [(False, "Views cannot be tried while the state's disk is full.")]
         settings, protection = _choose(section, state, hidden, Limits(), roots)
     except (OSError, StartError) as error:

@@ -45,7 +45,7 @@ def check_fully(path: Path) -> tuple[bool, str]:
             fault = find_fault(db)
     except sqlite3.Error as error:
         return False, f"Journal: {describe(error) if is_damage(error) else f'cannot read {path}: {error}'}"
-    if not fault and is_disk_full(path):
+    if not fault and is_disk_full(path.parent):
         return False, "Journal: whole, but its disk is full; free some space, or delete a chat"
     return not fault, f"Journal: {describe(fault) if fault else 'whole'}"
 

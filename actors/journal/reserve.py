@@ -34,7 +34,7 @@ class Reserve:
 
     @property
     def disk_is_full(self) -> bool:
-        return is_disk_full(self._path)
+        return is_disk_full(self._path.parent)
 
     @property
     def is_whole(self) -> bool:
@@ -78,8 +78,8 @@ class Reserve:
             return 0
 
 
-def is_disk_full(file: Path) -> bool:
-    return shutil.disk_usage(file.parent).free < _STEP_BYTES
+def is_disk_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < _STEP_BYTES
 
 
 def is_full(error: Exception) -> bool:
